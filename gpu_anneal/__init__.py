@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from .methods.classic import Classic
     from .problem.sweep import Each
     from .results.reading import load
-    from .results.records import Status
     from .results.result import Result
+    from .status import Status
 
 __all__ = [
     "Adaptive",
@@ -34,7 +34,7 @@ _HOMES = {
     "Classic": "methods.classic",
     "Each": "problem.sweep",
     "Result": "results.result",
-    "Status": "results.records",
+    "Status": "status",
     "load": "results.reading",
 }
 

@@ -11,8 +11,9 @@ import click
 import numpy as np
 
 from gpu_anneal.results.reading import load
-from gpu_anneal.results.records import Chains, History, Progress, Status
+from gpu_anneal.results.records import Chains, History, Progress
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
 
 
 def result_at(x):

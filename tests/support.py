@@ -8,15 +8,11 @@ import sys
 import numpy as np
 import pytest
 
-from gpu_anneal.backends.backend import Backend
-from gpu_anneal.backends.population import Launch, Population
-from gpu_anneal.backends.probe import compiler_status, gpu_status
-from gpu_anneal.backends.schedule import Schedule
+from gpu_anneal.backends import Backend, Launch, Layout, Population, compiler_status, gpu_status
 from gpu_anneal.graph.node import substitute, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Program, Variable
-
-from . import host_cupy
+from tests.backends import host_cupy
 
 ON_HOST = ["numpy", "native", "cupy-host", "cuda-host"]
 ON_CARD = [pytest.param(name, marks=pytest.mark.gpu) for name in ("cupy", "cuda")]
@@ -48,8 +44,8 @@ def using(backend):
 def evaluate_on(backend, roots, inputs, dtype="float64", lanes=1):
     """Like `graph.interpreter.evaluate`, on any backend. Results come back as reals."""
     with using(backend) as keywords:
-        schedule = Schedule(keywords["device"] == "gpu", np.dtype(dtype), lanes)
-        runner = Backend(schedule, keywords["fuse"])
+        layout = Layout(keywords["device"] == "gpu", np.dtype(dtype), lanes)
+        runner = Backend(layout, keywords["fuse"])
         given = {node: Variable(f"x{k}", node.shape, node.kind) for k, node in enumerate(inputs)}
         results = [Variable(f"y{k}", root.shape) for k, root in enumerate(roots)]
         state = [*given.values(), *results]
@@ -61,12 +57,12 @@ def evaluate_on(backend, roots, inputs, dtype="float64", lanes=1):
             program.assign(result, value)
 
         count = max((values.shape[-1] for values in inputs.values()), default=1)
-        blocks = np.arange(-(-count // schedule.width), dtype=np.int32)
-        population = Population(state, schedule, runner.xp, len(blocks))
-        chains = np.arange(len(blocks) * schedule.width) % count
+        blocks = np.arange(-(-count // layout.width), dtype=np.int32)
+        population = Population(state, layout, runner.xp, len(blocks))
+        chains = np.arange(len(blocks) * layout.width) % count
         with np.errstate(over="ignore"):
             for node, values in inputs.items():
                 population.set(given[node], np.moveaxis(values, -1, 0)[chains])
-        table = np.stack([blocks, 0 * blocks, blocks * schedule.width], axis=1)
+        table = np.stack([blocks, 0 * blocks, blocks * layout.width], axis=1)
         runner.kernels([program], state)[0].run(population, Launch(table, 0, 1))
         return [np.moveaxis(population.get(result)[:count], 0, -1) for result in results]

@@ -9,9 +9,9 @@ import pytest
 from matplotlib import pyplot
 
 import gpu_anneal as ga
+from tests.results.example_results import ODD_NAMES, example
+from tests.runs import BOUNDS, assert_same_bits, classic, rastrigin
 
-from .example_results import ODD_NAMES, example
-from .runs import BOUNDS, assert_same_bits, classic, rastrigin
 from .test_arguments import fresh_findings, run_twice  # noqa: F401
 
 

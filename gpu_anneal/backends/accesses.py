@@ -26,7 +26,7 @@ class Accesses:
         self.homes = homes
         self.packer = packer
         self.expressions = expressions
-        self.simd = not packer.schedule.cuda
+        self.simd = not packer.layout.cuda
 
     def declarations(self) -> list[str]:
         return [

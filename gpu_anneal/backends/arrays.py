@@ -6,24 +6,22 @@ from types import ModuleType
 import numpy as np
 
 from gpu_anneal.graph.interpreter import Interpreter
-from gpu_anneal.graph.program import CELL, CHAIN, PARAMETERS, TICK, Program, Variable
+from gpu_anneal.graph.program import CELL, CHAIN, PARAMETERS, STEP, Program, Variable
 
+from .layout import Layout
 from .population import Launch, Population
-from .schedule import Schedule
 
 # Elements of the largest array, by whether on a GPU. A CPU does best within its cache.
 _BATCH_ELEMENTS = {False: 2**17, True: 2**25}
 
 
 class ArrayKernel:
-    def __init__(
-        self, program: Program, state: Sequence[Variable], schedule: Schedule, xp: ModuleType
-    ):
+    def __init__(self, program: Program, state: Sequence[Variable], layout: Layout, xp: ModuleType):
         self.statements = program.statements
         self.state = state
-        self.interpreter = Interpreter(xp, schedule.real)
+        self.interpreter = Interpreter(xp, layout.real)
         largest = max(node.size for node in program.nodes())
-        self.batch = max(1, _BATCH_ELEMENTS[schedule.cuda] // (largest * schedule.width))
+        self.batch = max(1, _BATCH_ELEMENTS[layout.cuda] // (largest * layout.width))
 
     def run(self, population: Population, launch: Launch) -> None:
         for start in range(0, len(launch.blocks), self.batch):
@@ -44,8 +42,8 @@ class ArrayKernel:
         known = {CELL: interpreter.cells, CHAIN: numbers}
         known |= zip(PARAMETERS, np.array(launch.parameters)[:, None], strict=True)
         given = {node: xp.asarray(values, np.int32) for node, values in known.items()}
-        for tick in range(launch.first, launch.last):
-            interpreter.run(self.statements, given | {TICK: xp.full(1, tick, np.int32)})
+        for step in range(launch.first, launch.last):
+            interpreter.run(self.statements, given | {STEP: xp.full(1, step, np.int32)})
         for variable in self.state:
             whole = xp.broadcast_to(interpreter.variables[variable], (*variable.shape, chains))
             by_block = whole.reshape(variable.size, len(blocks), width).transpose(1, 0, 2)

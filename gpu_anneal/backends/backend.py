@@ -14,35 +14,35 @@ from gpu_anneal.graph.program import Program, Variable
 
 from .arrays import ArrayKernel
 from .cuda import CudaKernel
+from .layout import Layout
 from .native import NativeKernel, usable_cores
 from .population import Kernel
 from .probe import device_name
 from .rendering import Source, render
-from .schedule import Schedule
 
 
 @dataclass(frozen=True)
 class Backend:
     """`gpu` is the card's number; `None` means CuPy's current one."""
 
-    schedule: Schedule
+    layout: Layout
     compiled: bool
     gpu: int | None = None
     threads: int = field(default_factory=usable_cores)
 
     @property
     def name(self) -> str:
-        if self.schedule.cuda:
+        if self.layout.cuda:
             return "cuda" if self.compiled else "cupy"
         return "native" if self.compiled else "numpy"
 
     @property
     def xp(self) -> ModuleType:
-        return importlib.import_module("cupy" if self.schedule.cuda else "numpy")
+        return importlib.import_module("cupy" if self.layout.cuda else "numpy")
 
     @property
     def device(self) -> str:
-        if self.schedule.cuda:
+        if self.layout.cuda:
             return device_name(self.xp.cuda.Device(self.gpu).id)
         return f"{platform.machine()} CPU"
 
@@ -54,19 +54,19 @@ class Backend:
 
     def selected(self) -> AbstractContextManager[object]:
         """Makes this backend's card the current one of the calling thread."""
-        return self.xp.cuda.Device(self.gpu) if self.schedule.cuda else nullcontext()
+        return self.xp.cuda.Device(self.gpu) if self.layout.cuda else nullcontext()
 
     def kernels(self, programs: Sequence[Program], state: Sequence[Variable]) -> list[Kernel]:
         if not self.compiled:
-            return [ArrayKernel(program, state, self.schedule, self.xp) for program in programs]
-        gpu = self.xp.cuda.Device(self.gpu).id if self.schedule.cuda else None
+            return [ArrayKernel(program, state, self.layout, self.xp) for program in programs]
+        gpu = self.xp.cuda.Device(self.gpu).id if self.layout.cuda else None
         # Compilers work outside the interpreter lock, so the next source is rendered meanwhile.
         with ThreadPoolExecutor(self.threads) as pool:
-            sources = (render(program, state, self.schedule) for program in programs)
+            sources = (render(program, state, self.layout) for program in programs)
             return list(pool.map(lambda source: self._compile(source, gpu), sources))
 
     def _compile(self, source: Source, gpu: int | None) -> Kernel:
         if gpu is None:
-            return NativeKernel(source, self.schedule, self.threads)
+            return NativeKernel(source, self.layout, self.threads)
         with self.xp.cuda.Device(gpu):
-            return CudaKernel(source, self.schedule, self.xp)
+            return CudaKernel(source, self.layout, self.xp)

@@ -6,9 +6,9 @@ from types import ModuleType
 
 import numpy as np
 
+from .layout import WARP, Layout
 from .population import Launch, Population
 from .rendering import Source
-from .schedule import WARP, Schedule
 
 # The renderer decides what is fused, so that an expression rounds alike wherever it stands.
 OPTIONS = ("--fmad=false",)
@@ -17,14 +17,14 @@ _MOST_SCRATCH_BYTES = 2**29
 
 
 class CudaKernel:
-    def __init__(self, source: Source, schedule: Schedule, cupy: ModuleType):
+    def __init__(self, source: Source, layout: Layout, cupy: ModuleType):
         self.cupy = cupy
         self.function = cupy.RawKernel(source.text, "run", OPTIONS)
         self.function.compile()
         self.data = cupy.asarray(source.arguments.reals), cupy.asarray(source.arguments.ints)
         self.scalars = source.arguments.scalars
-        self.real = schedule.real
-        self.scratch_per_block = max(1, source.scratch_slots * schedule.width)
+        self.real = layout.real
+        self.scratch_per_block = max(1, source.scratch_slots * layout.width)
         self.batch = max(1, _MOST_SCRATCH_BYTES // (self.scratch_per_block * self.real.itemsize))
         self._sent: tuple[np.ndarray | None, np.ndarray] = None, np.empty(0)
 

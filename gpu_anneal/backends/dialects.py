@@ -5,7 +5,7 @@ from string import Template
 
 from gpu_anneal.graph.program import PARAMETERS
 
-from .schedule import Schedule
+from .layout import Layout
 
 _COMMON = """\
 typedef $real real;
@@ -84,7 +84,7 @@ INLINE int v_any(vint m) { integer any = 0; EACH any |= m[k]; return any != 0; }
 $functions
 void run(vreal* all_state, vreal* restrict scratch, real* restrict path,
          const real* restrict reals, const int* restrict ints, const int* blocks, int count,
-         int first_tick, int last_tick, $parameters, int* next) {
+         int first_step, int last_step, $parameters, int* next) {
   for (int row; (row = __atomic_fetch_add(next, 1, __ATOMIC_RELAXED)) < count;) {
     vreal* restrict state = all_state + (long long)blocks[3 * row] * $state_slots;
     const int cell = blocks[3 * row + 1];
@@ -110,7 +110,7 @@ $functions
 extern "C" __global__ void __launch_bounds__(32)
 run(real* all_state, real* all_scratch, real* __restrict__ path,
     const real* __restrict__ reals, const int* __restrict__ ints,
-    const int* __restrict__ blocks, int first_tick, int last_tick,
+    const int* __restrict__ blocks, int first_step, int last_step,
     $parameters$arguments) {
   {
     const int row = blockIdx.x, member = threadIdx.x / LANES, lane = threadIdx.x % LANES;
@@ -159,12 +159,12 @@ class Parts:
     shared_slots: int
 
 
-def source_file(parts: Parts, schedule: Schedule) -> str:
-    return Template(_COMMON + (_CUDA if schedule.cuda else _C)).substitute(
-        {**_BY_PRECISION[schedule.real.name], **vars(parts)},
+def source_file(parts: Parts, layout: Layout) -> str:
+    return Template(_COMMON + (_CUDA if layout.cuda else _C)).substitute(
+        {**_BY_PRECISION[layout.real.name], **vars(parts)},
         parameters=", ".join(f"int {node.arg}" for node in PARAMETERS),
-        width=schedule.width,
-        repeated=", ".join("a" * schedule.width),
-        lanes=schedule.lanes,
-        team=hex(2**schedule.lanes - 1),
+        width=layout.width,
+        repeated=", ".join("a" * layout.width),
+        lanes=layout.lanes,
+        team=hex(2**layout.lanes - 1),
     )

@@ -27,7 +27,7 @@ from gpu_anneal.graph.operations import IDENTITIES, OPERATIONS, Kind
 from gpu_anneal.graph.program import Variable
 from gpu_anneal.graph.shapes import part_holding
 
-from .schedule import Schedule, long_axes
+from .layout import Layout, long_axes
 from .storing import stored_arrays
 
 Nest = tuple[Node, ...]
@@ -68,9 +68,9 @@ class Fill:
 class Elements:
     """The scalar expressions of one program, and a record of the memory that they touch."""
 
-    def __init__(self, order: Sequence[Node], schedule: Schedule):
-        self.schedule = schedule
-        self.stored = stored_arrays(order, schedule)
+    def __init__(self, order: Sequence[Node], layout: Layout):
+        self.layout = layout
+        self.stored = stored_arrays(order, layout)
         self.touched: dict[Variable, list[Affine]] = defaultdict(list)
         self.stored_in_loops: set[Variable] = set()
         self._elements: dict[tuple[Node, Affine], Node] = {}
@@ -191,7 +191,7 @@ class Elements:
                 for position in positions:
                     place = as_affine((yield targets, position))
                     stores.append(self._store(nest, variable, place, (yield values, position), op))
-        elif node.op == "reduce" and self.schedule.lanes == 1 and _keeps_inner_axis(node):
+        elif node.op == "reduce" and self.layout.lanes == 1 and _keeps_inner_axis(node):
             # Walk the operand in its own order, so that this shares a loop with its other users.
             (array,), (op, axes) = node.sources, node.arg
             kept = iter(row_major(node.shape))

@@ -16,7 +16,7 @@ from gpu_anneal.graph.node import Node, in_order, symbol
 from gpu_anneal.graph.operations import OPERATIONS, Kind
 
 from .functions import Functions
-from .schedule import Schedule
+from .layout import Layout
 
 _SCALAR_TYPES = {Kind.REAL: "real", Kind.INT: "int", Kind.BOOL: "int", Kind.WORD: "unsigned"}
 _VECTOR_TYPES = {Kind.REAL: "vreal", Kind.INT: "vint", Kind.BOOL: "vint", Kind.WORD: "vword"}
@@ -55,18 +55,18 @@ class Value(NamedTuple):
 class Expressions:
     """Writes the statements that define values, and the functions that those call."""
 
-    def __init__(self, schedule: Schedule):
-        self.schedule = schedule
+    def __init__(self, layout: Layout):
+        self.layout = layout
         self.definitions: dict[str, str] = {}
-        self._functions = Functions(schedule)
-        self._suffix = "f" if schedule.real == np.float32 else ""
+        self._functions = Functions(layout)
+        self._suffix = "f" if layout.real == np.float32 else ""
 
     def literal(self, node: Node) -> Value:
         if node.kind is not Kind.REAL:
             text = f"{node.arg:#x}u" if node.kind is Kind.WORD else str(int(node.arg))
         else:
             with np.errstate(over="ignore"):
-                number = self.schedule.real.type(node.arg)
+                number = self.layout.real.type(node.arg)
             finite = f"{number!s}{self._suffix}"
             text = finite if math.isfinite(number) else str(number).upper() + "_VALUE"
         return Value(f"({text})" if text.startswith("-") else text, node.kind)
@@ -95,7 +95,7 @@ class Expressions:
             return spelling.format(*texts)
         if op == "where":
             return f"v_where({_VECTOR_TYPES[operands[1].kind]}, {', '.join(texts)})"
-        if (vector or self.schedule.cuda) and self._has_formula(spelling):
+        if (vector or self.layout.cuda) and self._has_formula(spelling):
             return f"inline_{spelling}({', '.join(texts)})"
         if not vector:
             return self._library_call(spelling, texts)
@@ -116,7 +116,7 @@ class Expressions:
         return function in self.definitions
 
     def _function(self, name: str, inputs: list[Node], value: Node, valid: Node | None) -> str:
-        vector = not self.schedule.cuda
+        vector = not self.layout.cuda
         values = {node: Value(f"x{k}", Kind.REAL, vector) for k, node in enumerate(inputs)}
         lines: list[str] = []
         for node in in_order([value] if valid is None else [value, valid], values.__contains__):

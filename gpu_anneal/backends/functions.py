@@ -17,7 +17,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, apply, constant, make, where
 from gpu_anneal.graph.operations import Kind
 
-from .schedule import Schedule
+from .layout import Layout
 
 _PI = Fraction("3.14159265358979323846264338327950288419716939937510")
 _LN2 = Fraction("0.69314718055994530941723212145817656807550013436026")
@@ -67,9 +67,9 @@ def _crest_series() -> tuple[Fraction, ...]:
 class Functions:
     """The formulas for one precision."""
 
-    def __init__(self, schedule: Schedule):
-        self.schedule = schedule
-        self.info = np.finfo(schedule.real)
+    def __init__(self, layout: Layout):
+        self.layout = layout
+        self.info = np.finfo(layout.real)
         self.epsilon = float(self.info.eps)
         self.bias = self.info.maxexp - 1
         # Adding this rounds to a whole number, which then stands in the lowest bits.
@@ -79,7 +79,7 @@ class Functions:
         """The formula for a C function, unless the platform's own is as good."""
         everywhere = ("maximum", "minimum", "sin", "cos", "sin_turns", "cos_turns")
         vector_only = ("exp", "expm1", "log", "log10", "log1p", "pow", "tanh", "hypot", "rough_log")
-        known = name in everywhere or (name in vector_only and not self.schedule.cuda)
+        known = name in everywhere or (name in vector_only and not self.layout.cuda)
         return getattr(self, name) if known else None
 
     def maximum(self, a: Node, b: Node) -> Formula:
@@ -212,11 +212,11 @@ class Functions:
 
     def _less_multiple(self, x: Node, count: Node, unit: Fraction) -> Node:
         """x - count * unit, with the unit in twice the working precision."""
-        leading = float(self.schedule.real.type(unit))
+        leading = float(self.layout.real.type(unit))
         return _fma(count, -float(unit - Fraction(leading)), _fma(count, -leading, x))
 
     def _polynomial(self, coefficients: Sequence[float], x: Node) -> Node:
-        if self.schedule.cuda:
+        if self.layout.cuda:
             return _horner(coefficients, x)
         # A CPU waits for each step of Horner's rule, so give it two to work on.
         square = x * x

@@ -9,7 +9,7 @@ from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.node import Data, Node, in_order
 from gpu_anneal.graph.shapes import as_ramp
 
-from .schedule import long_axes
+from .layout import long_axes
 
 
 def special_orders(stored: Iterable[Node], lanes: int) -> dict[int, Data]:

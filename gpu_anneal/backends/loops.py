@@ -35,7 +35,7 @@ class LoopWriter:
         self.elements = elements
         self.accesses = accesses
         self.expressions = accesses.expressions
-        self.schedule = elements.schedule
+        self.layout = elements.layout
         self.orders = orders
         self.lines: list[str] = []
         self.known: dict[Node, Value] = {}
@@ -122,7 +122,7 @@ class LoopWriter:
     ) -> None:
         stores = [task for task in tasks if isinstance(task, Store)]
         folds = [task for task in tasks if isinstance(task, Node)]
-        by_lanes = self.schedule.lanes > 1 and not inside
+        by_lanes = self.layout.lanes > 1 and not inside
         # Other lanes may still be reading what is stored here, or be about to.
         fence = [_SYNC] * (by_lanes and any(self.accesses.is_common(s.place.array) for s in stores))
         self.lines += fence
@@ -134,7 +134,7 @@ class LoopWriter:
         self.lines += fence
         for node in folds if by_lanes else ():
             total = self.known[node]
-            for step in range(self.schedule.lanes.bit_length() - 1):
+            for step in range(self.layout.lanes.bit_length() - 1):
                 other = total._replace(text=f"__shfl_xor_sync(team, {total.text}, {1 << step})")
                 self._fold_in(node, total, other)
 
@@ -142,7 +142,7 @@ class LoopWriter:
         self, counter: Node, stores: list[Store], folds: list[Node], inside: tuple[Node, ...]
     ) -> None:
         trips, variable = counter.arg[0], self.fresh("i")
-        by_lanes = self.schedule.lanes > 1 and not inside
+        by_lanes = self.layout.lanes > 1 and not inside
         work_before = self._work
         with self.scope() as body:
             self.known[counter] = Value(variable, Kind.INT)
@@ -195,17 +195,17 @@ class LoopWriter:
         dealt, limit = "round * LANES + lane", f"dealt < {extent}"
         if extent in self.orders:
             dealt, limit = self.accesses.packer.element(self.orders[extent], dealt), "dealt >= 0"
-        elif extent % self.schedule.lanes == 0:
+        elif extent % self.layout.lanes == 0:
             limit = ""
         self._live = f"if ({limit}) " if limit else ""
         chosen = f"{limit} ? dealt : 0" if limit else "dealt"
         self.lines.append(f"const int dealt = {dealt}, {index} = {chosen};")
-        return rounds(extent, self.schedule.lanes, self.orders.get(extent))
+        return rounds(extent, self.layout.lanes, self.orders.get(extent))
 
     def _store(self, store: Store, inside: tuple[Node, ...]) -> None:
         mask = self.mask if store.masked else None
         line = self.accesses.store(store.place, self.known[store.value], store.op, mask, self.known)
-        if self.schedule.lanes == 1 or not self.accesses.is_common(store.place.array):
+        if self.layout.lanes == 1 or not self.accesses.is_common(store.place.array):
             self.lines.append(line)
         elif not inside:
             self.lines.append(f"if (lane == 0) {line}")

@@ -13,7 +13,7 @@ from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.program import Variable
 
 from .elements import Elements
-from .schedule import Schedule
+from .layout import Layout
 
 # For one warp. More would leave too few on a multiprocessor of a Turing card, which has 64 KB.
 _SHARED_BYTES = 12 * 1024
@@ -46,19 +46,19 @@ def place_variables(
     elements: Elements, state: Mapping[Variable, int], rounds: Callable[[int], int]
 ) -> dict[Variable, Home]:
     """Give the fastest memory to the smallest arrays."""
-    schedule = elements.schedule
+    layout = elements.layout
     used = dict.fromkeys(Space, 0)
     homes = {}
     for variable in sorted(elements.touched, key=lambda variable: variable.size):
         size = variable.size
         local: Home | None = Home(Space.LOCAL, size)
-        if schedule.lanes > 1 and variable in elements.stored_in_loops:
+        if layout.lanes > 1 and variable in elements.stored_in_loops:
             local = _striped(variable, elements.touched[variable], rounds)
-        room = min(_LARGEST_LOCAL[schedule.cuda], _ALL_LOCAL - used[Space.LOCAL])
+        room = min(_LARGEST_LOCAL[layout.cuda], _ALL_LOCAL - used[Space.LOCAL])
         if local is not None and (local.size <= room or not variable.shape):
             homes[variable] = local
             used[Space.LOCAL] += local.size * bool(variable.shape)
-        elif schedule.lanes > 1 and _bytes(used[Space.SHARED] + size, schedule) <= _SHARED_BYTES:
+        elif layout.lanes > 1 and _bytes(used[Space.SHARED] + size, layout) <= _SHARED_BYTES:
             homes[variable] = Home(Space.SHARED, size, used[Space.SHARED])
             used[Space.SHARED] += size
         elif variable in state:
@@ -69,8 +69,8 @@ def place_variables(
     return homes
 
 
-def _bytes(slots: int, schedule: Schedule) -> int:
-    return slots * schedule.width * schedule.real.itemsize
+def _bytes(slots: int, layout: Layout) -> int:
+    return slots * layout.width * layout.real.itemsize
 
 
 def _striped(

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from .compiler import compiler_command, load_library
+from .layout import Layout
 from .population import Launch, Population, aligned_zeros
 from .rendering import Source
-from .schedule import Schedule
 
 # Waking a thread takes about this long, so shorter launches stay on the caller's.
 _SECONDS_PER_THREAD = 1e-4
@@ -25,19 +25,19 @@ def usable_cores() -> int:
 
 
 class NativeKernel:
-    def __init__(self, source: Source, schedule: Schedule, threads: int):
+    def __init__(self, source: Source, layout: Layout, threads: int):
         self.function = load_library(compiler_command(), source.text).run
         pointer, integer = ctypes.c_void_p, ctypes.c_int
         self.function.argtypes = [pointer] * 6 + [integer] * 7 + [pointer]
         self.function.restype = None
         self.arguments = source.arguments
         self.scratch = aligned_zeros(
-            np, (threads, source.scratch_slots + 2, schedule.width), schedule.real
+            np, (threads, source.scratch_slots + 2, layout.width), layout.real
         )
         self.scratch_addresses = [part.ctypes.data for part in self.scratch]
         self.data_addresses = self.arguments.reals.ctypes.data, self.arguments.ints.ctypes.data
         self.helpers = ThreadPoolExecutor(threads)
-        self.seconds_per_block_tick = 2e-7
+        self.seconds_per_block_step = 2e-7
         self._bound: tuple[Any, ...] = (None, None)
 
     def _addresses(self, population: Population, blocks: np.ndarray) -> tuple[int, tuple[int, ...]]:
@@ -55,7 +55,7 @@ class NativeKernel:
         size = len(blocks) * (last - first)
         # Threads take blocks from this counter until none is left.
         rest = (*arrays, first, last, *parameters, ctypes.byref(ctypes.c_int(0)))
-        worthwhile = int(size * self.seconds_per_block_tick / _SECONDS_PER_THREAD)
+        worthwhile = int(size * self.seconds_per_block_step / _SECONDS_PER_THREAD)
         began, threads = perf_counter(), 1
         if worthwhile < 2:
             self.function(state, self.scratch_addresses[0], *rest)
@@ -67,4 +67,4 @@ class NativeKernel:
                 self.function(state, own, *rest)
             finally:
                 wait(helping)
-        self.seconds_per_block_tick = (perf_counter() - began) * threads / (size or 1)
+        self.seconds_per_block_step = (perf_counter() - began) * threads / (size or 1)

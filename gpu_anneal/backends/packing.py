@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_anneal.graph.node import Data
 
-from .schedule import Schedule
+from .layout import Layout
 
 _MOST_SCALAR_ARGUMENTS = 128
 
@@ -25,8 +25,8 @@ class Arguments:
 class Packer:
     """Gives each piece of data its address, as the source comes to need it."""
 
-    def __init__(self, schedule: Schedule):
-        self.schedule = schedule
+    def __init__(self, layout: Layout):
+        self.layout = layout
         self.sizes = {"reals": 0, "ints": 0}
         self.swept: dict[Data, int] = {}
         self._offsets: dict[Data, int] = {}
@@ -38,7 +38,7 @@ class Packer:
             return f"{buffer}[base{self.swept.setdefault(data, len(self.swept))} + {position}]"
         # A GPU reads a kernel's own arguments as cheaply as literals.
         room = data in self._scalars or len(self._scalars) < _MOST_SCALAR_ARGUMENTS
-        if self.schedule.cuda and not data.values.shape and room:
+        if self.layout.cuda and not data.values.shape and room:
             return self._scalars.setdefault(data, f"argument{len(self._scalars)}")
         if data not in self._offsets:
             self._offsets[data] = self.sizes[buffer]
@@ -51,7 +51,7 @@ class Packer:
             f",\n    {_buffer(data)[:-1]} {name}" for data, name in self._scalars.items()
         )
 
-    def layout(self) -> list[list[Data]]:
+    def data_order(self) -> list[list[Data]]:
         """The arguments of `pack`."""
         return [list(self._offsets), list(self.swept), list(self._scalars)]
 

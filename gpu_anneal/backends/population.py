@@ -13,8 +13,8 @@ from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Variable
 
+from .layout import VECTOR_BYTES, Layout
 from .memory import state_offsets
-from .schedule import VECTOR_BYTES, Schedule
 
 EVERY = slice(None)
 
@@ -43,18 +43,18 @@ class Population:
     def __init__(
         self,
         variables: Sequence[Variable],
-        schedule: Schedule,
+        layout: Layout,
         xp: ModuleType,
         blocks: int,
         path_shape: tuple[int, int] = (1, 1),
     ):
         self.xp = xp
-        self.width = schedule.width
+        self.width = layout.width
         self.offsets = state_offsets(variables)
         slots = sum(variable.size for variable in variables)
-        self.state = aligned_zeros(xp, (blocks, slots, self.width), schedule.real)
-        self.path = xp.zeros(path_shape, schedule.real)
-        self._integers = self.state.view(f"i{schedule.real.itemsize}")
+        self.state = aligned_zeros(xp, (blocks, slots, self.width), layout.real)
+        self.path = xp.zeros(path_shape, layout.real)
+        self._integers = self.state.view(f"i{layout.real.itemsize}")
         self.reals, self.integers = self.state.reshape(-1), self._integers.reshape(-1)
 
     def view(self, variable: Variable) -> Array:
@@ -75,7 +75,7 @@ class Population:
 
 
 class Launch(NamedTuple):
-    """Ticks `first` up to `last`, for some blocks.
+    """Steps `first` up to `last`, for some blocks.
 
     `blocks` is int32, with a row for each: its place in the population, its cell, and the number
     of its first chain within that cell. `parameters` are the values of `PARAMETERS`.

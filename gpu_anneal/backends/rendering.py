@@ -1,4 +1,4 @@
-"""Renders a program as the source of one kernel, which loops over ticks."""
+"""Renders a program as the source of one kernel, which loops over steps."""
 
 from __future__ import annotations
 
@@ -26,10 +26,10 @@ from .dialects import Parts, source_file
 from .elements import FIRST, Elements, Store, as_affine
 from .expressions import Expressions
 from .lanes import special_orders
+from .layout import Layout
 from .loops import LoopWriter, rounds
 from .memory import Home, Space, place_variables, state_offsets
 from .packing import Arguments, Packer, pack
-from .schedule import Schedule
 from .signature import signature
 
 # Below this many lines, doing a branch for no chain at all is cheaper than a mispredicted jump.
@@ -46,33 +46,35 @@ class Source:
 
 @dataclass(frozen=True)
 class _Rendered:
-    """A source without its data. A number in `layout` stands for that piece of the program's."""
+    """A source without its data. A number in `data_order` is a place in the program's data."""
 
     text: str
-    layout: list[list[Data | int]]
+    data_order: list[list[Data | int]]
     scratch_slots: int
 
 
 _remembered: dict[Hashable, _Rendered] = {}
 
 
-def render(program: Program, state: Sequence[Variable], schedule: Schedule) -> Source:
-    """The kernel that runs `program` once per tick. Only `state` outlasts a tick."""
-    key, data = signature(program, state, schedule)
+def render(program: Program, state: Sequence[Variable], layout: Layout) -> Source:
+    """The kernel that runs `program` once per step. Only `state` outlasts a step."""
+    key, data = signature(program, state, layout)
     if (rendered := _remembered.get(key)) is None:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        rendered = _remembered[key] = _Renderer(program, state, schedule).source(data)
-    layout = ([data[k] if isinstance(k, int) else k for k in group] for group in rendered.layout)
-    return Source(rendered.text, pack(schedule.real, *layout), rendered.scratch_slots)
+        rendered = _remembered[key] = _Renderer(program, state, layout).source(data)
+    data_order = (
+        [data[k] if isinstance(k, int) else k for k in group] for group in rendered.data_order
+    )
+    return Source(rendered.text, pack(layout.real, *data_order), rendered.scratch_slots)
 
 
 class _Renderer:
-    def __init__(self, program: Program, state: Sequence[Variable], schedule: Schedule):
+    def __init__(self, program: Program, state: Sequence[Variable], layout: Layout):
         self.program = program
-        self.schedule = schedule
+        self.layout = layout
         order = program.nodes()
-        self.elements = Elements(order, schedule)
+        self.elements = Elements(order, layout)
         self.stores = {id(line): self._stores(line) for line in flattened(program.statements)}
         self.offsets = state_offsets(state)
         self.slots = sum(variable.size for variable in state)
@@ -86,12 +88,12 @@ class _Renderer:
             self.elements.touched.pop(variable, None)
 
         stored = [node for node in order if node in self.elements.stored]
-        orders = special_orders(stored, schedule.lanes) if schedule.lanes > 1 else {}
+        orders = special_orders(stored, layout.lanes) if layout.lanes > 1 else {}
         self.homes = place_variables(
-            self.elements, self.offsets, lambda n: rounds(n, schedule.lanes, orders.get(n))
+            self.elements, self.offsets, lambda n: rounds(n, layout.lanes, orders.get(n))
         )
         self.homes |= {copy: Home(Space.STATE, 0, self.offsets[v]) for v, copy in saved.items()}
-        self.accesses = Accesses(self.homes, Packer(schedule), Expressions(schedule))
+        self.accesses = Accesses(self.homes, Packer(layout), Expressions(layout))
         self.writer = LoopWriter(self.elements, self.accesses, orders)
 
     def _stores(self, statement: Statement) -> list[Store]:
@@ -128,7 +130,7 @@ class _Renderer:
         self._move(self.entry)
         with writer.scope() as body:
             self._statements(self.program.statements)
-        writer.block("for (int tick = first_tick; tick < last_tick; ++tick)", body)
+        writer.block("for (int step = first_step; step < last_step; ++step)", body)
         self._move(self.exit)
         table = f"{packer.sizes['ints']} + cell * {len(packer.swept)}"
         bases = [f"const int base{k} = ints[{table} + {k}];" for k in packer.swept.values()]
@@ -142,8 +144,10 @@ class _Renderer:
             shared_slots=self._slots_in(Space.SHARED),
         )
         numbers: dict[Data, Data | int] = {piece: k for k, piece in enumerate(data)}
-        layout = [[numbers.get(piece, piece) for piece in group] for group in packer.layout()]
-        return _Rendered(source_file(parts, self.schedule), layout, parts.scratch_slots)
+        data_order = [
+            [numbers.get(piece, piece) for piece in group] for group in packer.data_order()
+        ]
+        return _Rendered(source_file(parts, self.layout), data_order, parts.scratch_slots)
 
     def _slots_in(self, space: Space) -> int:
         return sum(home.size for home in self.homes.values() if home.space is space)
@@ -169,7 +173,7 @@ class _Renderer:
                     with writer.scope() as body:
                         self._statements(inner)
                     turn = counter.arg
-                    if self.schedule.cuda:
+                    if self.layout.cuda:
                         writer.lines.append("#pragma unroll 1")
                     writer.block(f"for (int {turn} = 0; {turn} < {count}; ++{turn})", body)
                 case _:

@@ -14,11 +14,11 @@ from gpu_anneal.graph.program import (
     expressions,
 )
 
-from .schedule import Schedule
+from .layout import Layout
 
 
 def signature(
-    program: Program, state: Sequence[Variable], schedule: Schedule
+    program: Program, state: Sequence[Variable], layout: Layout
 ) -> tuple[Hashable, list[Data]]:
     """All that the source depends on, and the program's data in the order of that description."""
     numbers = {node: number for number, node in enumerate(program.nodes())}
@@ -26,7 +26,7 @@ def signature(
     def argument(node: Node) -> Hashable:
         if node.op == "data":
             # Where lanes scatter to decides the order of their iterations.
-            positions = schedule.lanes > 1 and node.kind is Kind.INT and node.arg.rows is None
+            positions = layout.lanes > 1 and node.kind is Kind.INT and node.arg.rows is None
             return node.arg.rows is None, positions and bool(
                 node.shape
             ) and node.arg.values.tobytes()
@@ -49,7 +49,7 @@ def signature(
         (node.op, node.kind, node.shape, argument(node), *(numbers[s] for s in node.sources))
         for node in numbers
     )
-    key = schedule, tuple(map(_variable, state)), nodes, *map(describe, program.statements)
+    key = layout, tuple(map(_variable, state)), nodes, *map(describe, program.statements)
     return key, [node.arg for node in numbers if node.op == "data"]
 
 

@@ -8,7 +8,7 @@ from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import OPERATIONS, Kind
 from gpu_anneal.graph.shapes import as_ramp
 
-from .schedule import Schedule, long_axes
+from .layout import Layout, long_axes
 
 # Memory for each chain is scarce on a GPU, so large arrays are computed a few times instead.
 _SMALL_ON_CPU = 4096
@@ -18,9 +18,9 @@ _MOST_RECOMPUTATIONS = 4
 _OVER_AND_OVER = "over and over"
 
 
-def stored_arrays(order: Sequence[Node], schedule: Schedule) -> set[Node]:
+def stored_arrays(order: Sequence[Node], layout: Layout) -> set[Node]:
     """The nodes whose elements would otherwise be computed more than once."""
-    small = _SMALL_PER_THREAD * schedule.lanes if schedule.cuda else _SMALL_ON_CPU
+    small = _SMALL_PER_THREAD * layout.lanes if layout.cuda else _SMALL_ON_CPU
     passes = _passes(order)
     stored = set()
     # A visit is one way of walking over an array: the pass it belongs to, and the views between.
@@ -34,7 +34,7 @@ def stored_arrays(order: Sequence[Node], schedule: Schedule) -> set[Node]:
         if node in stored or node.op == "concatenate" or not long_axes(node.shape):
             own = {max((passes[source] for source in node.sources), default=0)}
         if node.op == "gather":
-            visits[node.sources[0]] |= _visits_through(node, own, schedule, small)
+            visits[node.sources[0]] |= _visits_through(node, own, layout, small)
             visits[node.sources[1]] |= own
         else:
             for source in node.sources:
@@ -66,9 +66,7 @@ def _passes(order: Sequence[Node]) -> dict[Node, int]:
     return passes
 
 
-def _visits_through(
-    node: Node, own: set[Hashable], schedule: Schedule, small: int
-) -> set[Hashable]:
+def _visits_through(node: Node, own: set[Hashable], layout: Layout, small: int) -> set[Hashable]:
     array, positions = node.sources
     regular = as_ramp(positions)
     if regular is None:
@@ -80,7 +78,7 @@ def _visits_through(
         moving = [strides[axis] != 0 for axis in long_axes(node.shape)]
         # A value that only inner loops repeat is hoisted out of them.
         hoisted = moving == sorted(moving, reverse=True)
-        if not all(moving) and (not hoisted or (schedule.lanes > 1 and array.size <= small)):
+        if not all(moving) and (not hoisted or (layout.lanes > 1 and array.size <= small)):
             return {_OVER_AND_OVER}
         view = _walk(node.shape, offset, strides)
         if view == _walk(array.shape, 0, row_major(array.shape)):

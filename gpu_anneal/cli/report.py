@@ -13,8 +13,9 @@ from rich.table import Column, Table
 from gpu_anneal.results.export import summary, to_json
 from gpu_anneal.results.layout import STORED_MINIMA
 from gpu_anneal.results.minima import Minima
-from gpu_anneal.results.records import Floats, Status
+from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
 
 MOST_CELLS = 40
 MOST_VARIABLES = 12

@@ -159,7 +159,7 @@ def _client(address: str) -> Any:
 def _found_a_point(result: Any) -> bool:
     import numpy as np
 
-    from gpu_anneal.results.records import Status
+    from gpu_anneal.status import Status
 
     failures = [Status.NO_FINITE_VALUE, Status.INFEASIBLE, Status.UNBOUNDED, Status.FAILED]
     return not np.isin(result.status, failures).all()

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.problem.problem import Problem
-from gpu_anneal.results.records import FEASIBLE
+from gpu_anneal.status import FEASIBLE
 from gpu_anneal.tracing import Traced, Untraceable, call_objective
 
 from .evaluator import largest_violations

@@ -12,8 +12,8 @@ from time import perf_counter
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from gpu_anneal.results.records import Status
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
 
 from .display import Display
 from .interrupts import Gate

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from gpu_anneal.backends.population import Population, on_host
+from gpu_anneal.backends import Population, on_host
 from gpu_anneal.graph.interpreter import Array
 
 from .job import Job
@@ -23,13 +23,13 @@ class Ensemble:
     def __init__(self, job: Job, shard: Shard):
         self.variables = job.stepper.variables
         self.cells, self.chains = shard.cells, shard.chains
-        schedule, xp = job.backend.schedule, job.backend.xp
-        self.width = schedule.width
+        layout, xp = job.backend.layout, job.backend.xp
+        self.width = layout.width
         self.blocks_per_cell = -(-len(self.chains) // self.width)
         cells, recorded, rows, columns = shape = job.paths.shape(len(self.cells), self.chains)
         self.population = Population(
             list(self.variables.values()),
-            schedule,
+            layout,
             xp,
             cells * self.blocks_per_cell,
             (cells * recorded * rows, columns),
@@ -42,7 +42,7 @@ class Ensemble:
             for name in ("fun", "best_fun"):
                 self.population.view(self.variables[name])[...] = math.inf
         else:
-            self.paths[...] = xp.asarray(shard.paths, schedule.real)
+            self.paths[...] = xp.asarray(shard.paths, layout.real)
             padded = np.arange(self.blocks_per_cell * self.width).clip(max=len(self.chains) - 1)
             for name, values in shard.fields.items():
                 self.write(name, values[:, padded] if len(padded) > len(self.chains) else values)

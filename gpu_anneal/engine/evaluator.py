@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_anneal.backends.population import Population, on_host
+from gpu_anneal.backends import Population, on_host
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.graph.program import Variable
 from gpu_anneal.methods.task import Task

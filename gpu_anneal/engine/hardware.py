@@ -11,9 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from gpu_anneal.backends.backend import Backend
-from gpu_anneal.backends.probe import Finding, compiler_status, gpu_status
-from gpu_anneal.backends.schedule import WARP, Schedule
+from gpu_anneal.backends import WARP, Backend, Finding, Layout, compiler_status, gpu_status
 from gpu_anneal.graph.cost import walk, weight
 from gpu_anneal.graph.node import Node
 from gpu_anneal.methods.rule import Rule
@@ -64,8 +62,8 @@ def uses_gpu(options: Options, called_point_by_point: bool, ask: Ask) -> bool:
 def choose_backend(
     rule: Rule, roots: Sequence[Node], gpu: bool, compiled: bool, options: Options
 ) -> Backend:
-    schedule = choose_schedule(rule, roots, gpu) if compiled else Schedule(gpu, rule.task.real)
-    backend = Backend(schedule, compiled)
+    layout = choose_layout(rule, roots, gpu) if compiled else Layout(gpu, rule.task.real)
+    backend = Backend(layout, compiled)
     if not gpu or options.client is not None:
         return backend
     if not isinstance(options.device, tuple):
@@ -81,7 +79,7 @@ def choose_backend(
 
 def device_room(backend: Backend, options: Options, ask: Ask) -> tuple[str, int]:
     """The name of the device, and the bytes of state that the smallest in use can hold."""
-    if not backend.schedule.cuda:
+    if not backend.layout.cuda:
         return backend.device, WAVE_BYTES[False]
     cards = options.device if isinstance(options.device, tuple) else [backend.gpu]
     found = [ask(partial(_describe_card, replace(backend, gpu=card))) for card in cards]
@@ -114,7 +112,7 @@ def compiles(roots: Sequence[Node], gpu: bool, options: Options, ask: Ask) -> bo
     return False
 
 
-def choose_schedule(rule: Rule, roots: Sequence[Node], gpu: bool) -> Schedule:
+def choose_layout(rule: Rule, roots: Sequence[Node], gpu: bool) -> Layout:
     """On a GPU, enough lanes to keep a chain in registers, and more while the card would idle."""
     task, lanes = rule.task, 1
     state = sum(variable.size for variable in rule.variables.values() if variable.shape)
@@ -131,4 +129,4 @@ def choose_schedule(rule: Rule, roots: Sequence[Node], gpu: bool) -> Schedule:
 
     while gpu and lanes < WARP and more_would_help():
         lanes *= 2
-    return Schedule(gpu, task.real, lanes)
+    return Layout(gpu, task.real, lanes)

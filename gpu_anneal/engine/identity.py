@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends.backend import Backend
-from gpu_anneal.backends.population import on_host
+from gpu_anneal.backends import Backend, on_host
 from gpu_anneal.graph.loops import Body
 from gpu_anneal.graph.node import Data, Node, in_order
 from gpu_anneal.methods.task import Task
 from gpu_anneal.problem.sweep import Each
-from gpu_anneal.results.records import FEASIBLE
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import FEASIBLE
 
 from .evaluator import Evaluator, largest_violations
 from .hardware import warn_user

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from gpu_anneal.backends.backend import Backend
+from gpu_anneal.backends import Backend
 from gpu_anneal.methods.rule import Rule, Stage
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.tracing import Traced

@@ -41,7 +41,7 @@ def state_bytes(job: Job) -> int:
 
 def cells_per_wave(job: Job, room: int, workers: int) -> int:
     """`room` is the state that one device can hold."""
-    cells, gpu = job.problem.sweep.cells, job.backend.schedule.cuda
+    cells, gpu = job.problem.sweep.cells, job.backend.layout.cuda
     fitting = max(1, min(room, WAVE_BYTES[gpu]) // state_bytes(job))
     for_workers = workers if gpu or workers == 1 else workers * _WAVES_PER_WORKER
     waves = max(-(-cells // fitting), for_workers)

@@ -8,7 +8,7 @@ from .job import Job
 class Pace:
     def __init__(self, job: Job):
         task, compiled = job.rule.task, job.backend.compiled
-        speed = 1e11 if compiled and job.backend.schedule.cuda else 1e9 if compiled else 1e7
+        speed = 1e11 if compiled and job.backend.layout.cuda else 1e9 if compiled else 1e7
         # A black box may take any time, so it begins with a single tick.
         self._cautious = 1e9 if task.work is None else (task.work + 100 * task.size) / speed
         self._measured: dict[object, tuple[float, int]] = {}

@@ -141,7 +141,7 @@ class Plan:
                 self.workers.prepare(job)
 
     def settings(self) -> dict[str, Any]:
-        options, schedule = self.request.options, self.job.backend.schedule
+        options, layout = self.request.options, self.job.backend.layout
         return {
             **self.request.method.described(),
             **{name: getattr(options, name) for name in ("target", "maxtime", "maxfun")},
@@ -149,8 +149,8 @@ class Plan:
             "group": self.job.rule.group,
             "record": options.record,
             "dtype": options.real.name,
-            "lanes": schedule.lanes,
-            "block_width": schedule.width,
+            "lanes": layout.lanes,
+            "block_width": layout.width,
         }
 
 
@@ -165,7 +165,7 @@ def make_plan(request: Request, workers: Workers, earlier: Choices | None = None
     rule = request.method.rule(task, choices.chains)
     backend = choose_backend(rule, roots, gpu, compiled, options)
     if gpu and compiled and choices.lanes:
-        backend = replace(backend, schedule=replace(backend.schedule, lanes=choices.lanes))
+        backend = replace(backend, layout=replace(backend.layout, lanes=choices.lanes))
     job = Job(rule, traced, backend, choices.seed, options.record, options.target, options.maxfun)
 
     finish = None
@@ -174,7 +174,7 @@ def make_plan(request: Request, workers: Workers, earlier: Choices | None = None
         finish = replace(
             job,
             rule=request.method.rule(replace(task, real=double), rule.chains),
-            backend=replace(backend, schedule=replace(backend.schedule, real=double)),
+            backend=replace(backend, layout=replace(backend.layout, real=double)),
             finishing=True,
         )
 
@@ -184,6 +184,6 @@ def make_plan(request: Request, workers: Workers, earlier: Choices | None = None
     # A wave that a limit has stopped keeps its state, if anything can continue it.
     all_kept = options.maxtime is not None or None not in (options.maxfun, options.out)
     limits.require_memory(finish or job, cells if all_kept else min(cells, size * count))
-    lanes = backend.schedule.lanes if gpu and compiled else choices.lanes
+    lanes = backend.layout.lanes if gpu and compiled else choices.lanes
     choices = choices._replace(chains=rule.chains, lanes=lanes, cells_per_wave=size)
     return Plan(request, choices, job, finish, workers, device, room)

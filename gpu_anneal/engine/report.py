@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.results.parts import part_axis
-from gpu_anneal.results.records import Chains, Record, Status
+from gpu_anneal.results.records import Chains, Record
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
 
 from .best import Best, Candidates, choose_best
 from .paths import history

@@ -7,7 +7,7 @@ from time import perf_counter
 
 import numpy as np
 
-from gpu_anneal.backends.population import Launch, on_host
+from gpu_anneal.backends import Launch, on_host
 
 from .ensemble import Ensemble
 from .interrupts import Gate

@@ -10,8 +10,8 @@ from gpu_anneal.methods.settings import Method
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.parts import remove_parts
-from gpu_anneal.results.records import Status
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
 from gpu_anneal.tracing import Untraceable
 
 from .campaign import Campaign

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.methods.rule import Phase
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from .job import Job
 from .pace import Pace

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from .samples import Samples
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from .job import Job
 from .legs import Leg, Outcome
@@ -30,7 +30,7 @@ class SpreadSearch(Search):
         super().__init__(job, shard)
         self.workers = workers
         self.resting = shard
-        unit = 1 if job.by_points else job.backend.schedule.width
+        unit = 1 if job.by_points else job.backend.layout.width
         units = -(-len(shard.chains) // unit)
         count = min(pieces, units)
         edges = [unit * (units * k // count) for k in range(count + 1)]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpu_anneal.results.records import UNFINISHED, Status
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import UNFINISHED, Status
 
 from .plan import Plan
 from .wave import Wave

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from gpu_anneal.backends.backend import Backend
-from gpu_anneal.backends.population import Launch
+from gpu_anneal.backends import Backend, Launch
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.node import Node, apply, constant, equal, reduce, substitute, where
 from gpu_anneal.graph.operations import Kind

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 SUCCESSES = (Status.TARGET_REACHED, Status.EVIDENCE_MET, Status.STEPS_DONE)
 

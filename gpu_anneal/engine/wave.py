@@ -7,8 +7,8 @@ from time import perf_counter
 
 import numpy as np
 
-from gpu_anneal.results.records import UNFINISHED, Status
 from gpu_anneal.results.result import Result
+from gpu_anneal.status import UNFINISHED, Status
 
 from .interrupts import Gate
 from .job import Job

@@ -117,7 +117,7 @@ class Cluster(Workers):
         self._names: dict[Job, str] = {}
 
     def count(self, job: Job) -> int:
-        return len(self.threads) if job.backend.schedule.cuda else sum(self.threads)
+        return len(self.threads) if job.backend.layout.cuda else sum(self.threads)
 
     def ask(self, question: Callable[[], Answer]) -> Answer:
         return self.client.submit(question, pure=False).result()

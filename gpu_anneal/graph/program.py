@@ -26,7 +26,7 @@ def _given(name: str) -> Node:
 
 
 # The step that all chains are taking, the cell of the sweep, and the chain's number in its cell.
-TICK, CELL, CHAIN = _given("tick"), _given("cell"), _given("chain")
+STEP, CELL, CHAIN = _given("step"), _given("cell"), _given("chain")
 # Integers whose values come with each launch.
 PARAMETERS = tuple(_given(f"parameter{k}") for k in range(4))
 
@@ -106,7 +106,7 @@ def flattened(statements: Sequence[Statement]) -> Iterator[Statement]:
 
 
 class Program:
-    """What one chain does in one tick."""
+    """What one chain does in one step."""
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
@@ -138,7 +138,7 @@ class Program:
         self._store([variable], [broadcast(node, shape)], row)
 
     def local(self, value: Node) -> Variable:
-        """A new variable that lasts until the end of the tick."""
+        """A new variable that lasts until the end of the step."""
         variable = self._new(value.shape, value.kind)
         self._store([variable], [value])
         return variable

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from . import evidence
 from .annealing import Annealing

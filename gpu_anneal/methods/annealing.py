@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, where
-from gpu_anneal.graph.program import TICK
+from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import rows
 
 from . import penalty
@@ -49,9 +49,9 @@ class Annealing(Penalised):
 
     def __init__(self, task: Task):
         self.task = task
-        self.elapsed = TICK - PHASE_START
-        self.starting = (self.elapsed < 1) | (TICK < 0)
-        self.moves_all = equal(TICK % _CYCLE, 0)
+        self.elapsed = STEP - PHASE_START
+        self.starting = (self.elapsed < 1) | (STEP < 0)
+        self.moves_all = equal(STEP % _CYCLE, 0)
         quarter, most = PHASE_LENGTH // 4, 64 * task.size
         self.descent_ticks = where(quarter < most, quarter, most)
 
@@ -61,7 +61,8 @@ class Annealing(Penalised):
         size = self._size(chain)
         point = program.local(chain.x)
         with chain.when(~self.moves_all):
-            k = (TICK - TICK // _CYCLE) % task.size
+            step = where(STEP < 0, 0, STEP)
+            k = (step - step // _CYCLE) % task.size
             moved = rows(chain.x, k) + task.effective(
                 _single_shift(chain, size) * rows(task.span, k), k
             )
@@ -71,15 +72,15 @@ class Annealing(Penalised):
             onward = (chain.x - chain.anchor) * (4.0 * amount * abs(amount) + 0.5)
             shift = where(kind < 0.75, 0.5 * size * shifts * task.span, onward)
             anywhere = task.anywhere(0.5 * shifts + 0.5)
-            start = where(equal(TICK, 0), task.start(chain, anywhere), anywhere)
+            start = where(equal(STEP, 0), task.start(chain, anywhere), anywhere)
             program.assign(point, where(self.starting, start, task.reflected(chain.x + shift)))
         return program.read(point)
 
     def tell(self, chain: AnnealingChain, found: Evaluation) -> None:
         if found.constraints is not None:
-            with chain.when(TICK < 0):
+            with chain.when(STEP < 0):
                 penalty.probe(chain, found)
-        with chain.when(TICK >= 0):
+        with chain.when(STEP >= 0):
             self._step(chain, found)
 
     def _step(self, chain: AnnealingChain, found: Evaluation) -> None:
@@ -105,12 +106,12 @@ class Annealing(Penalised):
         growth = where(kind < 0.5, where(accepted, math.log(1.2), math.log(0.92)), 0.0)
         chain.reach_all = _within_limits(chain.reach_all + where(self.moves_all, growth, 0.0))
         chain.reach_one = _within_limits(chain.reach_one + where(self.moves_all, 0.0, growth))
-        with chain.when(equal(TICK % (_CYCLE * 6 * self.task.size), 1)):
+        with chain.when(equal(STEP % (_CYCLE * 6 * self.task.size), 1)):
             chain.anchor = chain.x
         with chain.when(accepted):
             chain.accepted += 1
             chain.move_to(point, value)
-            chain.keep_if_best(found, force=TICK < 1, margin=noise(chain, value))
+            chain.keep_if_best(found, force=STEP < 1, margin=noise(chain, value))
         with chain.when(~accepted):
             count_rejection(chain, REJECTIONS, lambda: cool(chain, self.task))
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpu_anneal.graph.node import Node, apply, equal, where
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import PARAMETERS, TICK, Program, Variable
+from gpu_anneal.graph.program import PARAMETERS, STEP, Program, Variable
 
 from .random import Random
 
@@ -91,8 +91,8 @@ class Chain:
         """Take a step, and record it: the start in row 0, then one row per stride."""
         self.x, self.fun = point, value
         with self.when(self.path > 0):
-            row = self.path - 1 + (TICK + PATH_STRIDE - 1) // PATH_STRIDE
-            self.program.log(row, apply("int_to_real", TICK + 1), value, self.temperature, point)
+            row = self.path - 1 + (STEP + PATH_STRIDE - 1) // PATH_STRIDE
+            self.program.log(row, apply("int_to_real", STEP + 1), value, self.temperature, point)
 
     def keep_if_best(self, found: Evaluation, force: Any = False, margin: Any = 0.0) -> None:
         """Keep a point that gains more than `margin`. Any feasible one beats all others."""

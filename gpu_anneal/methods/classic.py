@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each, possible_values
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from .classic_step import ClassicChain, ClassicStep
 from .moves import MOVES, SCHEDULES

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gpu_anneal.graph.node import Node, Shape, apply, equal, where
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import TICK
+from gpu_anneal.graph.program import STEP
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.tracing import Untraceable, trace_call
 
@@ -54,7 +54,7 @@ class ClassicStep(Stage):
             with chain.when(~accepted):
                 count_rejection(chain, self.setting("rejections"), partial(self.cool, chain))
         else:
-            with chain.when(equal(TICK % self.setting("cool_every"), 0)):
+            with chain.when(equal(STEP % self.setting("cool_every"), 0)):
                 self.cool(chain)
 
     def cool(self, chain: ClassicChain) -> None:
@@ -65,10 +65,10 @@ class ClassicStep(Stage):
 
     def warm_up(self, chain: ClassicChain, found: Evaluation) -> None:
         """The first temperature is the mean of the probes' finite |f|, or 1 if that is 0."""
-        with chain.when((TICK < 0) & (abs(found.value) < math.inf)):
+        with chain.when((STEP < 0) & (abs(found.value) < math.inf)):
             chain.finite_probes += 1.0
             chain.temperature += (abs(found.value) - chain.temperature) / chain.finite_probes
-        with chain.when(TICK >= 0):
+        with chain.when(STEP >= 0):
             if self.settings.temperature is None:
                 chain.temperature = where(chain.temperature > 0.0, chain.temperature, 1.0)
             else:
@@ -79,24 +79,24 @@ class ClassicStep(Stage):
     def is_active(self, chain: ClassicChain) -> Node:
         active = super().is_active(chain)
         if isinstance(self.settings.probes, Each):
-            active &= -self.setting("probes") <= TICK
+            active &= -self.setting("probes") <= STEP
         if self.settings.epsilon is not None:
             active &= chain.stopped < 1
         return active
 
     def ask(self, chain: ClassicChain) -> Node:
         point = chain.program.local(self.propose(chain))
-        with chain.when(TICK <= 0):
+        with chain.when(STEP <= 0):
             anywhere = self.task.anywhere(
                 chain.random.rewound().symmetric(self.task.size) * 0.5 + 0.5
             )
-            chain.program.assign(point, where(TICK < 0, anywhere, self.task.start(chain, anywhere)))
+            chain.program.assign(point, where(STEP < 0, anywhere, self.task.start(chain, anywhere)))
         return chain.program.read(point)
 
     def tell(self, chain: ClassicChain, found: Evaluation) -> None:
-        with chain.when(TICK > 0):
+        with chain.when(STEP > 0):
             self.step(chain, found)
-        with chain.when(TICK <= 0):
+        with chain.when(STEP <= 0):
             self.warm_up(chain, found)
 
     def _move(self, chain: ClassicChain, found: Evaluation, first: bool = False) -> None:

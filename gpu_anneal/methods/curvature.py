@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gpu_anneal.graph.node import Node, equal, where
-from gpu_anneal.graph.program import TICK, Variable
+from gpu_anneal.graph.program import STEP, Variable
 from gpu_anneal.graph.shapes import full, ramp, rows
 
 from .chain import Chain, Field
@@ -60,7 +60,7 @@ class Limited:
     def learn(self, chain: CurvatureChain, step: Node, change: Node, product: Node) -> None:
         entries = {"past_steps": step, "past_changes": change, "pair_weights": 1.0 / product}
         for name, value in entries.items():
-            chain.program.assign(chain.variables[name], value, row=TICK % _PAIRS)
+            chain.program.assign(chain.variables[name], value, row=STEP % _PAIRS)
         chain.pair_scale = product / (change @ change)
 
     def times(self, chain: CurvatureChain, vector: Node) -> Node:
@@ -70,7 +70,7 @@ class Limited:
         shares = program.local(full((_PAIRS,), 0.0))
 
         def pair(back: Node) -> tuple[Node, ...]:
-            slot = (TICK + _PAIRS - back) % _PAIRS
+            slot = (STEP + _PAIRS - back) % _PAIRS
             ring = chain.past_steps, chain.past_changes, chain.pair_weights
             return slot, *(rows(array, slot) for array in ring)
 

@@ -10,7 +10,7 @@ import math
 
 from gpu_anneal.graph.node import Node, apply, clamp, constant, equal, exp, where
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import TICK
+from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import ramp
 
 from . import penalty
@@ -43,7 +43,7 @@ class Hopping(Penalised):
     def __init__(self, task: Task):
         self.task = task
         self.quench = Quench(task)
-        self.opening = equal(TICK, PHASE_START)
+        self.opening = equal(STEP, PHASE_START)
         self.polishing = PHASE_OPTION >= POLISH
 
     def is_active(self, chain: HoppingChain) -> Node:

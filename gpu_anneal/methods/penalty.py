@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 from gpu_anneal.graph.node import Node, apply, where
-from gpu_anneal.graph.program import TICK
+from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import concatenate
 
 from .chain import PHASE_START, Chain, Evaluation, Field
@@ -39,9 +39,9 @@ def probe(chain: PenalisedChain, found: Evaluation) -> None:
     values = concatenate([found.objective, found.constraints])
     change = abs(values - chain.probed)
     least = apply("smaller", where(change > 0.0, change, math.inf), chain.scales)
-    chain.scales = where(TICK > PHASE_START, least, math.inf)
+    chain.scales = where(STEP > PHASE_START, least, math.inf)
     chain.probed = values
-    with chain.when(TICK >= -1):
+    with chain.when(STEP >= -1):
         chain.scales = where(chain.scales < math.inf, chain.scales, 1.0)
         chain.weights = _natural_weights(chain)
 

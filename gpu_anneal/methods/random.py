@@ -13,7 +13,7 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, Shape, apply, data, make
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import CELL, CHAIN, TICK
+from gpu_anneal.graph.program import CELL, CHAIN, STEP
 from gpu_anneal.graph.shapes import broadcast, concatenate, ramp
 
 ROUNDS = 7
@@ -68,7 +68,7 @@ class Random:
         if self._batch is None or self._used + count > self._batch.size:
             counters = ramp((-(-count // 4),), self._counters_used)
             self._counters_used += counters.size
-            counter = [apply("int_to_word", part) for part in (CHAIN, TICK, counters, CELL)]
+            counter = [apply("int_to_word", part) for part in (CHAIN, STEP, counters, CELL)]
             words = (broadcast(word, counters.shape) for word in philox(counter, self._keys))
             self._batch, self._used = concatenate([apply("word_to_real", w) for w in words]), 0
         positions = ramp(shape, self._used)

@@ -12,7 +12,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Variable
-from gpu_anneal.results.records import Status
+from gpu_anneal.status import Status
 
 from .chain import Chain, Evaluation
 from .task import Task

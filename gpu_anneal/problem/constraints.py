@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
-from gpu_anneal.results.records import FEASIBLE
+from gpu_anneal.status import FEASIBLE
 
 from .box import Box
 from .checks import choice, refuse

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.results.minima import Minima
-from gpu_anneal.results.records import Status
 from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.status import Status
 
 
 def to_json(value: Any) -> str:

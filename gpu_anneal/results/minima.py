@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import betaincinv
 
-from gpu_anneal.results.records import FEASIBLE, Floats, Integers, Record
+from gpu_anneal.results.records import Floats, Integers, Record
+from gpu_anneal.status import FEASIBLE
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result

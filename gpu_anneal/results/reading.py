@@ -15,8 +15,9 @@ import numpy as np
 from gpu_anneal.results import layout
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.parts import merged, part_files
-from gpu_anneal.results.records import UNFINISHED, Axis, Record
+from gpu_anneal.results.records import Axis, Record
 from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.status import UNFINISHED
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 

@@ -6,7 +6,6 @@ In a sweep an array has the sweep's axes in front of those dimensions, unless al
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
@@ -14,43 +13,6 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
-
-# A point is feasible if it violates no constraint by more than this; less for tiny quantities.
-FEASIBLE = 1e-8
-
-
-class Status(IntEnum):
-    """Why a run ended. The numbers are part of the file format."""
-
-    RUNNING = 0
-    TARGET_REACHED = 1
-    EVIDENCE_MET = 2
-    STEPS_DONE = 3
-    BUDGET_SPENT = 4
-    MAXTIME = 5
-    MAXFUN = 6
-    CALLBACK = 7
-    INTERRUPTED = 8
-    NO_FINITE_VALUE = 9
-    INFEASIBLE = 10
-    FAILED = 11
-    UNCONFIRMED = 12
-    UNBOUNDED = 13
-
-    @property
-    def label(self) -> str:
-        return self.name.lower().replace("_", " ")
-
-
-# A cell with one of these can be resumed.
-UNFINISHED = (
-    Status.RUNNING,
-    Status.MAXTIME,
-    Status.MAXFUN,
-    Status.CALLBACK,
-    Status.INTERRUPTED,
-    Status.FAILED,
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

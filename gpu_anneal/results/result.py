@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from gpu_anneal.results.minima import HitRate, Minima, find_minima
-from gpu_anneal.results.records import Axis, Chains, History, Progress, Status, Surface
+from gpu_anneal.results.records import Axis, Chains, History, Progress, Surface
+from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

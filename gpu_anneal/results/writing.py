@@ -18,8 +18,8 @@ from gpu_anneal._version import __version__
 from gpu_anneal.results import layout
 from gpu_anneal.results.export import to_json
 from gpu_anneal.results.output import replacing
-from gpu_anneal.results.records import Status
 from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.status import Status
 
 # netCDF's mark for a dimension without coordinates, which then takes no space.
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."

@@ -1,0 +1,223 @@
+"""The command line, called in this process."""
+
+import csv
+import io
+import json
+import os
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from matplotlib.image import imread
+
+import gpu_anneal as ga
+from gpu_anneal.backends import probe
+from gpu_anneal.cli import program
+from gpu_anneal.results.reading import load
+from gpu_anneal.results.records import Axis
+from gpu_anneal.status import Status
+from tests.results.example_results import GRID, ODD_NAMES, example
+
+QUICK = "--method classic --chains 64 --no-fuse --seed 1"
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)  # so that what a model file adds is undone
+
+
+def command(line, exit_code=0):
+    outcome = CliRunner().invoke(program, shlex.split(line), catch_exceptions=False)
+    assert outcome.exit_code == exit_code, outcome.output
+    return outcome
+
+
+def json_of(line, exit_code=0):
+    return json.loads(command(f"{line} --json", exit_code).stdout, parse_constant=pytest.fail)
+
+
+def test_demo_prints_both_points_and_draws_both_figures():
+    output = command("demo --chains 64 --seed 1").stdout
+    chains = load("demo.h5").chains
+    assert f"value {chains.fun[0]:.6g}\n  last point ({chains.last_x[0, 0]:.6g}" in output
+    assert all(imread(f"demo-{kind}.png").std() > 0 for kind in ("surface", "path"))
+
+
+def test_run_always_saves_under_a_new_name():
+    assert "Saved sphere.h5" in command(f"run sphere --dim 3 {QUICK}").stdout
+    printed = json_of(f"run sphere --dim 3 {QUICK}")
+    assert printed["file"] == "sphere-2.h5"
+    assert printed["x"] == load("sphere.h5").x.tolist()
+    assert printed == json_of("show sphere-2.h5")
+
+
+def test_formula_with_a_leading_minus_is_maximised():
+    printed = json_of(f"run '-hypot(x - 1, 0)^2 + y' --var x=-2:2 --var y=0:3 --maximize {QUICK}")
+    assert (printed["names"], printed["traced"]) == (["x", "y"], True)
+    assert [*printed["x"], printed["fun"]] == pytest.approx([1, 3, 3], abs=0.02)
+
+
+@pytest.fixture
+def keywords(monkeypatch):
+    """The keywords with which the command calls `minimize`."""
+    seen = {}
+    monkeypatch.setattr(ga, "minimize", lambda **given: seen.update(given) or example())
+    return seen
+
+
+def test_options_become_keywords(keywords):
+    command(
+        "run a+b --var a=0:1 --var b=-2:2 --integer b --x0 0.5,-1 --target -3 --maxtime 2 "
+        "--maxfun 1e6 --device 0,1 --dtype float32 --record 0 --seed 0 --no-trace --quiet"
+    )
+    for name, value in {
+        "bounds": {"a": (0, 1), "b": (-2, 2)},
+        "integrality": [False, True],
+        "x0": [0.5, -1],
+        "target": -3,
+        "maxtime": 2,
+        "maxfun": 10**6,
+        "device": [0, 1],
+        "dtype": "float32",
+        "record": 0,
+        "rng": 0,
+        "trace": False,
+        "disp": False,
+    }.items():
+        assert keywords[name] == value
+    assert not {"chains", "fuse"} & set(keywords)
+
+
+def test_scheduler_becomes_a_client(keywords):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, scheduler_kwargs={"dashboard": False}, **local
+    ) as cluster:
+        command(f"run sphere --scheduler {cluster.scheduler_address}")
+    assert keywords["client"].status == "closed"
+
+
+def test_model_file_with_args_and_a_neighbour():
+    Path("models").mkdir()
+    Path("models/measured.py").write_text("CENTRE = 0.25")
+    Path("models/fit.py").write_text(
+        "from measured import CENTRE\n"
+        "def loss(x, centre):\n    return (x[0] - centre) ** 2\n"
+        "bounds = {'a': (-1, 1)}\nargs = (CENTRE,)\n"
+    )
+    printed = json_of(f"run models/fit.py:loss {QUICK}")
+    assert (printed["file"], printed["names"]) == ("fit.h5", ["a"])
+    assert printed["x"] == pytest.approx([0.25], abs=0.01)
+
+
+def test_error_in_the_objective_names_its_line():
+    Path("model.py").write_text("def objective(x):\n    return {}['k']\nbounds = [(0, 1)]\n")
+    assert "model.py, line 2: KeyError: 'k'" in command(f"run model.py {QUICK}", 1).stderr
+    with pytest.raises(KeyError):
+        command(f"--debug run model.py {QUICK}")
+
+
+def test_sweeps_form_a_grid():
+    command(f"run sphere {QUICK} --set probes=2 --sweep cooling=0.8,0.9 --sweep steps=5,10,20")
+    result = load("sphere.h5")
+    axes = {axis.name: axis.values.tolist() for axis in result.axes}
+    assert axes == {"cooling": [0.8, 0.9], "steps": [5, 10, 20]}
+    assert set(result.nit.ravel()) == {5, 10, 20}
+
+
+def test_no_finite_value_is_a_failure_with_valid_json():
+    assert json_of(f"run 'sqrt(x)' --var x=-2:-1 {QUICK}", exit_code=1)["success"] is False
+
+
+def test_doctor_gives_the_remedy_for_what_fails(monkeypatch):
+    monkeypatch.setattr(
+        probe, "gpu_status", lambda: probe.Finding(False, "no driver", "Install one.")
+    )
+    monkeypatch.setattr(probe, "compiler_status", lambda: probe.Finding(True, "cc 12", ""))
+    output = command("doctor").stdout
+    assert "GPU: unusable, no driver\n  To fix: Install one.\nC compiler: works" in output
+    assert "native backend" in output
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run rastrign", "Did you mean 'rastrigin'"),
+        ("run x^2", "--var NAME=LOW:HIGH"),
+        ("run x^2 --var x=1", "x=1 is not NAME=LOW:HIGH"),
+        ("run x --var x=0:1 --var x=0:2", "twice"),
+        ("run x --var x=0:1 --dim 2", "--dim"),
+        ("run x --var x=0:1 --integer y", "--integer y"),
+        ("run width --var width=1:0", "width"),
+        ("run '__import__(1)' --var x=0:1", "Unknown function"),
+        ("run lennard-jones --dim 13", "6, 9, 12"),
+        ("run absent.py", "no file"),
+        ("run empty.py", "defines no function 'objective'"),
+        ("run sphere --chain 5", "--chain"),
+        ("run sphere --chains 1.5", "not a whole number"),
+        ("run sphere --chains 0", "chains"),
+        ("run sphere --device tpu", "auto, cpu, gpu"),
+        ("run sphere --resume", "needs -o"),
+        ("run sphere --method classic --set colling=0.9", "Did you mean 'cooling'"),
+        ("run sphere --method classic --set cooling=2", "cooling"),
+        ("run sphere --method classic --set steps=5 --sweep steps=1,2", "not both"),
+        ("run sphere -o sweep.h5", "exists"),
+        ("run sphere -o absent/run.h5", "create the folder"),
+        ("show absent.h5", "does not exist"),
+        ("show empty.py", "truncated"),
+        ("show sweep.h5 --by value", "--cell"),
+        ("show sweep.h5 --cell 3,0", "(3, 2)"),
+        ("plot sweep.h5 --kind pie", "overview, fun"),
+        ("plot sweep.h5 --kind fun -o figure.doc", "png"),
+        ("export sweep.h5 -o sweep.h5", "exists"),
+    ],
+)
+def test_mistakes_get_a_short_message_and_write_nothing(line, message):
+    example(axes=GRID).save("sweep.h5")
+    Path("empty.py").touch()
+    outcome = CliRunner().invoke(program, shlex.split(line), catch_exceptions=False)
+    assert outcome.exit_code in (1, 2)
+    assert message in outcome.stderr
+    assert len(outcome.stderr) < 400
+    assert sorted(os.listdir()) == ["empty.py", "sweep.h5"]
+
+
+def test_show_prints_odd_names_as_text():
+    result = example(n=7, names=[*ODD_NAMES, "\x1b[2J"])
+    result.save("run.h5")
+    output = command("show run.h5").stdout
+    assert all(name in output for name in ODD_NAMES)
+    assert "\x1b" not in output
+    assert f"{result.fun:.12g}" in output
+    assert "1 of 50 chains, 2% (95% interval 0.0506% to 10.6%)" in output
+
+
+def test_show_regroups_one_cell():
+    sweep = example(axes=GRID)
+    sweep.save("run.h5")
+    minima = json_of("show run.h5 --cell 2,0 --by value --minima 3")["minima"]
+    assert [minimum["fun"] for minimum in minima] == sorted(sweep.chains.fun[2, 0])[:3]
+
+
+def test_show_of_a_large_sweep_in_progress_is_short():
+    status = np.where(np.arange(10_000) < 9000, Status.STEPS_DONE, Status.RUNNING)
+    example(chains=2, axes=[Axis("data", np.arange(10_000))], status=status).save("run.h5")
+    output = command("show run.h5").stdout
+    assert len(output.splitlines()) < 60
+    assert "steps done (9,000), running (1,000)" in output
+    assert "\n9999 " in output
+
+
+def test_plot_and_export():
+    result = example()
+    result.save("run.h5")
+    command("plot run.h5 --kind minima -o run.svg")
+    assert "<svg" in Path("run.svg").read_text()
+    command("export run.h5 -o run.csv")
+    assert Path("run.csv").read_text() == command("export run.h5").stdout
+    (best,) = csv.DictReader(io.StringIO(command("export run.h5 --table best").stdout))
+    assert float(best["fun"]) == result.fun

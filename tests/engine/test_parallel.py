@@ -1,0 +1,177 @@
+"""However chains are spread over turns, cards or a cluster, the result has the same bits."""
+
+import os
+import pickle
+import threading
+from functools import partial
+
+import numpy as np
+import pytest
+
+import gpu_anneal as ga
+from gpu_anneal import Status
+from gpu_anneal.engine import spread, workers
+from tests.backends import host_cupy
+from tests.runs import (
+    SHIFTS,
+    after,
+    assert_same_bits,
+    classic,
+    limit_waves,
+    rastrigin,
+    search,
+    sweep,
+)
+from tests.support import using
+
+distributed = pytest.importorskip("distributed")
+
+
+@pytest.fixture(scope="module")
+def connection():
+    with (
+        distributed.LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def client(connection):
+    """A worker that a test has killed takes a moment to come back."""
+    connection.wait_for_workers(2)
+    return connection
+
+
+@pytest.fixture
+def legs(monkeypatch):
+    """The card and the shard of every leg that runs in this process."""
+    seen, run_leg = [], workers.run_leg
+
+    def watched(job, leg, *more):
+        seen.append((job.backend.gpu, leg.shard))
+        return run_leg(job, leg, *more)
+
+    monkeypatch.setattr(workers, "run_leg", watched)
+    return seen
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        search,
+        partial(search, target=1e-9),
+        partial(search, dtype="float32", maxfun=None),
+        partial(search, args=(np.nan,), maxfun=10**6),
+        partial(classic, 300, chains=601, record=9, x0=np.zeros((30, 2))),
+        partial(classic, 20, fuse=False),
+        partial(search, trace=False, chains=5, maxfun=900),
+    ],
+)
+def test_a_cell_too_large_for_the_device_runs_in_pieces(run, legs, monkeypatch):
+    whole = run()
+    limit_waves(monkeypatch, 30_000)
+    assert_same_bits(whole, run())
+    assert len({shard.chains for _, shard in legs}) > 1
+
+
+@pytest.mark.parametrize("args", [0.5, ga.Each(SHIFTS[:3])])
+def test_two_cards_share_the_work(args, legs):
+    with using("cuda-host"):
+        one = classic(20, args=args, chains=70, device="gpu")
+        two = classic(20, args=args, chains=70, device=[0, 1])
+    assert_same_bits(one, two)
+    assert two.backend == "cuda"
+    assert {card for card, _ in legs} == {0, 1}
+
+
+def test_a_full_card_takes_chains_in_turns(legs, monkeypatch):
+    with using("cuda-host"):
+        whole = classic(20, chains=70, device="gpu")
+        monkeypatch.setattr(host_cupy.Device, "mem_info", (200_000, 2**33))
+        assert_same_bits(whole, classic(20, chains=70, device="gpu"))
+    assert len({shard.chains for _, shard in legs}) == 3
+
+
+def test_a_vectorized_function_runs_on_both_cards():
+    def batched(x, shift):
+        assert isinstance(x, host_cupy.ndarray)
+        return ((x - shift) ** 2).sum(axis=0)
+
+    keywords = {"func": batched, "vectorized": True, "fuse": False, "chains": 64, "maxfun": 400}
+    with using("cupy-host"):
+        assert_same_bits(search(device="gpu", **keywords), search(device=[0, 1], **keywords))
+
+
+def test_a_missing_card_is_named():
+    with using("cuda-host"), pytest.raises(ValueError, match=r"device=\[0, 2\].*sees 2"):
+        classic(device=[0, 2])
+
+
+@pytest.mark.parametrize("run", [search, classic, sweep])
+def test_a_cluster_gives_the_same_bits(run, client):
+    assert_same_bits(run(), run(client=client))
+
+
+def test_short_legs_give_the_same_bits(client, monkeypatch):
+    monkeypatch.setattr(spread, "_LONGEST_LEG_SECONDS", 0)
+    keywords = {"args": ga.Each(SHIFTS[:2]), "steps": 10}
+    assert_same_bits(classic(**keywords), classic(client=client, **keywords))
+
+
+def test_a_traced_objective_travels_as_its_graph(client):
+    lock = threading.Lock()
+
+    def unpicklable(x, lock):
+        total = x[0]
+        for _ in range(600):
+            total = 0.5 * total + np.abs(x[1] - total)
+        return total
+
+    with pytest.raises(TypeError):
+        pickle.dumps(lock)
+    keywords = {"func": unpicklable, "args": (lock,), "steps": 5}
+    assert_same_bits(classic(**keywords), classic(client=client, **keywords))
+    with pytest.raises(TypeError, match="pickle"):
+        classic(client=client, trace=False, **keywords)
+
+
+def test_a_black_box_spreads_over_processes_and_survives_the_death_of_one(client, tmp_path):
+    def fatal_once(x, shift):
+        (tmp_path / str(os.getpid())).touch()
+        if x[0] > 4:
+            try:
+                (tmp_path / "killed").touch(exist_ok=False)
+            except FileExistsError:
+                pass
+            else:
+                os._exit(1)
+        return rastrigin(x, shift)
+
+    keywords = {"trace": False, "chains": 6, "steps": 100}
+    result = classic(func=fatal_once, client=client, **keywords)
+    assert_same_bits(classic(**keywords), result)
+    names = os.listdir(tmp_path)
+    assert "killed" in names
+    assert str(os.getpid()) not in names
+    assert len(names) >= 3
+
+
+def test_an_error_on_a_worker_reaches_the_caller(client):
+    with pytest.raises(KeyError) as caught:
+        classic(func=lambda x, shift: {}["absent"], trace=False, client=client)
+    assert "x = [" in "".join(caught.value.__notes__)
+
+
+def test_a_run_on_a_cluster_resumes_without_it(client, tmp_path):
+    stopped = search(client=client, out=tmp_path / "run.h5", callback=after(1))
+    assert stopped.status == Status.CALLBACK
+    assert_same_bits(search(), search(out=tmp_path / "run.h5", resume=True))
+
+
+def test_maxtime_ends_a_run_on_a_cluster(client):
+    result = classic(10**9, client=client, maxtime=0.2)
+    assert result.status == Status.MAXTIME
+    assert np.isfinite(result.fun)

@@ -1,0 +1,118 @@
+"""The benchmarks measure what they say."""
+
+import json
+import math
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.stats import ks_2samp
+
+import gpu_anneal as ga
+from scripts.benchmarks import constraints, throughput
+from scripts.benchmarks.cases import median_of_seeds
+from scripts.benchmarks.options import Options
+from scripts.benchmarks.peers import cpu_optimizers, numpy_loop
+from scripts.benchmarks.peers.classic_rule import ArrayRule
+from scripts.benchmarks.workloads import WORKLOADS
+from scripts.problems.case import Case
+from scripts.problems.constrained import CASES as CONSTRAINED
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "benchmark.py"
+BOWL = Case(name="bowl", fun=lambda x: x @ x, bounds=[(-1, 2)] * 2, best=0, target=1e-6, source="")
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_the_array_peers_have_the_same_objective(name: str) -> None:
+    workload = WORKLOADS[name]
+    points = np.random.default_rng(0).uniform(*workload.box("float64"), (3, len(workload.bounds)))
+    expected = [workload.fun(point, *workload.args) for point in points]
+    np.testing.assert_allclose(ArrayRule(np, workload, "float64").objective(points.T), expected)
+
+
+def test_the_numpy_peer_follows_the_classic_rule() -> None:
+    workload, chains, rule = WORKLOADS["rastrigin2"], 2048, ga.Classic()
+    theirs = numpy_loop.anneal(workload, chains, "float64", rule.steps)
+    ours = ga.minimize(workload.fun, workload.bounds, method=rule, chains=chains, rng=1).chains
+    assert ks_2samp(theirs.value, ours.last_fun).pvalue > 1e-3
+    assert ks_2samp(theirs.best_value, ours.fun).pvalue > 1e-3
+    assert ks_2samp(theirs.temperature, ours.temperature).pvalue > 1e-3
+
+
+def test_a_rate_leaves_out_a_slow_first_call() -> None:
+    delays = iter([5.0])
+
+    def timed(steps: int) -> tuple[float, np.ndarray]:
+        return next(delays, 1e-3) + steps * 1e-6, np.ones(1)
+
+    measured = throughput.measure(timed, chains=100, duration=0.5)
+    assert measured.millions_per_second == pytest.approx(100, rel=0.01)
+
+
+@pytest.mark.parametrize("peer", ["dual_annealing", "differential_evolution"])
+def test_a_peer_stops_at_its_first_value_on_target(peer: str) -> None:
+    values = []
+
+    def watched(x: np.ndarray) -> float:
+        values.append(BOWL.fun(x))
+        return values[-1]
+
+    optimizer = cpu_optimizers.OPTIMIZERS[peer]
+    assert cpu_optimizers.seconds_to_target(optimizer, replace(BOWL, fun=watched), 0, 30) < 30
+    assert values[-1] <= BOWL.target < min(values[:-1])
+
+
+def test_a_peer_restarts_with_new_seeds_until_its_time_is_up() -> None:
+    seeds = []
+
+    def gives_up(objective: cpu_optimizers.Objective, bounds: list, seed: int) -> None:
+        seeds.append(seed)
+        objective(np.ones(2))
+        time.sleep(0.01)
+
+    assert cpu_optimizers.seconds_to_target(gives_up, BOWL, 0, 0.1) == math.inf
+    assert len(set(seeds)) == len(seeds) > 1
+
+
+@pytest.mark.parametrize(
+    ("times", "median"), [([3, math.inf, 1], 3), ([math.inf, math.inf], math.inf)]
+)
+def test_missed_targets_count_in_the_median(times: list[float], median: float) -> None:
+    assert median_of_seeds(times.__getitem__, seeds=3) == median
+
+
+def test_violations_cover_constraints_and_integers() -> None:
+    assert all(constraints.violation(case, case.solution) < 1e-5 for case in CONSTRAINED.values())
+    assert constraints.violation(CONSTRAINED["g11"], np.array([0.0, 0.5])) == 0.5
+    whole = replace(BOWL, integrality=np.array([False, True]))
+    assert constraints.violation(whole, np.array([0.5, 0.25])) == 0.25
+
+
+def test_a_table_owns_up_to_losses_failures_and_skipped_rows(
+    capsys: pytest.CaptureFixture[str],
+) -> None:
+    options = Options(deadline=0)
+    with options.table("Title", "Name") as table:
+        table.note_ratios("Speed-up", [8, 0.5, None])
+        assert table.attempt("A peer", math.sqrt, -1) is None
+        assert table.attempt("A peer", __import__, "absent_library") is None
+        assert not list(options.in_time({"late": 1}, table))
+    printed = capsys.readouterr().out
+    for text in ("mean 2,", "losses 1 of 2", "A peer failed", "`absent_library` is not", "late."):
+        assert text in printed
+
+
+def test_the_command_runs_a_part_on_given_cases(tmp_path: Path) -> None:
+    (tmp_path / "mine.py").write_text(
+        "from types import SimpleNamespace\n"
+        "def bowl(x):\n    return x @ x\n"
+        "CASES = {'bowl': SimpleNamespace(fun=bowl, bounds=[(-1, 2)], args=(), target=1e-6)}\n"
+    )
+    arguments = ["default", "--cases", "mine.py", "--seeds", "1", "--quick", "--json", "out.json"]
+    subprocess.run([sys.executable, SCRIPT, *arguments], cwd=tmp_path, check=True)
+    (table,) = json.loads((tmp_path / "out.json").read_text())["default"]
+    assert [(row["Case"], row["Solved"]) for row in table["rows"]] == [("bowl", 1)]
