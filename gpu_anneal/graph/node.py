@@ -25,12 +25,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .operations import IDENTITIES, OPERATIONS, Kind
+from .operations import IDENTITIES, OPERATIONS, Kind, Op
 
 Shape = tuple[int, ...]
 
 # Larger literal powers lose more accuracy as products than they gain in speed.
 _LARGEST_EXPANDED_POWER = 32
+# Faster than calling `Op`.
+_OPS: dict[str, Op] = {op: op for op in Op}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class Node:
     __slots__ = ("__weakref__", "arg", "kind", "op", "shape", "sources")
 
     def __init__(self, op: str, kind: Kind, shape: Shape, sources: tuple[Node, ...], arg: Any):
-        self.op = op
+        self.op = _OPS[op]
         self.kind = kind
         self.shape = shape
         self.sources = sources

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, StrEnum, auto
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,102 @@ class Kind(Enum):
 _DTYPES = {Kind.INT: np.int32, Kind.BOOL: np.bool_, Kind.WORD: np.uint32}
 
 
+class Op(StrEnum):
+    """What a node computes. `node.py` lists the sources of those that are not elementwise."""
+
+    # Leaves.
+    CONSTANT = auto()
+    DATA = auto()
+    SYMBOL = auto()
+    RAMP = auto()
+    READ = auto()
+    GIVEN = auto()
+
+    # Operations on whole arrays.
+    REDUCE = auto()
+    GATHER = auto()
+    SCATTER = auto()
+    CONCATENATE = auto()
+    LOOP = auto()
+    OUTPUT = auto()
+
+    # Scalars that exist only while a backend lowers a graph.
+    COUNTER = auto()
+    LOAD = auto()
+    FOLD = auto()
+    FILL = auto()
+    BITWISE = auto()
+
+    # Elementwise operations, named as in NumPy and SciPy.
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    NEGATIVE = auto()
+    ABSOLUTE = auto()
+    COPYSIGN = auto()
+    MAXIMUM = auto()
+    MINIMUM = auto()
+    FMOD = auto()
+    FLOOR = auto()
+    CEIL = auto()
+    RINT = auto()
+    TRUNC = auto()
+    SQRT = auto()
+    CBRT = auto()
+    HYPOT = auto()
+    POWER = auto()
+    EXP = auto()
+    EXPM1 = auto()
+    LOG = auto()
+    LOG2 = auto()
+    LOG10 = auto()
+    LOG1P = auto()
+    SIN = auto()
+    COS = auto()
+    TAN = auto()
+    ARCSIN = auto()
+    ARCCOS = auto()
+    ARCTAN = auto()
+    ARCTAN2 = auto()
+    SINH = auto()
+    COSH = auto()
+    TANH = auto()
+    ARCSINH = auto()
+    ARCCOSH = auto()
+    ARCTANH = auto()
+    ERF = auto()
+    ERFC = auto()
+    GAMMALN = auto()
+    LESS = auto()
+    LESS_EQUAL = auto()
+    GREATER = auto()
+    GREATER_EQUAL = auto()
+    EQUAL = auto()
+    NOT_EQUAL = auto()
+    LOGICAL_AND = auto()
+    LOGICAL_OR = auto()
+    LOGICAL_NOT = auto()
+    WHERE = auto()
+
+    # Elementwise operations that NumPy lacks. The table below explains them.
+    FMA = auto()
+    LARGER = auto()
+    SMALLER = auto()
+    SIN_TURNS = auto()
+    COS_TURNS = auto()
+    QUOTIENT = auto()
+    RESIDUE = auto()
+    INT_TO_REAL = auto()
+    REAL_TO_INT = auto()
+    INT_TO_WORD = auto()
+    WORD_TO_REAL = auto()
+    ROUGH_LOG = auto()
+    BITWISE_XOR = auto()
+    LOW_PRODUCT = auto()
+    HIGH_PRODUCT = auto()
+
+
 @dataclass(frozen=True)
 class Operation:
     """An elementwise operation.
@@ -39,7 +135,7 @@ class Operation:
     where it is true, and `None` passes nothing. `kind` is that of the operands unless given.
     """
 
-    name: str
+    name: Op
     numpy: Callable[..., Any]
     c: str
     partials: Callable[..., tuple[Any, ...]] | None = None
@@ -89,7 +185,7 @@ def _ufunc(
     partials: Callable[..., tuple[Any, ...]] | None = None,
     kind: Kind | None = None,
 ) -> Operation:
-    return Operation(function.__name__, function, c, partials, kind)
+    return Operation(Op(function.__name__), function, c, partials, kind)
 
 
 _ROWS = (
@@ -142,43 +238,43 @@ _ROWS = (
     _ufunc(np.logical_and, "{0} & {1}"),
     _ufunc(np.logical_or, "{0} | {1}"),
     _ufunc(np.logical_not, "{0} == 0"),
-    Operation("where", np.where, "where", lambda y, c, a, b: (None, c, ~c)),
-    Operation("fma", lambda a, b, c: a * b + c, "fma", lambda y, a, b, c: (b, a, 1.0)),
+    Operation(Op.WHERE, np.where, "where", lambda y, c, a, b: (None, c, ~c)),
+    Operation(Op.FMA, lambda a, b, c: a * b + c, "fma", lambda y, a, b, c: (b, a, 1.0)),
     # One instruction each, unlike `maximum` and `minimum`: with a NaN they give the second operand.
     Operation(
-        "larger", lambda a, b: np.where(a > b, a, b), "larger", lambda y, a, b: (a > b, a <= b)
+        Op.LARGER, lambda a, b: np.where(a > b, a, b), "larger", lambda y, a, b: (a > b, a <= b)
     ),
     Operation(
-        "smaller", lambda a, b: np.where(a < b, a, b), "smaller", lambda y, a, b: (a < b, a >= b)
+        Op.SMALLER, lambda a, b: np.where(a < b, a, b), "smaller", lambda y, a, b: (a < b, a >= b)
     ),
     # Of an angle in whole turns, which is reduced exactly and at no cost.
-    Operation("sin_turns", lambda a: np.sin(math.tau * a), "sin_turns"),
-    Operation("cos_turns", lambda a: np.cos(math.tau * a), "cos_turns"),
+    Operation(Op.SIN_TURNS, lambda a: np.sin(math.tau * a), "sin_turns"),
+    Operation(Op.COS_TURNS, lambda a: np.cos(math.tau * a), "cos_turns"),
     # Integers that are not negative.
-    Operation("quotient", np.floor_divide, "{0} / {1}"),
-    Operation("residue", np.remainder, "{0} % {1}"),
+    Operation(Op.QUOTIENT, np.floor_divide, "{0} / {1}"),
+    Operation(Op.RESIDUE, np.remainder, "{0} % {1}"),
     # Conversions. Whoever runs the graph casts each result to its kind.
-    Operation("int_to_real", _same, "int_to_real", kind=Kind.REAL),
-    Operation("real_to_int", _same, "real_to_int", kind=Kind.INT),
-    Operation("int_to_word", _same, "int_to_word", kind=Kind.WORD),
+    Operation(Op.INT_TO_REAL, _same, "int_to_real", kind=Kind.REAL),
+    Operation(Op.REAL_TO_INT, _same, "real_to_int", kind=Kind.INT),
+    Operation(Op.INT_TO_WORD, _same, "int_to_word", kind=Kind.WORD),
     # Spreads words evenly over [-1, 1).
-    Operation("word_to_real", lambda a: a * 2.0**-31 - 1.0, "word_to_real", kind=Kind.REAL),
+    Operation(Op.WORD_TO_REAL, lambda a: a * 2.0**-31 - 1.0, "word_to_real", kind=Kind.REAL),
     # A logarithm of a normal positive number, good to 1e-6: enough to shape a random number.
-    Operation("rough_log", np.log, "rough_log"),
+    Operation(Op.ROUGH_LOG, np.log, "rough_log"),
     # Words.
     _ufunc(np.bitwise_xor, "{0} ^ {1}"),
-    Operation("low_product", np.multiply, "low_product"),
-    Operation("high_product", _high_product, "high_product"),
+    Operation(Op.LOW_PRODUCT, np.multiply, "low_product"),
+    Operation(Op.HIGH_PRODUCT, _high_product, "high_product"),
 )
 
-OPERATIONS = {row.name: row for row in _ROWS}
+OPERATIONS: dict[str, Operation] = {row.name: row for row in _ROWS}
 
 # The operations that reduce an axis, each with the value that it starts from.
 IDENTITIES: dict[str, float | bool] = {
-    "add": 0.0,
-    "multiply": 1.0,
-    "maximum": -math.inf,
-    "minimum": math.inf,
-    "logical_and": True,
-    "logical_or": False,
+    Op.ADD: 0.0,
+    Op.MULTIPLY: 1.0,
+    Op.MAXIMUM: -math.inf,
+    Op.MINIMUM: math.inf,
+    Op.LOGICAL_AND: True,
+    Op.LOGICAL_OR: False,
 }
