@@ -33,12 +33,7 @@ def using(backend):
     with pytest.MonkeyPatch.context() as patch:
         if on_host:
             patch.setitem(sys.modules, "cupy", host_cupy)
-            gpu_status.cache_clear()
-        try:
-            yield {"device": "gpu" if gpu else "cpu", "fuse": name in ("cuda", "native")}
-        finally:
-            if on_host:
-                gpu_status.cache_clear()
+        yield {"device": "gpu" if gpu else "cpu", "fuse": name in ("cuda", "native")}
 
 
 def evaluate_on(backend, roots, inputs, dtype="float64", lanes=1):

@@ -10,7 +10,7 @@ import pytest
 from scipy.optimize import Bounds
 
 import gpu_anneal as ga
-from gpu_anneal.backends import compiler, probe
+from gpu_anneal.backends import compiler
 from gpu_anneal.engine import hardware
 
 B = [(-1, 1)] * 2
@@ -251,7 +251,7 @@ def test_unseeded_runs_differ_and_repeat_from_their_seed():
 
 @pytest.fixture
 def fresh_findings():
-    cached = probe.gpu_status, hardware._warn_once, compiler.load_library, compiler._warn_of_cache
+    cached = hardware._warn_once, compiler.load_library, compiler._warn_of_cache
     for function in cached:
         function.cache_clear()
     yield

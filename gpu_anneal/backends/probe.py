@@ -1,25 +1,52 @@
-"""Finds out what works on this machine, by trying it."""
+"""Checks of whether the GPU and the C compiler work, each made by running a tiny kernel."""
 
 from __future__ import annotations
 
 import importlib
+import importlib.util
+import os
 import shutil
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from types import ModuleType
+
+from gpu_anneal import nvidia_driver
 
 from .compiler import CompileError, compiler_command, load_library
 
-_INSTALL_CUPY = (
-    "In the gpu-anneal folder, run `pip install '.[cuda13]'`, "
-    "or `pip install '.[cuda12]'` if nvidia-smi shows CUDA 12."
+_INSTALL_DRIVER = (
+    f"Install the NVIDIA driver, version {nvidia_driver.OLDEST_DRIVER_FOR_CUDA_12} or later, "
+    "and check that `nvidia-smi` lists a GPU."
 )
-_INSTALL_DRIVER = "Install the NVIDIA driver, and check that `nvidia-smi` lists a GPU."
 _INSTALL_COMPILER = "Install gcc or clang (`apt install gcc`, `xcode-select --install`), or set CC."
+_FREE_THE_CARD = "Wait for the programs that `nvidia-smi` lists on it, or choose another card."
+_AVOID_FORK = 'Start processes with `multiprocessing.get_context("spawn")`.'
+_CHECK_VISIBLE = "Check that `nvidia-smi` lists the card and CUDA_VISIBLE_DEVICES does not hide it."
+
+# Failures that no installation mends, by the words of CuPy's and CUDA's messages.
+_REMEDIES = {
+    "Out of memory": _FREE_THE_CARD,
+    "out of memory": _FREE_THE_CARD,
+    "busy or unavailable": _FREE_THE_CARD,
+    "initialization error": _AVOID_FORK,
+    "cudaErrorNoDevice": _CHECK_VISIBLE,
+}
+
+_PROBE_KERNEL = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
+
+# The id of the process that started CUDA. A forked child inherits it, and cannot use CUDA.
+_cuda_process: int | None = None
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`expected` says that the user has reason to count on something that does not work."""
+    """The outcome of a check: whether the part works, what was found, and how to fix a failure.
+
+    `expected` marks a failure that deserves a warning, as the user has reason to count on the part.
+    """
 
     works: bool
     detail: str
@@ -27,29 +54,99 @@ class Finding:
     expected: bool = False
 
 
-@cache
-def gpu_status() -> Finding:
+def gpu_status(card: int | None = None) -> Finding:
+    """Check that a kernel runs on one card, and touch no other.
+
+    Nothing is remembered, since a full card may be free by the next call. Call this in each
+    process before it uses CuPy, because it also keeps CuPy from an unwritable cache folder.
+
+    Parameters
+    ----------
+    card : int, optional
+        The card's number. By default, the calling thread's current card.
+    """
+    global _cuda_process
     try:
-        cupy = importlib.import_module("cupy")
-    except ImportError as error:
-        if error.name != "cupy" or not isinstance(error, ModuleNotFoundError):
-            return Finding(False, f"CuPy does not import: {_gist(error)}", _INSTALL_CUPY, True)
-        if shutil.which("nvidia-smi"):
-            return Finding(False, "CuPy is not installed", _INSTALL_CUPY, True)
-        return Finding(False, "no NVIDIA driver and no CuPy", f"{_INSTALL_DRIVER} {_INSTALL_CUPY}")
-    # CuPy's failures have no common class.
+        cupy = _import_cupy()
+    except Exception as error:  # here and below, CuPy's failures have no common class
+        return _import_failure(error)
+    if _cuda_process not in (None, os.getpid()):
+        return Finding(False, "CUDA was started before this process was forked", _AVOID_FORK, True)
+
     try:
-        name = device_name(cupy.cuda.runtime.getDevice())
+        card = cupy.cuda.runtime.getDevice() if card is None else card
+        count = cupy.cuda.runtime.getDeviceCount()
     except Exception as error:
-        return Finding(False, f"CuPy finds no GPU: {_gist(error)}", _INSTALL_DRIVER, True)
+        return _cupy_failure("CuPy finds no GPU", error)
+    _cuda_process = os.getpid()
+    if not 0 <= card < count:
+        detail = f"card {card} is not there: CuPy sees {count}, numbered from 0"
+        return Finding(False, detail, _CHECK_VISIBLE, True)
+
     try:
-        flag = cupy.zeros(1, "int32")
-        source = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
-        cupy.RawKernel(source, "probe")((1,), (1,), (flag,))
-        flag.get()
+        # Each thread has a current card. Switching the caller's back would start CUDA on that card.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(_run_probe_kernel, cupy, card).result()
+        return Finding(True, f"{device_name(card)}, CuPy {cupy.__version__}")
     except Exception as error:
-        return Finding(False, f"CuPy cannot run a kernel: {_gist(error)}", _INSTALL_CUPY, True)
-    return Finding(True, f"{name}, CuPy {cupy.__version__}")
+        return _cupy_failure(f"CuPy cannot run a kernel on card {card}", error)
+
+
+def _run_probe_kernel(cupy: ModuleType, card: int) -> None:
+    cupy.cuda.Device(card).use()
+    flag = cupy.zeros(1, "int32")
+    cupy.RawKernel(_PROBE_KERNEL, "probe")((1,), (1,), (flag,))
+    flag.get()
+
+
+def _import_cupy() -> ModuleType:
+    """Import CuPy, which keeps its kernels in memory if its cache folder cannot be written."""
+    installed = "cupy" in sys.modules or importlib.util.find_spec("cupy")
+    folder = os.environ.get("CUPY_CACHE_DIR", os.path.expanduser("~/.cupy/kernel_cache"))
+    if not installed or _can_write_in(folder):
+        return importlib.import_module("cupy")
+    os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+    # The import fails unless the folder exists, even though nothing will be written there.
+    with tempfile.TemporaryDirectory() as stand_in:
+        os.environ["CUPY_CACHE_DIR"] = stand_in
+        try:
+            return importlib.import_module("cupy")
+        finally:
+            os.environ["CUPY_CACHE_DIR"] = folder
+
+
+def _can_write_in(folder: str) -> bool:
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(bytes(4096))  # a full disk still takes an empty file
+    except OSError:
+        return False
+    return True
+
+
+def _import_failure(error: Exception) -> Finding:
+    if not (isinstance(error, ModuleNotFoundError) and error.name == "cupy"):
+        return _cupy_failure("CuPy does not import", error)
+    if shutil.which("nvidia-smi"):
+        return Finding(False, "CuPy is not installed", _installation_advice(), True)
+    return Finding(False, "no NVIDIA driver and no CuPy", _installation_advice())
+
+
+def _cupy_failure(what: str, error: Exception) -> Finding:
+    remedy = next((text for words, text in _REMEDIES.items() if words in str(error)), None)
+    return Finding(False, f"{what}: {_gist(error)}", remedy or _installation_advice(), True)
+
+
+@cache  # nvidia-smi can take a second
+def _installation_advice() -> str:
+    extra = nvidia_driver.cuda_extra()
+    if extra is None:
+        return f"{_INSTALL_DRIVER} `gpu-anneal doctor` then names the CuPy to install."
+    return (
+        f"In the gpu-anneal folder, run `pip install '.[{extra}]'`, "
+        "in an environment that holds no other build of CuPy."
+    )
 
 
 def device_name(number: int) -> str:

@@ -106,6 +106,9 @@ class Device(contextlib.nullcontext):
         super().__init__()
         self.id = number or 0
 
+    def use(self):
+        pass
+
 
 cuda = types.SimpleNamespace(
     Device=Device,
