@@ -6,7 +6,7 @@ unrolled, and `rolling` folds them up again. `state` and `verification` refuse w
 """
 
 from .calling import call_in_loop, call_objective, call_vector
-from .refusal import Untraceable
+from .errors import Untraceable
 from .tracer import Traced, trace, trace_call
 
 __all__ = [

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .refusal import is_library
+from .errors import is_library
 
 # How `math` words a domain error, before and since Python 3.14, and how `int` words NaN.
 _DOMAIN_ERRORS = ("math domain error", "expected a ", "cannot convert float NaN")

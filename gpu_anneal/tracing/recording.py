@@ -7,24 +7,24 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from gpu_anneal.graph.node import Node, constant, data
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 
-from .refusal import USE_NUMPY, Place, Untraceable, current_place
-from .settings import Setting
+from .errors import USE_NUMPY, SourceLine, Untraceable, current_line
+from .external_float import ExternalFloat
 
 if TYPE_CHECKING:
-    from .branches import Region
-    from .memory import Buffer
+    from .control_flow.branches import Region
+    from .values.memory import Buffer
 
 # These bound the time that tracing takes, at some ten seconds.
-MOST_OPERATIONS = 400_000
-MOST_PATHS = 64
+MAX_OPERATIONS = 400_000
+MAX_PATHS = 64
 _ELEMENTS_PER_OPERATION = 500
 
 ALWAYS, NEVER = constant(True, Kind.BOOL), constant(False, Kind.BOOL)
@@ -36,11 +36,11 @@ Site = Hashable
 Errors = tuple[type[Exception], ...]
 
 
-class Signal(BaseException):
+class TraceSignal(BaseException):
     """Steers the run. It passes through the user's exception handlers."""
 
 
-class Restart(Signal):
+class Restart(TraceSignal):
     """The trace has to begin again, with what this run has learnt."""
 
 
@@ -51,19 +51,19 @@ class Unmergeable(Restart):
         self.site = site
 
 
-class Unknown(NamedTuple):
+class Unmerged(NamedTuple):
     """In place of values that do not merge. Harmless, unless the function goes on to use it."""
 
     site: Site
 
 
-class Exit(NamedTuple):
+class EarlyExit(NamedTuple):
     """The function ends where `condition` holds, unless it has ended before."""
 
     condition: Node
     value: Node
     # If Python would raise here: a node that is then NaN.
-    witness: Node | None = None
+    nan_result: Node | None = None
 
 
 class Shadow(NamedTuple):
@@ -75,24 +75,26 @@ class Shadow(NamedTuple):
 
 
 @dataclass
-class Loop:
+class LoopRecord:
     """When each iteration of a Python loop began, and the last ended, as lengths of `made`."""
 
-    marks: list[int] = field(default_factory=list)
-    inner: list[Loop] = field(default_factory=list)
+    boundaries: list[int] = field(default_factory=list)
+    inner: list[LoopRecord] = field(default_factory=list)
 
 
 @dataclass
-class Exploration:
+class TraceContext:
     """What all runs of one function share."""
 
+    # The module that rewritten code calls into. It is passed in, as it imports most of the tracer.
+    hooks: ModuleType
     forking_sites: set[Site] = field(default_factory=set)
     # Every node that a stand-in was made for, in order.
-    made: list[Node] = field(default_factory=list)
-    loops: list[Loop] = field(default_factory=list)
+    created: list[Node] = field(default_factory=list)
+    loops: list[LoopRecord] = field(default_factory=list)
     steps: int = 0
     # By id: the floats and the iterators that the function can reach from outside.
-    settings: dict[int, Setting] = field(default_factory=dict)
+    external_floats: dict[int, ExternalFloat] = field(default_factory=dict)
     outer_iterators: set[int] = field(default_factory=set)
     # The attributes and dict entries that it has read, by name.
     keys_read: set[str] = field(default_factory=set)
@@ -129,31 +131,31 @@ def reference_to(target: Any) -> Callable[[], Any]:
 class Recording:
     """One run. `decisions` answers the truth tests that cannot be merged, in order."""
 
-    def __init__(self, exploration: Exploration, decisions: list[bool]):
-        self.exploration = exploration
+    def __init__(self, context: TraceContext, decisions: list[bool]):
+        self.context = context
         self.decisions = decisions
         self.decided: dict[Node, bool] = {}
-        self.fork_place: Place | None = None
+        self.fork_line: SourceLine | None = None
         self.forks_everywhere = False
-        self.exits: list[Exit] = []
+        self.exits: list[EarlyExit] = []
         # Where the code that is running has any effect, and the branch that last narrowed that.
         self.guard = ALWAYS
         self.site: Site = None
         self.regions: list[Region] = []
         self.outermost: CodeType | None = None
-        self.open_loops = [Loop(inner=exploration.loops)]
+        self.open_loops = [LoopRecord(inner=context.loops)]
         self.jumps_on_values = 0
         # The exceptions that each handler of the enclosing `try` statements catches.
         self.handled: list[Any] = []
-        self.deliberate: Exception | None = None
+        self.simulated_error: Exception | None = None
         # By id: the lists and dicts that were made inside a branch, and its guard.
-        self.born_under: dict[int, tuple[Any, Node]] = {}
+        self.creation_guards: dict[int, tuple[Any, Node]] = {}
         self.shadows: dict[int, Shadow] = {}
         # By id: the data frames that were assigned a stand-in, and the tables that took over.
         self.tables: dict[int, tuple[Any, Any]] = {}
         # By id: objects that a branch merged into a copy, and the copies. See `aliases`.
-        self.families: dict[int, dict[int, Any]] = {}
-        self.postponed_twins: list[Any] | None = None
+        self.alias_groups: dict[int, dict[int, Any]] = {}
+        self.deferred_aliases: list[Any] | None = None
         self.seeded_generators: list[Any] = []
         # Kept here as well as raised, in case the user's code catches it.
         self.interruption: BaseException | None = None
@@ -163,34 +165,34 @@ class Recording:
         raise reason
 
     def count_step(self, elements: int = 0) -> None:
-        self.exploration.steps += 1 + elements // _ELEMENTS_PER_OPERATION
-        if self.exploration.steps > MOST_OPERATIONS:
+        self.context.steps += 1 + elements // _ELEMENTS_PER_OPERATION
+        if self.context.steps > MAX_OPERATIONS:
             refuse(
-                f"more than {MOST_OPERATIONS:,} operations",
+                f"more than {MAX_OPERATIONS:,} operations",
                 "replace the innermost Python loop with array operations",
             )
 
     def decide(self, condition: Node) -> bool:
         """Follow one outcome of a test. Another run follows the other."""
-        if condition.op == "constant":
+        if condition.op == Op.CONSTANT:
             return condition.arg
         if condition not in self.decided:
             if len(self.decided) == len(self.decisions):
                 self.decisions.append(False)
-            self.fork_place = current_place()
-            if len(self.decided) >= MOST_PATHS:
-                self.interrupt(too_many_paths(self.fork_place))
+            self.fork_line = current_line()
+            if len(self.decided) >= MAX_PATHS:
+                self.interrupt(too_many_paths(self.fork_line))
             self.decided[condition] = self.decisions[len(self.decided)]
         return self.decided[condition]
 
-    def note_birth(self, container: Any) -> Any:
+    def note_creation(self, container: Any) -> Any:
         if self.guard is not ALWAYS:
-            self.born_under[id(container)] = container, self.guard
+            self.creation_guards[id(container)] = container, self.guard
         return container
 
     def may_change(self, target: Any) -> bool:
         """Whether the running code has effect wherever `target` exists."""
-        return self.guard is self.born_under.get(id(target), (None, ALWAYS))[1]
+        return self.guard is self.creation_guards.get(id(target), (None, ALWAYS))[1]
 
     def require_unguarded(self, target: Any = None) -> None:
         """Called before a change that cannot be confined to one arm of a branch."""
@@ -203,7 +205,7 @@ class Recording:
             self.interrupt(Unmergeable(site))
 
     def forks_at(self, site: Site) -> bool:
-        return self.forks_everywhere or site in self.exploration.forking_sites
+        return self.forks_everywhere or site in self.context.forking_sites
 
     @contextmanager
     def forking(self) -> Iterator[None]:
@@ -214,17 +216,17 @@ class Recording:
         finally:
             self.forks_everywhere = before
 
-    def raises(self, errors: Errors, condition: Node, witness: Node | None = None) -> None:
+    def raises(self, errors: Errors, condition: Node, nan_result: Node | None = None) -> None:
         """Python raises one of `errors` where `condition` holds, so there the point is NaN."""
         if condition is NEVER:
             return
         if not any(issubclass(error, handled) for error in errors for handled in self.handled):
-            self.exits.append(Exit(self.guard & condition, NAN, witness))
+            self.exits.append(EarlyExit(self.guard & condition, NAN, nan_result))
         elif self.decide(condition):
             if len({tuple(issubclass(e, kind) for kind in self.handled) for e in errors}) > 1:
                 refuse("this `try`", "catch Exception, or test the operands first")
-            self.deliberate = errors[0]()
-            raise self.deliberate
+            self.simulated_error = errors[0]()
+            raise self.simulated_error
 
 
 _current: ContextVar[Recording] = ContextVar("recording")
@@ -250,12 +252,12 @@ def active(recording: Recording) -> Iterator[None]:
 
 
 def refuse(what: str, remedy: str = USE_NUMPY) -> NoReturn:
-    current().interrupt(Untraceable(what, remedy, current_place()))
+    current().interrupt(Untraceable(what, remedy, current_line()))
 
 
-def too_many_paths(place: Place | None) -> Untraceable:
+def too_many_paths(place: SourceLine | None) -> Untraceable:
     return Untraceable(
-        f"branches that cannot be merged and give more than {MOST_PATHS} paths",
+        f"branches that cannot be merged and give more than {MAX_PATHS} paths",
         "choose between values with np.where, and loop a fixed number of times",
         place,
     )

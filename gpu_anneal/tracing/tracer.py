@@ -13,23 +13,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, symbol
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import reshape
 
-from . import rules  # noqa: F401
-from .callables import callee
-from .conversion import result_node
-from .effects import Effects
-from .exploring import explore
-from .merging import see
-from .recording import Exploration, Recording
-from .refusal import Place, Untraceable
-from .rolling import rolled
-from .standin import INT, StandIn, wrap
-from .verification import Probe
+from . import rules  # noqa: F401 (importing the rules registers them)
+from .control_flow.merging import resolve
+from .control_flow.paths import explore
+from .errors import SourceLine, Untraceable
+from .recording import Recording, TraceContext
+from .rewriting import hooks
+from .rewriting.calls import traced_callable
+from .rolling import roll_loops
+from .side_effects.monitor import SideEffectMonitor
+from .values.conversion import result_node
+from .values.stand_in import INT, StandIn, wrap
+from .verification import Verifier
 
 # While a function is traced its counters hold stand-ins, which no other trace may meet.
-_ONE_AT_A_TIME = threading.RLock()
+_TRACE_LOCK = threading.RLock()
 
 
 class Traced(NamedTuple):
@@ -63,15 +64,15 @@ def trace(
     `sign * func`, the infinity that always loses may stand for NaN, and NaN for it.
     """
     low, high = np.asarray(low, float), np.asarray(high, float)
-    probe = Probe(func, args, scalar, low, high, integer, sign)
-    point = symbol(probe.low.shape)
+    verifier = Verifier(func, args, scalar, low, high, integer, sign)
+    point = symbol(verifier.low.shape)
     with _tracing(func):
         # The first call fills any caches of constants.
-        probe.sample([0])
-        effects = Effects(_named(func, args), partial(probe.sample, [1]))
+        verifier.sample([0])
+        effects = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
         value = _graph_of(func, (point, *args), effects)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
-        probe.verify(point, value)
+        verifier.verify(point, value)
     return Traced(point, value, effects.notes())
 
 
@@ -82,13 +83,15 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
     return.
     """
     with _tracing(func):
-        return _graph_of(func, operands, Effects(_named(func, ()), lambda: None), _NodeSource)
+        return _graph_of(
+            func, operands, SideEffectMonitor(_named_roots(func, ()), lambda: None), _NodeAdapter
+        )
 
 
 @contextmanager
 def _tracing(func: Callable[..., Any]) -> Iterator[None]:
     """A refusal that knows no line of the user's gets that of the definition."""
-    with _ONE_AT_A_TIME:
+    with _TRACE_LOCK:
         try:
             yield
         except Untraceable as refusal:
@@ -96,33 +99,35 @@ def _tracing(func: Callable[..., Any]) -> Iterator[None]:
             raise
 
 
-def _named(func: Any, args: Sequence[Any]) -> dict[str, Any]:
+def _named_roots(func: Any, args: Sequence[Any]) -> dict[str, Any]:
     return {"self": func} | {f"args[{k}]": arg for k, arg in enumerate(args)}
 
 
 def _graph_of(
     func: Callable[..., Any],
     operands: Sequence[Any],
-    effects: Effects,
+    effects: SideEffectMonitor,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
 ) -> Node:
-    exploration = Exploration(
-        settings=effects.snapshot.settings, outer_iterators=effects.snapshot.iterators
+    context = TraceContext(
+        hooks,
+        external_floats=effects.snapshot.external_floats,
+        outer_iterators=effects.snapshot.iterators,
     )
 
     def call(recording: Recording) -> Node:
-        adapted = callee(func)
+        adapted = traced_callable(func)
         recording.outermost = _code_of(adapted)
         return result_node(adapted(*(_stand_in(item, convert_object) for item in operands)))
 
-    with _without_collections():
-        value = explore(partial(effects.run, call), exploration)
+    with _without_garbage_collection():
+        value = explore(partial(effects.run, call), context)
         effects.require_independent(value)
-        return rolled(value, exploration.made, exploration.loops)
+        return roll_loops(value, context.created, context.loops)
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """An unrolled loop makes a million objects and no cycles, so searching them only costs time."""
     enabled = gc.isenabled()
     gc.disable()
@@ -136,24 +141,24 @@ def _without_collections() -> Iterator[None]:
 def _stand_in(operand: Any, convert_object: Callable[[Any], Any]) -> Any:
     if isinstance(operand, Node):
         if operand.kind is Kind.INT:
-            return wrap(apply("int_to_real", operand), dtype=INT)
+            return wrap(apply(Op.INT_TO_REAL, operand), dtype=INT)
         return wrap(operand)
     is_data = operand is None or np.isscalar(operand) or hasattr(operand, "__len__")
-    return see(operand) if is_data else convert_object(operand)
+    return resolve(operand) if is_data else convert_object(operand)
 
 
-class _NodeSource:
+class _NodeAdapter:
     """An object whose calls and methods take and return nodes, made to deal in stand-ins."""
 
     def __init__(self, wrapped: Any):
         self._wrapped = wrapped
 
     def __getattr__(self, name: str) -> Any:
-        return _stand_in(getattr(self._wrapped, name), _NodeSource)
+        return _stand_in(getattr(self._wrapped, name), _NodeAdapter)
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         options = {name: _node_of(item) for name, item in options.items()}
-        return _stand_in(self._wrapped(*map(_node_of, arguments), **options), _NodeSource)
+        return _stand_in(self._wrapped(*map(_node_of, arguments), **options), _NodeAdapter)
 
 
 def _node_of(item: Any) -> Any:
@@ -166,6 +171,6 @@ def _code_of(func: Any) -> CodeType | None:
     return getattr(func, "__code__", None) or getattr(type(func).__call__, "__code__", None)
 
 
-def _definition(func: Any) -> Place | None:
+def _definition(func: Any) -> SourceLine | None:
     code = _code_of(func)
     return (code.co_filename, code.co_firstlineno) if code else None

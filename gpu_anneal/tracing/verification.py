@@ -11,26 +11,27 @@ import numpy as np
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.node import Node, in_order
+from gpu_anneal.graph.operations import Op
 
 from .calling import call_objective, call_vector
-from .refusal import Untraceable
+from .errors import Untraceable
 
 _POINTS = 6
 # Drawn as well if the function is not finite at any of those, or has a single value.
 _FURTHER_POINTS = 24
 # The graph alone runs at up to this many points, to find some that take its rare branches.
-_MOST_CANDIDATES = 512
+_MAX_CANDIDATES = 512
 _SEARCH_WORK = 2_000_000
-_MOST_RARE_POINTS = 8
-_MOST_TESTS = 64
+_MAX_RARE_POINTS = 8
+_MAX_TESTS = 64
 _TOLERANCE = 1e-9
 # How far a point is moved to see how much of a difference rounding can explain.
-_NUDGE = 1e-13
-_NUDGES = 8
+_PERTURBATION = 1e-13
+_PERTURBATIONS = 8
 
 
 @dataclass
-class Probe:
+class Verifier:
     """Calls the real function at seeded points of the box, each in a cell of the sweep."""
 
     func: Callable[..., Any]
@@ -43,7 +44,7 @@ class Probe:
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng(0)
-        shares = self._rng.random((_MOST_CANDIDATES, len(self.low)))
+        shares = self._rng.random((_MAX_CANDIDATES, len(self.low)))
         self.points = self._inside(self.low + shares * (self.high - self.low))
         swept = [arg.arg.rows for arg in self.args if isinstance(arg, Node)]
         count = max((len(rows) for rows in swept if rows is not None), default=1)
@@ -69,9 +70,9 @@ class Probe:
         self.sample(range(_POINTS))
         if len({found.tobytes() for found in self.values.values() if np.isfinite(found).any()}) < 2:
             self.sample(range(_POINTS + _FURTHER_POINTS))
-        count, tests = len(self.values), _tests_in(value)
+        count, tests = len(self.values), _conditions_in(value)
         if tests:
-            count = max(count, min(_MOST_CANDIDATES, _SEARCH_WORK // (1 + work([value]))))
+            count = max(count, min(_MAX_CANDIDATES, _SEARCH_WORK // (1 + work([value]))))
         inputs = {point: self.points[:count].T}
         traced, *outcomes = evaluate([value, *tests], inputs, self.cells[:count])
         traced = traced.reshape(-1, count)
@@ -107,16 +108,16 @@ class Probe:
                 "a function that gives different values at the same point",
                 "draw any random numbers once, outside the function",
             )
-        shifts = _NUDGE * self._rng.uniform(-1, 1, (_NUDGES, len(point)))
+        shifts = _PERTURBATION * self._rng.uniform(-1, 1, (_PERTURBATIONS, len(point)))
         nearby = [self.call(near, self.cells[k]) for near in self._inside(point * (1 + shifts))]
         changes = np.array(np.broadcast_arrays(*nearby)) - self.values[k]
         return 4 * np.nan_to_num(abs(changes), posinf=0.0).max(0)
 
 
-def _tests_in(value: Node) -> list[Node]:
+def _conditions_in(value: Node) -> list[Node]:
     """Some of the conditions on which `value` depends, from all parts of its graph."""
-    tests = list(dict.fromkeys(n.sources[0] for n in in_order([value]) if n.op == "where"))
-    return tests[:: 1 + len(tests) // _MOST_TESTS]
+    tests = list(dict.fromkeys(n.sources[0] for n in in_order([value]) if n.op == Op.WHERE))
+    return tests[:: 1 + len(tests) // _MAX_TESTS]
 
 
 def _with_new_outcomes(outcomes: Sequence[np.ndarray], known: int) -> Iterator[int]:
@@ -124,7 +125,7 @@ def _with_new_outcomes(outcomes: Sequence[np.ndarray], known: int) -> Iterator[i
     tables = [outcome.reshape(-1, outcome.shape[-1]) for outcome in outcomes]
     events = np.array([side.any(0) for table in tables for side in (table, ~table)])
     unseen = events[~events[:, :known].any(1)]
-    for _ in range(_MOST_RARE_POINTS):
+    for _ in range(_MAX_RARE_POINTS):
         if not unseen.any():
             return
         yield (best := int(unseen.sum(0).argmax()))

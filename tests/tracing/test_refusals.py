@@ -12,7 +12,7 @@ import pytest
 from scipy import integrate, special
 
 from gpu_anneal.tracing import Untraceable, call_objective, recording, trace
-from gpu_anneal.tracing.standin import Symbolic
+from gpu_anneal.tracing.values.stand_in import Symbolic
 from tests.tracing.support import box, defined_by
 
 RNG = np.random.default_rng(0)
@@ -220,7 +220,7 @@ def test_without_source_a_try_is_refused():
 
 
 def test_tracing_stops_at_its_budget(monkeypatch):
-    monkeypatch.setattr(recording, "MOST_OPERATIONS", 1000)
+    monkeypatch.setattr(recording, "MAX_OPERATIONS", 1000)
     with pytest.raises(Untraceable, match="more than 1,000 operations"):
         trace(lambda x: sum(x[0] * k for k in range(2000)), *box(1))
 

@@ -10,21 +10,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpu_anneal.graph.node import Node, in_order
-from gpu_anneal.tracing.recording import Loop
+from gpu_anneal.tracing.recording import LoopRecord
 
-from .batching import batched
+from .batching import batch_expressions
 from .chains import with_reductions
 from .recurrences import with_scans
-from .traversal import Births
+from .traversal import CreationTimes
 
 
-def rolled(value: Node, made: Sequence[Node], loops: Sequence[Loop]) -> Node:
+def roll_loops(value: Node, created: Sequence[Node], loops: Sequence[LoopRecord]) -> Node:
     """`value` in fewer nodes. The marks of `loops` are positions in `made`."""
-    births: Births = {}
-    for time, node in enumerate(made if loops else ()):
-        if all(map(births.__contains__, node.sources)):
-            births.setdefault(node, time)
+    created_at: CreationTimes = {}
+    for time, node in enumerate(created if loops else ()):
+        if all(map(created_at.__contains__, node.sources)):
+            created_at.setdefault(node, time)
         else:
-            births |= dict.fromkeys(in_order([node], births.__contains__), time)
-    (result,) = batched(with_scans(with_reductions([value], births), births, loops))
+            created_at |= dict.fromkeys(in_order([node], created_at.__contains__), time)
+    (result,) = batch_expressions(
+        with_scans(with_reductions([value], created_at), created_at, loops)
+    )
     return result

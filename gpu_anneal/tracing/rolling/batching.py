@@ -14,16 +14,16 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, data, in_order, reduce
-from gpu_anneal.graph.operations import OPERATIONS, Kind
+from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, reshape, table
-from gpu_anneal.tracing.memory import Layout
+from gpu_anneal.tracing.values.memory import Layout
 
 from .traversal import rewrite
 
 # The backends write out shorter arrays element by element anyway.
 _SMALLEST_BATCH = 5
 # Packing recurses, so deeper expressions are cut into layers.
-_DEEPEST = 120
+_MAX_DEPTH = 120
 _LARGEST_MEMBER = 4096
 _OPAQUE = 0
 
@@ -31,16 +31,16 @@ _OPAQUE = 0
 Origins = np.ndarray
 
 
-def batched(roots: Sequence[Node]) -> list[Node]:
+def batch_expressions(roots: Sequence[Node]) -> list[Node]:
     order = in_order(roots)
-    if not any(map(_is_seed, order)):
+    if not any(map(_is_batchable, order)):
         return list(roots)
     packed = rewrite(roots, _Batcher(order).replacement)
     return packed if len(in_order(packed)) < len(order) else list(roots)
 
 
-def _is_seed(node: Node) -> bool:
-    if node.op != "concatenate":
+def _is_batchable(node: Node) -> bool:
+    if node.op != Op.CONCATENATE:
         return False
     return len(node.sources) >= _SMALLEST_BATCH and node.size <= _LARGEST_MEMBER * len(node.sources)
 
@@ -53,7 +53,7 @@ class _Batcher:
         self.forms: dict[Node, int] = {}
         self.origins: dict[Node, Origins] = {}
         # The batch that already computes a node, and where in it.
-        self.homes: dict[Node, tuple[Node, int]] = {}
+        self.batch_of: dict[Node, tuple[Node, int]] = {}
         self.packs: dict[tuple[Hashable, ...], Node] = {}
         self.cut_off: set[Node] = set()
         # These keep the work in proportion to the graph, whatever the size of its arrays.
@@ -67,11 +67,11 @@ class _Batcher:
         depths: dict[Node, int] = {}
         for node in self.nodes:
             depths[node] = 1 + max(map(depths.__getitem__, node.sources)) if node.sources else 1
-            if depths[node] > _DEEPEST:
+            if depths[node] > _MAX_DEPTH:
                 self.cut_off.add(node)
             if self._only_moves(node):
-                moved = node.sources if node.op == "concatenate" else node.sources[:1]
-                forms = frozenset(self.forms[source] for source in moved)
+                rearranged = node.sources if node.op == Op.CONCATENATE else node.sources[:1]
+                forms = frozenset(self.forms[source] for source in rearranged)
                 if len(forms) == 1:
                     (self.forms[node],) = forms
                     continue
@@ -86,9 +86,9 @@ class _Batcher:
         operands = tuple([(self.forms[source], not source.shape) for source in node.sources])
         if node.op in OPERATIONS:
             return node.op, node.sources[-1].kind, len(node.shape), node.shape[1:], operands
-        if node.op == "gather":
+        if node.op == Op.GATHER:
             return node.sources[0], node.shape, operands
-        if node.op == "reduce" and node.sources[0].size <= _LARGEST_MEMBER:
+        if node.op == Op.REDUCE and node.sources[0].size <= _LARGEST_MEMBER:
             shape = node.sources[0].shape
             return node.arg, shape if 0 in node.arg[1] else shape[1:], operands
         return None
@@ -96,9 +96,9 @@ class _Batcher:
     def _only_moves(self, node: Node) -> bool:
         if node in self.cut_off:
             return False
-        if node.op == "gather":
+        if node.op == Op.GATHER:
             return node.size <= self.largest_move and self._value(node.sources[1]) is not None
-        return node.op == "concatenate"
+        return node.op == Op.CONCATENATE
 
     def _value(self, node: Node) -> Any:
         """The value of a leaf that all chains share or of known positions, else None."""
@@ -107,18 +107,18 @@ class _Batcher:
         return self.known[node]
 
     def _compute(self, node: Node) -> np.ndarray | None:
-        if node.op == "constant":
+        if node.op == Op.CONSTANT:
             return np.asarray(node.arg)
-        if node.op == "ramp":
+        if node.op == Op.RAMP:
             return Layout(node.shape, *node.arg).positions()
-        if node.op == "data":
+        if node.op == Op.DATA:
             return node.arg.values if node.arg.rows is None else None
-        if node.kind is not Kind.INT or node.op not in ("add", "multiply", "gather"):
+        if node.kind is not Kind.INT or node.op not in (Op.ADD, Op.MULTIPLY, Op.GATHER):
             return None
         first, second = map(self._value, node.sources)
         if first is None or second is None:
             return None
-        if node.op == "gather":
+        if node.op == Op.GATHER:
             return np.ravel(first)[second]
         return OPERATIONS[node.op].numpy(first, second)
 
@@ -127,7 +127,7 @@ class _Batcher:
             if not self._only_moves(node):
                 found = np.empty((2, node.size), int)
                 found[0], found[1] = self.numbers[node], np.arange(node.size)
-            elif node.op == "concatenate":
+            elif node.op == Op.CONCATENATE:
                 found = np.concatenate([self._origins(part) for part in node.sources], 1)
             else:
                 found = self._origins(node.sources[0])[:, np.ravel(self._value(node.sources[1]))]
@@ -135,12 +135,12 @@ class _Batcher:
         return self.origins[node]
 
     def replacement(self, joined: Node) -> Node:
-        if not _is_seed(joined) or joined not in self.numbers:
+        if not _is_batchable(joined) or joined not in self.numbers:
             return joined
         packed = self.pack(joined.sources, [part.size for part in joined.sources], joined.shape)
         # A shared batch may need this very node, and small groups come back as they were.
         later = in_order([packed], lambda n: self.numbers.get(n, math.inf) < self.numbers[joined])
-        return joined if any(_is_seed(n) and n in self.numbers for n in later) else packed
+        return joined if any(_is_batchable(n) and n in self.numbers for n in later) else packed
 
     def pack(self, members: Sequence[Node], sizes: Sequence[int], shape: tuple[int, ...]) -> Node:
         """The members end to end, in `shape`. A scalar is repeated to fill its size."""
@@ -190,9 +190,9 @@ class _Batcher:
             groups["values" if is_value else self.forms[base]].append(base)
         places: dict[Node, tuple[Node, int]] = {}
         for form, group in groups.items():
-            homes = {self.homes.get(base, (None,))[0] for base in group}
-            if len(homes) == 1 and None not in homes and len(group) >= _SMALLEST_BATCH:
-                places |= {base: self.homes[base] for base in group}
+            batch_of = {self.batch_of.get(base, (None,))[0] for base in group}
+            if len(batch_of) == 1 and None not in batch_of and len(group) >= _SMALLEST_BATCH:
+                places |= {base: self.batch_of[base] for base in group}
             elif form == "values" and len(group) > 1:
                 values = np.concatenate([np.ravel(self._value(base)) for base in group])
                 places |= _end_to_end(group, data(values, group[0].kind))
@@ -207,21 +207,21 @@ class _Batcher:
         first = group[0]
         columns = list(zip(*(node.sources for node in group), strict=True))
         # The arrays of which the operands are packed: on a new first axis, or ragged along theirs.
-        arrays = columns[0] if first.op == "reduce" else group
+        arrays = columns[0] if first.op == Op.REDUCE else group
         uniform = all(array.shape == arrays[0].shape for array in arrays)
         if uniform:
             shape = (len(group), *arrays[0].shape)
         else:
             shape = (sum(array.shape[0] for array in arrays), *arrays[0].shape[1:])
         sizes = [array.size for array in arrays]
-        if first.op == "gather":
+        if first.op == Op.GATHER:
             batch = gather(first.sources[0], self.pack(columns[1], sizes, shape))
-        elif first.op == "reduce":
+        elif first.op == Op.REDUCE:
             op, axes = first.arg
             batch = reduce(op, self.pack(columns[0], sizes, shape), [k + uniform for k in axes])
         else:
             batch = apply(first.op, *(self.pack(column, sizes, shape) for column in columns))
-        self.homes |= _end_to_end(group, batch)
+        self.batch_of |= _end_to_end(group, batch)
         return batch
 
 

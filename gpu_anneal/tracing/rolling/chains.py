@@ -7,39 +7,39 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gpu_anneal.graph.node import Node, apply, in_order, reduce, where
-from gpu_anneal.graph.operations import IDENTITIES, Kind
+from gpu_anneal.graph.operations import IDENTITIES, Kind, Op
 from gpu_anneal.graph.shapes import broadcast, concatenate, stack
 
-from .traversal import Births, rewrite
+from .traversal import CreationTimes, rewrite
 
-_FEWEST_TERMS = 8
+_MIN_TERMS = 8
 # A sum of more elements is worth a loop of its own.
 _LARGEST_ABSORBED_SUM = 256
 
 
-def with_reductions(roots: Sequence[Node], births: Births) -> list[Node]:
+def with_reductions(roots: Sequence[Node], created_at: CreationTimes) -> list[Node]:
     uses = Counter(source for node in in_order(roots) for source in node.sources)
     uses.update(roots)
 
     def replace(node: Node) -> Node:
-        if node.op == "where":
+        if node.op == Op.WHERE:
             return _as_extreme(node, uses)
-        op = "add" if node.op == "subtract" else node.op
+        op = Op.ADD if node.op == Op.SUBTRACT else node.op
         if op not in IDENTITIES or node.kind is Kind.INT:
             return node
         terms = _terms(node, op, uses)
-        if len(terms) < _FEWEST_TERMS or (node.shape and len(terms) < 2 * _FEWEST_TERMS):
+        if len(terms) < _MIN_TERMS or (node.shape and len(terms) < 2 * _MIN_TERMS):
             return node
         if node.shape:
             return reduce(op, stack([broadcast(term, node.shape) for term in terms]), 0)
         return reduce(op, concatenate([_elements(term, op, uses) for term in terms]))
 
-    return rewrite(roots, replace, births)
+    return rewrite(roots, replace, created_at)
 
 
-def _terms(root: Node, op: str, uses: Counter[Node]) -> list[Node]:
+def _terms(root: Node, op: Op, uses: Counter[Node]) -> list[Node]:
     """The operands of a chain, in order. Partial results that are needed elsewhere end it."""
-    links = (op, "subtract") if op == "add" else (op,)
+    links = (op, Op.SUBTRACT) if op == Op.ADD else (op,)
 
     def is_link(node: Node) -> bool:
         return node.op in links and uses[node] == 1 and node.shape == root.shape
@@ -54,9 +54,9 @@ def _terms(root: Node, op: str, uses: Counter[Node]) -> list[Node]:
             return [rest, *reversed(terms)]
 
 
-def _elements(term: Node, op: str, uses: Counter[Node]) -> Node:
+def _elements(term: Node, op: Op, uses: Counter[Node]) -> Node:
     """A term that is itself a short reduction gives its elements, so that ragged loops batch."""
-    if term.op == "reduce" and term.arg[0] == op and uses[term] == 1:
+    if term.op == Op.REDUCE and term.arg[0] == op and uses[term] == 1:
         (array,) = term.sources
         return array if array.size <= _LARGEST_ABSORBED_SUM else term
     return term
@@ -71,23 +71,23 @@ def _as_extreme(root: Node, uses: Counter[Node]) -> Node:
         node = best
         if uses[best] != 2:
             break
-    if least is None or len(terms) < _FEWEST_TERMS:
+    if least is None or len(terms) < _MIN_TERMS:
         return root
     return first_extreme(least, stack([node, *reversed(terms)]))
 
 
 def _keeps_least(node: Node) -> bool | None:
     """True if a node keeps the lesser of two scalars, False if the greater, else None."""
-    if node.op != "where" or node.shape or node.kind is not Kind.REAL:
+    if node.op != Op.WHERE or node.shape or node.kind is not Kind.REAL:
         return None
     test, new, best = node.sources
-    if test.op not in ("less", "greater") or test.sources not in ((new, best), (best, new)):
+    if test.op not in (Op.LESS, Op.GREATER) or test.sources not in ((new, best), (best, new)):
         return None
-    return (test.op == "less") == (test.sources[0] is new)
+    return (test.op == Op.LESS) == (test.sources[0] is new)
 
 
 def first_extreme(least: bool, values: Node) -> Node:
     """What Python's `min` or `max` finds in a vector: it skips NaN, unless that comes first."""
-    op, worst = ("minimum", math.inf) if least else ("maximum", -math.inf)
-    numbers = where(apply("equal", values, values), values, worst)
-    return where(apply("equal", values[0], values[0]), reduce(op, numbers), math.nan)
+    op, worst = (Op.MINIMUM, math.inf) if least else (Op.MAXIMUM, -math.inf)
+    numbers = where(apply(Op.EQUAL, values, values), values, worst)
+    return where(apply(Op.EQUAL, values[0], values[0]), reduce(op, numbers), math.nan)

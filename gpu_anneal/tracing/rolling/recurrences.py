@@ -15,12 +15,13 @@ from functools import partial
 
 from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import Node, in_order, rebuild
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import stack
-from gpu_anneal.tracing.recording import Loop
+from gpu_anneal.tracing.recording import LoopRecord
 
-from .traversal import Births, rewrite
+from .traversal import CreationTimes, rewrite
 
-_FEWEST_ITERATIONS = 6
+_MIN_ITERATIONS = 6
 # State has passed through this many iterations. Values that two neighbours share have not.
 _DEPTH_OF_STATE = 3
 _LONGEST_LAG = 64
@@ -29,23 +30,30 @@ _LONGEST_PERIOD = 12
 Replacements = dict[Node, Callable[[], Node]]
 
 
-def with_scans(roots: Sequence[Node], births: Births, loops: Sequence[Loop]) -> list[Node]:
+def with_scans(
+    roots: Sequence[Node], created_at: CreationTimes, loops: Sequence[LoopRecord]
+) -> list[Node]:
     """Roll the outermost loops first, and then those inside whatever is left."""
     while loops := list(_long_enough(loops)):
         order = in_order(roots)
-        timed = sorted((node for node in order if node in births), key=births.__getitem__)
-        times = [births[node] for node in timed]
-        runs: list[_Run] = []
+        timed = sorted((node for node in order if node in created_at), key=created_at.__getitem__)
+        times = [created_at[node] for node in timed]
+        ranges: list[_MatchedRange] = []
         for loop in loops:
-            start, end = (bisect_right(times, loop.marks[k] - 1) for k in (0, -1))
-            runs += _Unrolled(loop, timed[start:end], births).runs()
-        if runs:
-            matched = {node for run in runs for match in run.matches for node in match.inner}
+            start, end = (bisect_right(times, loop.boundaries[k] - 1) for k in (0, -1))
+            ranges += _Unrolled(loop, timed[start:end], created_at).ranges()
+        if ranges:
+            matched = {
+                node
+                for matched_range in ranges
+                for match in matched_range.matches
+                for node in match.inner
+            }
             needed = {s for node in order if node not in matched for s in node.sources}
             found: Replacements = {}
-            for run in runs:
-                found |= run.replacements(needed.union(roots), births)
-            roots = rewrite(roots, partial(_replace, found), births)
+            for matched_range in ranges:
+                found |= matched_range.replacements(needed.union(roots), created_at)
+            roots = rewrite(roots, partial(_replace, found), created_at)
         loops = [inner for loop in loops for inner in loop.inner]
     return list(roots)
 
@@ -54,9 +62,9 @@ def _replace(found: Replacements, node: Node) -> Node:
     return found[node]() if node in found else node
 
 
-def _long_enough(loops: Sequence[Loop]) -> Iterator[Loop]:
+def _long_enough(loops: Sequence[LoopRecord]) -> Iterator[LoopRecord]:
     for loop in loops:
-        yield from [loop] if len(loop.marks) > _FEWEST_ITERATIONS else _long_enough(loop.inner)
+        yield from [loop] if len(loop.boundaries) > _MIN_ITERATIONS else _long_enough(loop.inner)
 
 
 @dataclass
@@ -106,7 +114,7 @@ class _Template:
                     fits = bind(expected, source)
                 else:
                     fits = _same_type(expected, source) and (
-                        expected.op != "loop" or expected is source
+                        expected.op != Op.LOOP or expected is source
                     )
                     operands.append(source)
                 if not fits:
@@ -128,34 +136,36 @@ def _same_type(first: Node, second: Node) -> bool:
 
 
 @dataclass
-class _Run:
+class _MatchedRange:
     """Consecutive iterations that match one template, first to last."""
 
     template: _Template
     matches: list[_Match]
-    inner_loops: list[Loop]
+    inner_loops: list[LoopRecord]
 
-    def replacements(self, needed: set[Node], births: Births) -> Replacements:
+    def replacements(self, needed: set[Node], created_at: CreationTimes) -> Replacements:
         """A loop node for these iterations, and how to get each of their nodes from it."""
         template, initial, last = self.template, self.matches[0].carries, len(self.matches) - 1
         columns = list(zip(*(match.operands for match in self.matches), strict=True))
         varying = list(dict.fromkeys(column for column in columns if len(set(column)) > 1))
         # A node that the loop itself needs cannot come from it.
-        start = min(births[node] for node in self.matches[0].inner)
+        start = min(created_at[node] for node in self.matches[0].inner)
         inputs = {*initial, *(node for column in columns for node in column)}
-        kept = set(in_order(inputs, lambda node: births.get(node, start) < start))
+        kept = set(in_order(inputs, lambda node: created_at.get(node, start) < start))
         places = {
-            node: (turn, k)
-            for turn, match in enumerate(self.matches)
+            node: (iteration, k)
+            for iteration, match in enumerate(self.matches)
             for k, node in enumerate(match.inner)
-            if node not in kept and births[node] >= start
+            if node not in kept and created_at[node] >= start
         }
         finals = {
             template.inner.index(n): k for k, n in enumerate(template.after) if n in template.inner
         }
         needed = needed | {s for node in kept for s in node.sources}
         places = {node: place for node, place in places.items() if node in needed}
-        emitted = sorted({k for turn, k in places.values() if turn < last or k not in finals})
+        emitted = sorted(
+            {k for iteration, k in places.values() if iteration < last or k not in finals}
+        )
 
         def step(carries: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
             row_of = dict(zip(varying, rows, strict=True))
@@ -163,15 +173,17 @@ class _Run:
             results = [
                 new[node] for node in (*template.after, *(template.inner[k] for k in emitted))
             ]
-            own_births = {new[node]: births[node] for node in template.inner}
-            results = with_scans(results, own_births, self.inner_loops)
+            own_times = {new[node]: created_at[node] for node in template.inner}
+            results = with_scans(results, own_times, self.inner_loops)
             return results[: len(carries)], results[len(carries) :]
 
         ends, stacks = scan(step, initial, [stack(column) for column in varying], last + 1)
 
-        def fetch(turn: int, k: int) -> Node:
+        def fetch(iteration: int, k: int) -> Node:
             return (
-                ends[finals[k]] if turn == last and k in finals else stacks[emitted.index(k)][turn]
+                ends[finals[k]]
+                if iteration == last and k in finals
+                else stacks[emitted.index(k)][iteration]
             )
 
         return {node: partial(fetch, *place) for node, place in places.items()}
@@ -180,52 +192,54 @@ class _Run:
 class _Unrolled:
     """The nodes that one Python loop computed, in order."""
 
-    def __init__(self, loop: Loop, nodes: list[Node], births: Births):
+    def __init__(self, loop: LoopRecord, nodes: list[Node], created_at: CreationTimes):
         self.loop = loop
-        self.turns = {node: bisect_right(loop.marks, births[node]) - 1 for node in nodes}
+        self.iterations = {
+            node: bisect_right(loop.boundaries, created_at[node]) - 1 for node in nodes
+        }
         depths: dict[Node, int] = {}
         last_use: dict[Node, int] = {}
-        for node, turn in self.turns.items():
+        for node, iteration in self.iterations.items():
             depths[node] = 0
             for source in node.sources:
                 if source in depths:
-                    lag = turn - self.turns[source]
+                    lag = iteration - self.iterations[source]
                     depths[node] = max(depths[node], depths[source] + (lag > 0))
                     if lag <= _LONGEST_LAG:
-                        last_use[source] = turn
+                        last_use[source] = iteration
         self.state = {node for node, depth in depths.items() if depth >= _DEPTH_OF_STATE}
         self.cuts: dict[int, list[Node]] = defaultdict(list)
-        for node, turn in self.turns.items():
+        for node, iteration in self.iterations.items():
             if node in self.state:
-                for crossed in range(turn, last_use.get(node, turn)):
+                for crossed in range(iteration, last_use.get(node, iteration)):
                     self.cuts[crossed].append(node)
 
-    def runs(self) -> Iterator[_Run]:
+    def ranges(self) -> Iterator[_MatchedRange]:
         end = max(self.cuts, default=0)
-        while end >= _FEWEST_ITERATIONS - 2:
-            attempts = (self._run_ending(end, period) for period in range(1, _LONGEST_PERIOD + 1))
-            if (run := next(filter(None, attempts), None)) is None:
+        while end >= _MIN_ITERATIONS - 2:
+            attempts = (self._range_ending(end, period) for period in range(1, _LONGEST_PERIOD + 1))
+            if (matched_range := next(filter(None, attempts), None)) is None:
                 end -= 1
                 continue
-            yield run
-            end = min(self.turns[node] for node in run.matches[0].inner) - 1
+            yield matched_range
+            end = min(self.iterations[node] for node in matched_range.matches[0].inner) - 1
 
-    def _run_ending(self, end: int, period: int) -> _Run | None:
+    def _range_ending(self, end: int, period: int) -> _MatchedRange | None:
         before, after = self.cuts[end - period], self.cuts[end]
         if len(before) != len(after) or not all(map(_same_type, before, after)):
             return None
         template = _Template(
-            before, after, lambda n: n in self.state and self.turns[n] > end - period
+            before, after, lambda n: n in self.state and self.iterations[n] > end - period
         )
         matches: list[_Match] = []
         results = template.after
         while template.inner and len(matches) <= end:
-            if (match := template.match(results, self.turns.__contains__)) is None:
+            if (match := template.match(results, self.iterations.__contains__)) is None:
                 break
             matches.append(match)
             results = match.carries
-        if len(matches) < _FEWEST_ITERATIONS - 2:
+        if len(matches) < _MIN_ITERATIONS - 2:
             return None
-        first, last = self.loop.marks[end - period + 1], self.loop.marks[end + 1]
-        inside = [inner for inner in self.loop.inner if first <= inner.marks[0] < last]
-        return _Run(template, matches[::-1], inside)
+        first, last = self.loop.boundaries[end - period + 1], self.loop.boundaries[end + 1]
+        inside = [inner for inner in self.loop.inner if first <= inner.boundaries[0] < last]
+        return _MatchedRange(template, matches[::-1], inside)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from gpu_anneal.graph.node import Node, rebuild
 
 # When each node was first computed.
-Births = dict[Node, int]
+CreationTimes = dict[Node, int]
 
 
 def rewrite(
-    roots: Sequence[Node], replace: Callable[[Node], Node], births: Births | None = None
+    roots: Sequence[Node], replace: Callable[[Node], Node], created_at: CreationTimes | None = None
 ) -> list[Node]:
     """`roots`, with `replace` applied to each node that is still needed after those above it.
 
@@ -25,8 +25,8 @@ def rewrite(
         node, chosen = stack.pop()
         if chosen is not None:
             new[node] = rebuild(chosen, tuple(map(new.__getitem__, chosen.sources)))
-            if births is not None and node in births:
-                births.setdefault(new[node], births[node])
+            if created_at is not None and node in created_at:
+                created_at.setdefault(new[node], created_at[node])
         elif node not in new:
             if node in waiting:
                 return list(roots)

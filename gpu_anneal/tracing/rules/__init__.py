@@ -2,7 +2,7 @@
 
 from . import (  # noqa: F401
     arrays,
-    frames,
+    data_frames,
     indexing,
     matrices,
     numerics,

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.shapes import broadcast, concatenate, full, gather, table
-from gpu_anneal.tracing.conversion import (
+from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.conversion import (
     as_array,
     common_dtype,
     is_symbolic,
     lift,
     parts_as,
-    supported,
+    stand_in_dtype,
     writable,
 )
-from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.standin import COMPLEX, RULES, Array, StandIn, rule, wrap
+from gpu_anneal.tracing.values.stand_in import COMPLEX, RULES, Array, StandIn, rule, wrap
 
-from .indexing import moved
+from .indexing import rearranged
 
 
 @rule(np.array)
@@ -30,14 +30,14 @@ def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
     value = as_array(object)
-    wanted = value.dtype if dtype is None else supported(dtype)
+    wanted = value.dtype if dtype is None else stand_in_dtype(dtype)
     if copy or wanted is not value.dtype or value.labels is not None:
         source, value = value, Array(parts_as(value, wanted), wanted)
         value.int_site = source.int_site if dtype is None else None
     return value[(None,) * (ndmin - value.ndim)] if ndmin > value.ndim else value
 
 
-def bare(value: Any) -> Any:
+def as_ndarray(value: Any) -> Any:
     """An array without pandas' labels, so that its sums do not skip NaN."""
     return array(value, copy=None)
 
@@ -112,7 +112,7 @@ def _move(function: Any, first: Any, *settings: Any, **options: Any) -> Any:
     _require_known(function, *settings, *options.values())
     if any(type(item) is str and item in "KA" for item in (*settings, *options.values())):
         refuse("an order that depends on the layout in memory", 'use order="C" or "F"')
-    return moved(first, lambda positions: function(positions, *settings, **options))
+    return rearranged(first, lambda positions: function(positions, *settings, **options))
 
 
 for _function in (
@@ -141,7 +141,7 @@ def _split(function: Any, ary: Any, *settings: Any, **options: Any) -> list[Any]
         return function(positions, *settings, **options)[number]
 
     count = len(function(np.empty(lift(ary).shape, np.int8), *settings, **options))
-    return [moved(ary, partial(piece, number)) for number in range(count)]
+    return [rearranged(ary, partial(piece, number)) for number in range(count)]
 
 
 for _function in (np.split, np.array_split, np.hsplit, np.vsplit):
@@ -239,7 +239,7 @@ def _meshgrid(*xi: Any, indexing: Any = "xy", sparse: bool = False) -> tuple[Any
         axes = [positions if k == number else np.empty(lift(x).size) for k, x in enumerate(xi)]
         return np.meshgrid(*axes, indexing=indexing, sparse=sparse, copy=False)[number]
 
-    return tuple(array(moved(x, partial(grid, number))) for number, x in enumerate(xi))
+    return tuple(array(rearranged(x, partial(grid, number))) for number, x in enumerate(xi))
 
 
 @rule(np.broadcast_arrays)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, ndtri, xlog1py, xlogy
 
-from gpu_anneal.tracing.conversion import lift
-from gpu_anneal.tracing.selection import Selection
+from gpu_anneal.tracing.values.conversion import lift
+from gpu_anneal.tracing.values.selection import Selection
 
-from .arrays import array, bare
+from .arrays import array, as_ndarray
 from .matrices import cholesky, solve_triangular
 from .ufuncs import select
 
@@ -182,8 +182,8 @@ class _Frozen:
 
 
 def _multivariate_normal(method: str, x: Any, mean: Any, cov: Any) -> Any:
-    factor = cholesky(bare(cov))
-    offsets = (bare(x) - mean).reshape(-1, len(factor))
+    factor = cholesky(as_ndarray(cov))
+    offsets = (as_ndarray(x) - mean).reshape(-1, len(factor))
     distances = np.square(solve_triangular(factor, offsets.T, lower=True)).sum(0)
     value = -0.5 * distances - np.log(factor.diagonal()).sum() - len(factor) * _LOG_ROOT_TWO_PI
     value = value.reshape(lift(x).shape[:-1]).squeeze()

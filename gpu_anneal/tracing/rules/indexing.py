@@ -9,26 +9,27 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, reduce, where
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast, full, reshape, rows, scatter, table
-from gpu_anneal.tracing.aliases import before_change, entangle
-from gpu_anneal.tracing.conversion import (
+from gpu_anneal.tracing.errors import USE_ARRAYS
+from gpu_anneal.tracing.recording import ALWAYS, current, refuse
+from gpu_anneal.tracing.values.aliases import before_change, link_aliases
+from gpu_anneal.tracing.values.conversion import (
     as_array,
     is_symbolic,
     lift,
     parts_as,
-    refuse_selection,
+    refuse_variable_length,
     writable,
 )
-from gpu_anneal.tracing.memory import Layout
-from gpu_anneal.tracing.recording import ALWAYS, current, refuse
-from gpu_anneal.tracing.refusal import USE_ARRAYS
-from gpu_anneal.tracing.selection import Positions, Selection
-from gpu_anneal.tracing.standin import BOOL, INT, Array, StandIn, rule, wrap
+from gpu_anneal.tracing.values.memory import Layout
+from gpu_anneal.tracing.values.selection import Positions, Selection
+from gpu_anneal.tracing.values.stand_in import BOOL, INT, Array, StandIn, rule, wrap
 
 from .ufuncs import select
 
 
-def moved(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
+def rearranged(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
     """After a NumPy function that only moves elements: a view wherever NumPy gives one."""
     source = as_array(array)
     return _at(source, _place(source, move))
@@ -36,7 +37,7 @@ def moved(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
 
 def _place(array: Array, move: Callable[[np.ndarray], Any]) -> Layout | np.ndarray:
     buffers, layout = array.memory()
-    return layout.moved(move, buffers[0].size) or np.asarray(move(layout.positions()))
+    return layout.rearranged(move, buffers[0].size) or np.asarray(move(layout.positions()))
 
 
 def _at(array: Array, place: Layout | np.ndarray) -> Any:
@@ -75,7 +76,7 @@ def get_item(array: Any, key: Any) -> Any:
         if index.dtype is not BOOL:
             return _look_up(array, index)
         if index.shape != array.shape[: index.ndim] or not index.shape:
-            refuse_selection()
+            refuse_variable_length()
         return Selection(array.copy(), index.truth)
     axis, *others = [k for k, part in enumerate(key) if is_symbolic(part)]
     simple = all(isinstance(part, int | slice) or is_symbolic(part) for part in key)
@@ -136,17 +137,17 @@ def _look_up(array: Any, index: StandIn) -> Any:
         raise IndexError("only integers are valid indices")
     length, node = len(array), index.node
     inside = (node >= -length) & (node < length)
-    current().raises((IndexError,), ~reduce("logical_and", inside))
+    current().raises((IndexError,), ~reduce(Op.LOGICAL_AND, inside))
     picked = rows_at(array, where(inside, where(node < 0.0, node + length, node), 0.0))
     if picked.shape and not index.shape:
         # NumPy would give a view.
-        entangle(picked, [array], _look_up)
+        link_aliases(picked, [array], _look_up)
     return picked
 
 
 def rows_at(array: Any, positions: Node) -> Any:
     """`array[positions]` for whole real numbers that are known to be in range."""
-    source, which = lift(array), apply("real_to_int", positions)
+    source, which = lift(array), apply(Op.REAL_TO_INT, positions)
     return wrap(*(rows(part, which) for part in source.parts), dtype=source.dtype)
 
 
@@ -188,7 +189,7 @@ def _after_assignment(array: Array, key: Any, value: Any) -> Any:
     ):
         value = value.whole
     elif index.dtype is not BOOL or lift(value).ndim > array.ndim - index.ndim:
-        refuse_selection()
+        refuse_variable_length()
     if index.shape != array.shape[: index.ndim]:
         raise IndexError("the mask does not match the array")
     return select(index.reshape(index.shape + (1,) * (array.ndim - index.ndim)), value, array)

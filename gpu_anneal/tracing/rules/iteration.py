@@ -7,8 +7,8 @@ from typing import Any
 
 from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import Node
-from gpu_anneal.tracing.conversion import lift
-from gpu_anneal.tracing.standin import StandIn, wrap
+from gpu_anneal.tracing.values.conversion import lift
+from gpu_anneal.tracing.values.stand_in import StandIn, wrap
 
 _LONGEST_UNROLLED = 3
 

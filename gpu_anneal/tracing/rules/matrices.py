@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import as_array, is_symbolic, lift
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.standin import COMPLEX, rule
+from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift
+from gpu_anneal.tracing.values.stand_in import COMPLEX, rule
 
-from .arrays import array, bare
+from .arrays import array, as_ndarray
 from .iteration import iterate
 from .products import matmul
 from .ufuncs import select
@@ -22,14 +22,14 @@ from .ufuncs import select
 # A gradient keeps the matrix at every step, in each chain.
 LARGEST_MATRIX = 32
 # Enough for the exponential of a matrix whose norm is 1e9.
-_MOST_SQUARINGS = 31
+_MAX_SQUARINGS = 31
 _TAYLOR_TERMS = 14
 _LARGEST_EIGENPROBLEM = 8
 _JACOBI_SWEEPS = 8
 
 
 def _square(a: Any) -> Any:
-    matrix = bare(a) * 1.0
+    matrix = as_ndarray(a) * 1.0
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
         raise ValueError("the last two dimensions must be square")
     if matrix.shape[-1] > LARGEST_MATRIX:
@@ -73,7 +73,7 @@ def _eliminate(rows: Any) -> tuple[Any, Any, Any]:
 def solve(a: Any, b: Any) -> Any:
     if not is_symbolic(a):
         return matmul(np.linalg.inv(a), b)
-    matrix, right = _square(a), bare(b)
+    matrix, right = _square(a), as_ndarray(b)
     if right.ndim == 1:
         return solve(matrix, right[:, None])[..., 0]
     batch = np.broadcast_shapes(matrix.shape[:-2], right.shape[:-2])
@@ -104,7 +104,7 @@ def _slogdet(a: Any) -> Any:
 @rule(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
     if upper:
-        return cholesky(bare(a).mT.conj()).mT.conj()
+        return cholesky(as_ndarray(a).mT.conj()).mT.conj()
     matrix = _square(a)
     identity = np.eye(matrix.shape[-1], dtype=bool)
 
@@ -122,7 +122,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 def solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
     if not is_symbolic(a):
         return solve(np.tril(a) if lower else np.triu(a), b)
-    matrix, right = _square(a), bare(b)
+    matrix, right = _square(a), as_ndarray(b)
     if not lower:
         return solve_triangular(matrix[::-1, ::-1], right[::-1], lower=True)[::-1]
 
@@ -175,7 +175,7 @@ def _matrix_power(a: Any, n: int) -> Any:
     if n < 0:
         return _matrix_power(inverse(a), -n)
     if n <= 1:
-        return bare(a) if n else np.zeros_like(bare(a)) + np.eye(lift(a).shape[-1])
+        return as_ndarray(a) if n else np.zeros_like(as_ndarray(a)) + np.eye(lift(a).shape[-1])
     half = _matrix_power(matmul(a, a), n // 2)
     return matmul(half, a) if n % 2 else half
 
@@ -185,7 +185,7 @@ def exponential(A: Any) -> Any:
     matrix = _square(A)
     norm = abs(matrix).sum(-1, keepdims=True).max(-2, keepdims=True)
     squarings = np.maximum(np.ceil(np.log2(norm)) + 1, 0.0)
-    current().raises((), (squarings > _MOST_SQUARINGS).any().truth)
+    current().raises((), (squarings > _MAX_SQUARINGS).any().truth)
     scaled = matrix * 0.5**squarings
 
     def horner(excess: Any, order: Any) -> Any:
@@ -196,4 +196,4 @@ def exponential(A: Any) -> Any:
 
     (excess,), _ = iterate(horner, [np.zeros_like(matrix)], [np.arange(_TAYLOR_TERMS, 0.0, -1)])
     start = excess + np.eye(matrix.shape[-1])
-    return iterate(square, [start], [np.arange(_MOST_SQUARINGS)])[0][0]
+    return iterate(square, [start], [np.arange(_MAX_SQUARINGS)])[0][0]

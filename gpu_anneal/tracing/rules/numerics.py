@@ -8,21 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import as_array, lift
 from gpu_anneal.tracing.recording import refuse
-from gpu_anneal.tracing.selection import Selection
-from gpu_anneal.tracing.standin import BOOL, COMPLEX, RULES, rule
+from gpu_anneal.tracing.values.conversion import as_array, lift
+from gpu_anneal.tracing.values.selection import Selection
+from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, RULES, rule
 
-from .arrays import array, bare, joined
+from .arrays import array, as_ndarray, joined
 from .ufuncs import elementwise, select
 
 # A Fourier transform is a product with its matrix.
 LONGEST_TRANSFORM = 512
 
 
-def along(a: Any, axis: int | None) -> Any:
+def with_axis_last(a: Any, axis: int | None) -> Any:
     """With the axis last."""
-    values = bare(a)
+    values = as_ndarray(a)
     return values.ravel() if axis is None else np.moveaxis(values, axis, -1)
 
 
@@ -99,7 +99,7 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *arguments: Any) -> Any:
 
 @rule(np.apply_along_axis)
 def _apply_along_axis(func1d: Any, axis: int, arr: Any, *arguments: Any) -> Any:
-    lines = along(arr, axis)
+    lines = with_axis_last(arr, axis)
     results = lift([func1d(line, *arguments) for line in lines.reshape(-1, lines.shape[-1])])
     start, inner = axis % lines.ndim, results.shape[1:]
     shaped = results.reshape(lines.shape[:-1] + inner)
@@ -119,9 +119,11 @@ RULES[np.logspace] = lambda start, stop, num=50: 10.0 ** _linspace(start, stop, 
 
 @rule(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    values = along(a, axis)
+    values = with_axis_last(a, axis)
     parts: list[Any] = [
-        along(end, axis) if lift(end).shape else np.broadcast_to(lift(end), (*values.shape[:-1], 1))
+        with_axis_last(end, axis)
+        if lift(end).shape
+        else np.broadcast_to(lift(end), (*values.shape[:-1], 1))
         for end in (prepend, a, append)
         if end is not None
     ]
@@ -132,21 +134,21 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     return np.moveaxis(values, -1, axis)
 
 
-def _trapezia(y: Any, x: Any, dx: Any, axis: int) -> Any:
-    heights = along(y, axis)
-    widths = dx if x is None else diff(along(x, axis if lift(x).ndim > 1 else 0))
+def _trapezoid_areas(y: Any, x: Any, dx: Any, axis: int) -> Any:
+    heights = with_axis_last(y, axis)
+    widths = dx if x is None else diff(with_axis_last(x, axis if lift(x).ndim > 1 else 0))
     return widths * (heights[..., 1:] + heights[..., :-1]) / 2.0
 
 
 @rule(np.trapezoid, getattr(np, "trapz", np.trapezoid))
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
-    return _trapezia(y, x, dx, axis).sum(-1)
+    return _trapezoid_areas(y, x, dx, axis).sum(-1)
 
 
 def cumulative_trapezoid(
     y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None
 ) -> Any:
-    totals = _trapezia(y, x, dx, axis).cumsum(-1)
+    totals = _trapezoid_areas(y, x, dx, axis).cumsum(-1)
     if initial is not None:
         totals = np.pad(totals, [(0, 0)] * (totals.ndim - 1) + [(1, 0)])
     return np.moveaxis(totals, -1, axis)
@@ -156,7 +158,7 @@ def cumulative_trapezoid(
 def _gradient(f: Any, spacing: Any = 1.0, *, axis: int | None = None) -> Any:
     if axis is None and lift(f).ndim > 1:
         return tuple(_gradient(f, spacing, axis=k) for k in range(lift(f).ndim))
-    values = along(f, axis)
+    values = with_axis_last(f, axis)
     steps = diff(spacing) if lift(spacing).shape else np.full(values.shape[-1] - 1, 1.0) * spacing
     slopes, before, after = diff(values) / steps, steps[:-1], steps[1:]
     inner = (slopes[..., :-1] * after + slopes[..., 1:] * before) / (before + after)
@@ -167,7 +169,7 @@ def _gradient(f: Any, spacing: Any = 1.0, *, axis: int | None = None) -> Any:
 
 @rule(np.unwrap)
 def _unwrap(p: Any, *, axis: int = -1, period: float = 2 * math.pi) -> Any:
-    phases = along(p, axis)
+    phases = with_axis_last(p, axis)
     steps = diff(phases, prepend=phases[..., :1])
     wrapped = (steps + period / 2) % period - period / 2
     wrapped = select((wrapped == -period / 2) & (steps > 0), period / 2, wrapped)
@@ -192,7 +194,7 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 def _transform(
     function: Any, a: Any, n: int | None = None, axis: int = -1, norm: Any = None
 ) -> Any:
-    values = along(a, axis)
+    values = with_axis_last(a, axis)
     if max(values.shape[-1], n or 0) > LONGEST_TRANSFORM:
         refuse(f"a Fourier transform of more than {LONGEST_TRANSFORM} points")
     basis = np.eye(values.shape[-1])

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import as_array, is_symbolic
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.standin import RULES, rule
+from gpu_anneal.tracing.values.conversion import as_array, is_symbolic
+from gpu_anneal.tracing.values.stand_in import RULES, rule
 
-from .arrays import bare
+from .arrays import as_ndarray
 from .indexing import rows_at
-from .numerics import along, diff
+from .numerics import diff, with_axis_last
 from .ufuncs import select
 
 # Sorting compares all pairs.
@@ -22,7 +22,7 @@ LONGEST_SORT = 1024
 _LONGEST_COUNTED = 16
 
 
-def _places(values: Any, wanted: Any = slice(None)) -> Any:
+def _rank_masks(values: Any, wanted: Any = slice(None)) -> Any:
     """`[..., k, i]` says whether element `i` has the k-th wanted place in a stable sort."""
     length = values.shape[-1]
     if length > LONGEST_SORT:
@@ -38,25 +38,25 @@ def _places(values: Any, wanted: Any = slice(None)) -> Any:
 
 
 def _ordered(values: Any, wanted: Any = slice(None)) -> Any:
-    return select(_places(values, wanted), values[..., None, :], 0).sum(-1)
+    return select(_rank_masks(values, wanted), values[..., None, :], 0).sum(-1)
 
 
 @rule(np.sort)
 def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
-    ordered = _ordered(along(a, axis))
+    ordered = _ordered(with_axis_last(a, axis))
     return ordered if axis is None else np.moveaxis(ordered, -1, axis)
 
 
 @rule(np.argsort)
 def _argsort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
-    values = along(a, axis)
-    order = select(_places(values), np.arange(values.shape[-1]), 0).sum(-1)
+    values = with_axis_last(a, axis)
+    order = select(_rank_masks(values), np.arange(values.shape[-1]), 0).sum(-1)
     return order if axis is None else np.moveaxis(order, -1, axis)
 
 
 @rule(np.quantile)
 def _quantile(a: Any, q: Any, axis: int | None = None) -> Any:
-    values = along(a, axis)
+    values = with_axis_last(a, axis)
     position = np.ravel(q) * (values.shape[-1] - 1)
     low, high = (_ordered(values, whole(position).astype(int)) for whole in (np.floor, np.ceil))
     between = select(low == high, low, low + (high - low) * (position % 1))
@@ -70,7 +70,7 @@ RULES[np.median] = lambda a, axis=None: _quantile(a, 0.5, axis)
 
 @rule(np.searchsorted)
 def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
-    entries, points = bare(a), bare(v)
+    entries, points = as_ndarray(a), as_ndarray(v)
     if is_symbolic(a):
         # NumPy's answer is arbitrary if the entries are out of order.
         current().raises((), (entries[1:] < entries[:-1]).any().truth)
@@ -89,7 +89,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     return count
 
 
-def piece_of(knots: Any, points: Any) -> Any:
+def interval_of(knots: Any, points: Any) -> Any:
     """The interval that each point lies in, or the nearest one."""
     return np.clip(_searchsorted(knots, points, "right") - 1, 0, len(knots) - 2)
 
@@ -99,10 +99,10 @@ RULES[np.digitize] = lambda x, bins: _searchsorted(bins, x, "right")
 
 @rule(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
-    points, knots, values = (bare(item) for item in (x, xp, fp))
+    points, knots, values = (as_ndarray(item) for item in (x, xp, fp))
     slopes = diff(values) / diff(knots)
     if is_symbolic((x, xp)):
-        piece = piece_of(xp, x)
+        piece = interval_of(xp, x)
         start, base, slope = (rows_at(item, piece.node) for item in (knots, values, slopes))
     else:
         piece = np.clip(np.searchsorted(xp, x, "right") - 1, 0, len(knots) - 2)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev, hermite, laguerre, legendre, polynomial
 
-from gpu_anneal.tracing.conversion import as_array, is_symbolic, lift
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.standin import RULES, rule
+from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift
+from gpu_anneal.tracing.values.stand_in import RULES, rule
 
-from .arrays import bare
+from .arrays import as_ndarray
 from .iteration import iterate
 from .matrices import LARGEST_MATRIX, solve_triangular
 from .ufuncs import select
@@ -24,8 +24,8 @@ _NEARLY_DEPENDENT = 1e-13
 
 @rule(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
-    first, *others = bare(p.coeffs if isinstance(p, np.poly1d) else p)
-    points = bare(x)
+    first, *others = as_ndarray(p.coeffs if isinstance(p, np.poly1d) else p)
+    points = as_ndarray(x)
     value = np.broadcast_to(as_array(first), points.shape) + 0.0
     for coefficient in others:
         value = value * points + coefficient
@@ -34,7 +34,7 @@ def _polyval(p: Any, x: Any) -> Any:
 
 @rule(np.polyder)
 def _polyder(p: Any, m: int = 1) -> Any:
-    coefficients = bare(p)
+    coefficients = as_ndarray(p)
     for _ in range(m):
         coefficients = coefficients[:-1] * np.arange(len(coefficients) - 1, 0, -1)
     return coefficients
@@ -43,7 +43,7 @@ def _polyder(p: Any, m: int = 1) -> Any:
 @rule(np.poly1d)
 class _Polynomial:
     def __init__(self, c_or_r: Any):
-        self._coefficients = bare(c_or_r).copy()
+        self._coefficients = as_ndarray(c_or_r).copy()
 
     def __call__(self, x: Any) -> Any:
         return _polyval(self._coefficients, x)
@@ -58,7 +58,7 @@ RULES[polynomial.polyval] = lambda x, c: _polyval(list(_coefficients(c))[::-1], 
 def _coefficients(c: Any) -> Any:
     if lift(c).ndim != 1:
         refuse("several polynomials at once", "evaluate them one by one")
-    return bare(c)
+    return as_ndarray(c)
 
 
 def _series(basis: Any, x: Any, c: Any) -> Any:
@@ -82,21 +82,21 @@ def polynomial_rule(function: Any) -> Callable[..., Any] | None:
         return partial(_polyval, function)
     if type(function) is np.polynomial.Polynomial:
         offset, scale = function.mapparms()
-        return lambda x: _polyval(function.coef[::-1], offset + scale * bare(x))
+        return lambda x: _polyval(function.coef[::-1], offset + scale * as_ndarray(x))
     return None
 
 
 @rule(np.polyfit)
 def _polyfit(x: Any, y: Any, deg: int) -> Any:
     if is_symbolic(x):
-        return _least_squares(np.stack([bare(x) ** k for k in range(deg, -1, -1)], 1), y)[0]
-    return np.polyfit(x, np.eye(len(x)), deg) @ bare(y)
+        return _least_squares(np.stack([as_ndarray(x) ** k for k in range(deg, -1, -1)], 1), y)[0]
+    return np.polyfit(x, np.eye(len(x)), deg) @ as_ndarray(y)
 
 
 @rule(np.linalg.lstsq)
 def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
     """By modified Gram-Schmidt. The singular values are not computed, so using them refuses."""
-    matrix, right = bare(a) * 1.0, bare(b)
+    matrix, right = as_ndarray(a) * 1.0, as_ndarray(b)
     height, width = matrix.shape
     if rcond is not None or right.ndim > 1 or width >= min(height, LARGEST_MATRIX):
         refuse("this least-squares problem", "use one right side, few columns, and no rcond")

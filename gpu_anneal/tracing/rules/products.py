@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import as_array, is_frame, lift
 from gpu_anneal.tracing.recording import refuse
-from gpu_anneal.tracing.selection import Selection
-from gpu_anneal.tracing.standin import BOOL, RULES, rule
+from gpu_anneal.tracing.values.conversion import as_array, is_frame, lift
+from gpu_anneal.tracing.values.selection import Selection
+from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
 
-from .arrays import array, bare
-from .indexing import moved
+from .arrays import array, as_ndarray
+from .indexing import rearranged
 from .reductions import squared_modulus
-from .ufuncs import on_frames, require_same_labels
+from .ufuncs import frame_operator, require_same_labels
 
 
 def _summed(products: Any, axis: Any) -> Any:
@@ -30,10 +30,10 @@ def matmul(a: Any, b: Any) -> Any:
     if isinstance(a, Selection) and isinstance(b, Selection) and a.whole.ndim == len(a.mask.shape):
         return (a * b).sum()
     if is_frame(a) or is_frame(b):
-        return on_frames(np.matmul, a, b)
+        return frame_operator(np.matmul, a, b)
     a, b = lift(a), lift(b)
     require_same_labels(a.labels, b.labels)
-    left, right = bare(a), bare(b)
+    left, right = as_ndarray(a), as_ndarray(b)
     if left.shape[-1] != right.shape[-min(2, right.ndim)]:
         raise ValueError(f"matmul of shapes {left.shape} and {right.shape}")
     if right.ndim == 1:
@@ -47,7 +47,7 @@ def matmul(a: Any, b: Any) -> Any:
 def _dot(a: Any, b: Any) -> Any:
     if isinstance(a, Selection):
         return matmul(a, b)
-    left, right = (bare(side.to_numpy() if is_frame(side) else side) for side in (a, b))
+    left, right = (as_ndarray(side.to_numpy() if is_frame(side) else side) for side in (a, b))
     if not left.shape or not right.shape:
         return left * right
     return matmul(left, right) if right.ndim <= 2 else _tensordot(left, right, (-1, -2))
@@ -55,7 +55,7 @@ def _dot(a: Any, b: Any) -> Any:
 
 @rule(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    left, right = bare(a), bare(b)
+    left, right = as_ndarray(a), as_ndarray(b)
     first, second = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
     count = np.size(first)
     left = np.moveaxis(left, first, range(-count, 0))
@@ -65,10 +65,10 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 
 
 RULES[np.inner] = lambda a, b: _tensordot(a, b, (-1, -1))
-RULES[np.vdot] = lambda a, b: matmul(bare(a).ravel().conj(), bare(b).ravel())
-RULES[np.vecdot] = lambda a, b: _summed(bare(a).conj() * bare(b), -1)
-RULES[np.outer] = lambda a, b: bare(a).reshape(-1, 1) * bare(b).ravel()
-RULES[np.trace] = lambda a, offset=0: bare(a).diagonal(offset).sum(-1)
+RULES[np.vdot] = lambda a, b: matmul(as_ndarray(a).ravel().conj(), as_ndarray(b).ravel())
+RULES[np.vecdot] = lambda a, b: _summed(as_ndarray(a).conj() * as_ndarray(b), -1)
+RULES[np.outer] = lambda a, b: as_ndarray(a).reshape(-1, 1) * as_ndarray(b).ravel()
+RULES[np.trace] = lambda a, offset=0: as_ndarray(a).diagonal(offset).sum(-1)
 RULES[np.linalg.multi_dot] = lambda arrays: reduce(matmul, arrays)
 
 
@@ -82,7 +82,7 @@ def _kron(a: Any, b: Any) -> Any:
 
 @rule(np.cross, np.linalg.cross)
 def _cross(a: Any, b: Any) -> Any:
-    left, right = bare(a), bare(b)
+    left, right = as_ndarray(a), as_ndarray(b)
     if left.shape[-1] == right.shape[-1] == 2:
         return left[..., 0] * right[..., 1] - left[..., 1] * right[..., 0]
     (a0, a1, a2), (b0, b1, b2) = np.moveaxis(left, -1, 0), np.moveaxis(right, -1, 0)
@@ -91,16 +91,18 @@ def _cross(a: Any, b: Any) -> Any:
 
 @rule(np.einsum)
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
-    arrays = [bare(operand) for operand in operands]
+    arrays = [as_ndarray(operand) for operand in operands]
     inputs, output = _explicit(subscripts, [item.ndim for item in arrays])
     if len(arrays) == 1 and set(inputs[0]) == set(output):
-        return moved(arrays[0], partial(np.einsum, subscripts))
+        return rearranged(arrays[0], partial(np.einsum, subscripts))
     terms = [_without_repeats(*pair) for pair in zip(inputs, arrays, strict=True)]
     letters, product = terms.pop(0)
     while True:
         # Summing over a letter as soon as nothing else needs it keeps the products small.
         needed = output + "".join(term[0] for term in terms)
-        product = _summed(bare(product), tuple(k for k, c in enumerate(letters) if c not in needed))
+        product = _summed(
+            as_ndarray(product), tuple(k for k, c in enumerate(letters) if c not in needed)
+        )
         letters = "".join(letter for letter in letters if letter in needed)
         if not terms:
             return _aligned(letters, product, output)
@@ -140,7 +142,7 @@ def _aligned(letters: str, value: Any, wanted: str) -> Any:
 
 @rule(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    values = x if isinstance(x, Selection) else bare(x)
+    values = x if isinstance(x, Selection) else as_ndarray(x)
     total = partial(np.sum, axis=axis, keepdims=keepdims)
     if ord in (None, "fro"):
         return np.sqrt(total(squared_modulus(values)))

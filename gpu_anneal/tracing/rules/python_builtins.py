@@ -10,29 +10,29 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import (
+from gpu_anneal.tracing.control_flow.merging import merge, merge_type_facts
+from gpu_anneal.tracing.errors import USE_ARRAYS
+from gpu_anneal.tracing.external_float import ExternalFloat
+from gpu_anneal.tracing.recording import Unmerged, current, refuse
+from gpu_anneal.tracing.rolling.chains import first_extreme
+from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_scalar,
+    current_items,
     is_frame,
     is_symbolic,
     lift,
-    live_items,
-    refuse_selection,
-    visible,
+    refuse_variable_length,
+    shadowed,
 )
-from gpu_anneal.tracing.merging import describe_choice, merge
-from gpu_anneal.tracing.recording import Unknown, current, refuse
-from gpu_anneal.tracing.refusal import USE_ARRAYS
-from gpu_anneal.tracing.rolling.chains import first_extreme
-from gpu_anneal.tracing.selection import Selection
-from gpu_anneal.tracing.settings import Setting
-from gpu_anneal.tracing.standin import (
-    ALWAYS_REPLACED,
+from gpu_anneal.tracing.values.selection import Selection
+from gpu_anneal.tracing.values.stand_in import (
     RULES,
+    UNCONDITIONAL_RULES,
     Array,
     StandIn,
     Symbolic,
-    as_plain,
+    as_python_number,
     rule,
     wrap,
 )
@@ -42,18 +42,18 @@ from .ufuncs import select
 
 @rule(bool)
 def _bool(value: Any) -> StandIn:
-    return as_plain(wrap(as_scalar(value).truth))
+    return as_python_number(wrap(as_scalar(value).truth))
 
 
 def _items(iterable: Iterable[Any]) -> Any:
-    iterable = visible(iterable)
-    return iterable if isinstance(iterable, Symbolic) else [visible(item) for item in iterable]
+    iterable = shadowed(iterable)
+    return iterable if isinstance(iterable, Symbolic) else [shadowed(item) for item in iterable]
 
 
 def _along_first_axis(function: Any, items: Any) -> Any:
     if isinstance(items, Selection):
         if items.whole.shape != items.mask.shape or items.whole.labels is not None:
-            refuse_selection()
+            refuse_variable_length()
         return function(items)
     # As a bare array, since Python does not skip NaN as pandas does.
     return function(RULES[np.asarray](items), 0)
@@ -79,15 +79,15 @@ def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) ->
     for item, challenger in zip(items[1:], map(as_scalar, keys[1:]), strict=True):
         beats = challenger < holder if function is min else challenger > holder
         beaten, holder = holder, select(beats, challenger, holder)
-        describe_choice(holder, challenger, beaten, function)
+        merge_type_facts(holder, challenger, beaten, function)
         best = holder if key is None else merge(beats.truth, item, best, function)
-        if isinstance(best, Unknown):
+        if isinstance(best, Unmerged):
             return function(items, key=key)
     return best
 
 
 def _quantifier(function: Any, iterable: Any) -> Any:
-    if isinstance(iterable := visible(iterable), Symbolic):
+    if isinstance(iterable := shadowed(iterable), Symbolic):
         return _bool(_along_first_axis(np.any if function is any else np.all, iterable))
     decisive, tests, recording = function is any, [], current()
     guard = recording.guard
@@ -116,23 +116,23 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
 
 
 def _iterating(function: Any, /, *iterables: Any, **options: Any) -> Any:
-    return function(*map(live_items, iterables), **options)
+    return function(*map(current_items, iterables), **options)
 
 
-def _example(value: Any) -> Any:
+def _example_value(value: Any) -> Any:
     """A real value of the type that `value` stands for."""
     if not isinstance(value, Symbolic):
-        return float(value) if type(value) is Setting else value
+        return float(value) if type(value) is ExternalFloat else value
     if not isinstance(value, StandIn) or isinstance(value, Array):
         if is_frame(value) or getattr(value, "labels", None) is not None:
             refuse("the type of a pandas object", USE_ARRAYS)
         return np.empty(0)
     number = value.dtype.type(0)
-    return number.item() if value.plain else number
+    return number.item() if value.is_python else number
 
 
-def _of_type(question: Any, value: Any, *arguments: Any) -> Any:
-    answer = question(_example(value), *arguments)
+def _type_query(question: Any, value: Any, *arguments: Any) -> Any:
+    answer = question(_example_value(value), *arguments)
     perhaps_int = type(value) is StandIn and value.int_site is not None
     if perhaps_int and question(0, *arguments) != answer:
         current().require_fork(value.int_site)
@@ -144,14 +144,14 @@ def _from_iterator(iterable: Any, *settings: Any, **options: Any) -> Any:
     return (RULES[np.fromiter] if is_symbolic(items) else np.fromiter)(items, *settings, **options)
 
 
-def _unless_raising(function: Any, *arguments: Any, **options: Any) -> Any:
+def _refuse_raising_mode(function: Any, *arguments: Any, **options: Any) -> Any:
     if any(item in ("raise", "call", "error") for item in (*arguments, *options.values())):
         refuse("floating-point errors that raise", "let them give NaN, which counts as no value")
     return function(*arguments, **options)
 
 
 RULES.update({abs: operator.abs, pow: operator.pow})
-ALWAYS_REPLACED.update(
+UNCONDITIONAL_RULES.update(
     {
         len: lambda sized: sized.length() if isinstance(sized, Selection) else len(sized),
         sum: _sum,
@@ -162,11 +162,11 @@ ALWAYS_REPLACED.update(
         sorted: _sorted,
         zip: partial(_iterating, zip),
         enumerate: partial(_iterating, enumerate),
-        isinstance: partial(_of_type, isinstance),
-        hasattr: partial(_of_type, hasattr),
-        type: partial(_of_type, type),
+        isinstance: partial(_type_query, isinstance),
+        hasattr: partial(_type_query, hasattr),
+        type: partial(_type_query, type),
         np.fromiter: _from_iterator,
     }
 )
 for _function in (np.errstate, np.seterr, warnings.simplefilter, warnings.filterwarnings):
-    ALWAYS_REPLACED[_function] = partial(_unless_raising, _function)
+    UNCONDITIONAL_RULES[_function] = partial(_refuse_raising_mode, _function)

@@ -12,28 +12,29 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply
-from gpu_anneal.tracing.conversion import as_scalar, is_symbolic, lift
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import Errors, current, refuse
-from gpu_anneal.tracing.settings import Setting
-from gpu_anneal.tracing.standin import (
-    ALWAYS_REPLACED,
+from gpu_anneal.tracing.values.conversion import as_scalar, is_symbolic, lift
+from gpu_anneal.tracing.values.stand_in import (
     BOOL,
     INT,
     RULES,
+    UNCONDITIONAL_RULES,
     StandIn,
-    as_plain,
+    as_python_number,
     rule,
     wrap,
 )
 
-from .real import REAL_RULES, is_finite, is_infinite, is_zero
+from .real_ufuncs import REAL_RULES, is_finite, is_infinite, is_zero
 from .ufuncs import checked, elementwise
 
 _LARGEST_EXPONENT = math.log(np.finfo(np.float64).max)
 _DOMAIN, _RANGE, _EITHER = (ValueError,), (OverflowError,), (ValueError, OverflowError)
 
 
-def _leaves_finite(result: Node, *operands: Node) -> Node:
+def _became_non_finite(result: Node, *operands: Node) -> Node:
     return reduce(and_, map(is_finite, operands), ~is_finite(result))
 
 
@@ -48,8 +49,8 @@ _FAILURES: dict[str, tuple[Errors, Callable[..., Node]]] = {
     **dict.fromkeys(("asin", "acos"), (_DOMAIN, lambda y, a: abs(a) > 1.0)),
     **dict.fromkeys(("sin", "cos", "tan"), (_DOMAIN, lambda y, a: is_infinite(a))),
     **dict.fromkeys(("log", "log2", "log10"), (_DOMAIN, lambda y, a: a <= 0.0)),
-    **dict.fromkeys(("sinh", "cosh", "expm1", "exp2"), (_RANGE, _leaves_finite)),
-    **dict.fromkeys(("pow", "gamma", "lgamma"), (_EITHER, _leaves_finite)),
+    **dict.fromkeys(("sinh", "cosh", "expm1", "exp2"), (_RANGE, _became_non_finite)),
+    **dict.fromkeys(("pow", "gamma", "lgamma"), (_EITHER, _became_non_finite)),
 }
 _NAN_ANYWAY = {"sqrt", "sin", "cos", "tan", "asin", "acos", "acosh", "fmod"}
 _NEVER_FAIL = (
@@ -67,13 +68,13 @@ def _math(name: str, *arguments: Any) -> StandIn:
     if name in _FAILURES:
         errors, fails = _FAILURES[name]
         if name not in _NAN_ANYWAY:
-            return as_plain(checked(errors, fails(result, *nodes), result))
+            return as_python_number(checked(errors, fails(result, *nodes), result))
         current().raises(errors, fails(result, *nodes), result)
-    return as_plain(wrap(result))
+    return as_python_number(wrap(result))
 
 
 def _float(value: Any) -> StandIn:
-    return as_plain(wrap(as_scalar(value).node))
+    return as_python_number(wrap(as_scalar(value).node))
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -86,7 +87,7 @@ def _hypot(first: Any, *others: Any) -> StandIn:
 
 def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> StandIn:
     gap, limit = abs(lift(a) - b), np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
-    return as_plain((lift(a) == b) | ((gap <= limit) & np.isfinite(gap)))
+    return as_python_number((lift(a) == b) | ((gap <= limit) & np.isfinite(gap)))
 
 
 def _replacement(function: Any, symbolic: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -95,8 +96,8 @@ def _replacement(function: Any, symbolic: Any, /, *arguments: Any, **options: An
         return symbolic(*arguments, **options)
     result = function(*arguments, **options)
     # The result for data is data too, so that it does not become a literal.
-    is_data = any(isinstance(item, Setting | np.floating | np.ndarray) for item in arguments)
-    return Setting(result) if is_data and type(result) is float else result
+    is_data = any(isinstance(item, ExternalFloat | np.floating | np.ndarray) for item in arguments)
+    return ExternalFloat(result) if is_data and type(result) is float else result
 
 
 _SYMBOLIC: dict[Any, Callable[..., Any]] = {
@@ -105,28 +106,28 @@ _SYMBOLIC: dict[Any, Callable[..., Any]] = {
     math.log: _log,
     math.hypot: _hypot,
     math.dist: lambda p, q: _hypot(*(a - b for a, b in zip(p, q, strict=True))),
-    math.fsum: lambda terms: _float(ALWAYS_REPLACED[sum](terms)),
+    math.fsum: lambda terms: _float(UNCONDITIONAL_RULES[sum](terms)),
     math.isclose: _is_close,
 }
-ALWAYS_REPLACED.update({key: partial(_replacement, key, _SYMBOLIC[key]) for key in _SYMBOLIC})
+UNCONDITIONAL_RULES.update({key: partial(_replacement, key, _SYMBOLIC[key]) for key in _SYMBOLIC})
 
 
-def _whole(op: str, value: Any) -> StandIn:
+def _to_integer(op: Op, value: Any) -> StandIn:
     number = as_scalar(value)
     if number.dtype in (BOOL, INT):
-        return as_plain(wrap(number.node, dtype=INT))
-    return as_plain(checked(_EITHER, ~is_finite(number.node), apply(op, number.node), INT))
+        return as_python_number(wrap(number.node, dtype=INT))
+    return as_python_number(checked(_EITHER, ~is_finite(number.node), apply(op, number.node), INT))
 
 
-RULES[int] = RULES[math.trunc] = partial(_whole, "trunc")
-RULES[math.floor], RULES[math.ceil] = partial(_whole, "floor"), partial(_whole, "ceil")
+RULES[int] = RULES[math.trunc] = partial(_to_integer, Op.TRUNC)
+RULES[math.floor], RULES[math.ceil] = partial(_to_integer, Op.FLOOR), partial(_to_integer, Op.CEIL)
 
 
 @rule(round)
 def _round(number: Any, ndigits: int | None = None) -> Any:
     if ndigits is None:
-        return _whole("rint", number)
-    if lift(number).plain:
+        return _to_integer(Op.RINT, number)
+    if lift(number).is_python:
         refuse("decimal rounding of a Python float", "use np.round")
     return np.round(number, ndigits)
 
@@ -135,12 +136,12 @@ def _cmath(ufunc: np.ufunc, z: Any) -> StandIn:
     argument = as_scalar(z).astype(complex)[()]
     result = elementwise(ufunc, argument)
     current().raises(_EITHER, (np.isfinite(argument) & ~np.isfinite(result)).truth)
-    return as_plain(result)
+    return as_python_number(result)
 
 
 for _name in ("sqrt", "exp", "log", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     RULES[getattr(cmath, _name)] = partial(_cmath, getattr(np, _name))
-RULES[complex] = lambda real, imag=0: as_plain(as_scalar(real) + 1j * as_scalar(imag))
-RULES[cmath.phase] = lambda z: as_plain(RULES[np.angle](as_scalar(z)))
-RULES[cmath.polar] = lambda z: (as_plain(abs(as_scalar(z))), RULES[cmath.phase](z))
-RULES[cmath.rect] = lambda r, phi: as_plain(r * np.exp(1j * as_scalar(phi)))
+RULES[complex] = lambda real, imag=0: as_python_number(as_scalar(real) + 1j * as_scalar(imag))
+RULES[cmath.phase] = lambda z: as_python_number(RULES[np.angle](as_scalar(z)))
+RULES[cmath.polar] = lambda z: (as_python_number(abs(as_scalar(z))), RULES[cmath.phase](z))
+RULES[cmath.rect] = lambda r, phi: as_python_number(r * np.exp(1j * as_scalar(phi)))

@@ -10,26 +10,29 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, reduce
-from gpu_anneal.graph.operations import IDENTITIES
+from gpu_anneal.graph.operations import IDENTITIES, Op
 from gpu_anneal.graph.shapes import full, reshape
-from gpu_anneal.tracing.conversion import as_array, lift, refuse_selection
+from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.refusal import USE_ARRAYS
-from gpu_anneal.tracing.selection import Selection
-from gpu_anneal.tracing.standin import BOOL, COMPLEX, INT, RULES, rule, wrap
+from gpu_anneal.tracing.values.conversion import as_array, lift, refuse_variable_length
+from gpu_anneal.tracing.values.selection import Selection
+from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, INT, RULES, rule, wrap
 
 from .iteration import iterate
 from .ufuncs import elementwise, select
 
 # Up to this length, a running total is a masked sum, which needs no sequential loop.
 _LONGEST_MASKED_TOTAL = 16
+_EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 
 
-def _counted(a: Any, axis: Any, mask: Any = True, skip_nan: bool = False) -> tuple[Any, Any]:
+def _values_and_mask(
+    a: Any, axis: Any, mask: Any = True, skip_nan: bool = False
+) -> tuple[Any, Any]:
     """The elements, and which of them count."""
     if isinstance(a, Selection):
         if axis is not None or mask is not True:
-            refuse_selection()
+            refuse_variable_length()
         a, mask = a.whole, a.counted()
     values: Any = lift(a)
     # pandas leaves out NaN.
@@ -38,17 +41,17 @@ def _counted(a: Any, axis: Any, mask: Any = True, skip_nan: bool = False) -> tup
     return values, mask
 
 
-def _reduce(op: str, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
-    logical = op.startswith("logical")
+def _reduce(op: Op, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
+    logical = op in (Op.LOGICAL_AND, Op.LOGICAL_OR)
     dtype = BOOL if logical else INT if values.dtype is BOOL else values.dtype
     if mask is not True:
         values = select(mask, values, IDENTITIES[op])
-    if values.dtype is COMPLEX and op == "multiply" and values.ndim == 1:
+    if values.dtype is COMPLEX and op == Op.MULTIPLY and values.ndim == 1:
         return math.prod(values)
     if logical:
         parts: tuple[Node, ...] = (values.truth,)
     else:
-        parts = values.parts if op == "add" and values.dtype is COMPLEX else (values.node,)
+        parts = values.parts if op == Op.ADD and values.dtype is COMPLEX else (values.node,)
     results = [reduce(op, part, axis) for part in parts]
     if keepdims:
         axes = _axes(axis, values.ndim)
@@ -62,7 +65,7 @@ def _axes(axis: Any, rank: int) -> tuple[int, ...]:
 
 
 def _reduction(
-    op: str,
+    op: Op,
     skip_nan: bool,
     a: Any,
     axis: Any = None,
@@ -72,29 +75,29 @@ def _reduction(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    values, mask = _counted(a, axis, where, skip_nan)
+    values, mask = _values_and_mask(a, axis, where, skip_nan)
     if dtype is not None:
         values = values.astype(dtype)
     result = _reduce(op, values, mask, axis, keepdims)
     if initial is not None:
         return elementwise(getattr(np, op), result, initial)
-    if op in ("maximum", "minimum") and mask is not True:
+    if op in _EXTREMES and mask is not True:
         some = _reduce(
-            "logical_or", np.broadcast_to(lift(mask), values.shape), True, axis, keepdims
+            Op.LOGICAL_OR, np.broadcast_to(lift(mask), values.shape), True, axis, keepdims
         )
         if isinstance(a, Selection):
             current().raises((ValueError,), ~some.truth)
         return select(some, result, math.nan)
-    return result.astype(bool)[()] if values.dtype is BOOL and op.endswith("imum") else result
+    return result.astype(bool)[()] if values.dtype is BOOL and op in _EXTREMES else result
 
 
 for _op, _functions, _skipping in (
-    ("add", [np.sum], np.nansum),
-    ("multiply", [np.prod], np.nanprod),
-    ("maximum", [np.max, np.amax], np.nanmax),
-    ("minimum", [np.min, np.amin], np.nanmin),
-    ("logical_and", [np.all], None),
-    ("logical_or", [np.any], None),
+    (Op.ADD, [np.sum], np.nansum),
+    (Op.MULTIPLY, [np.prod], np.nanprod),
+    (Op.MAXIMUM, [np.max, np.amax], np.nanmax),
+    (Op.MINIMUM, [np.min, np.amin], np.nanmin),
+    (Op.LOGICAL_AND, [np.all], None),
+    (Op.LOGICAL_OR, [np.any], None),
 ):
     rule(*_functions)(partial(_reduction, _op, False))
     RULES[getattr(np, _op).reduce] = partial(
@@ -107,22 +110,22 @@ for _op, _functions, _skipping in (
 def _count(values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
     if mask is True:
         return math.prod(values.shape[k] for k in _axes(axis, values.ndim))
-    return _reduce("add", np.broadcast_to(lift(mask), values.shape), True, axis, keepdims)
+    return _reduce(Op.ADD, np.broadcast_to(lift(mask), values.shape), True, axis, keepdims)
 
 
 def _mean(skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    values, mask = _counted(a, axis, skip_nan=skip_nan)
-    return _reduce("add", values, mask, axis, keepdims) / _count(values, mask, axis, keepdims)
+    values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
+    return _reduce(Op.ADD, values, mask, axis, keepdims) / _count(values, mask, axis, keepdims)
 
 
 def _variance(
     skip_nan: bool, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Any:
-    values, mask = _counted(a, axis, skip_nan=skip_nan)
+    values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
     squares = squared_modulus(values - _mean(skip_nan, a, axis, keepdims=True))
     count = _count(values, mask, axis, keepdims) - ddof
     freedom = max(count, 0) if mask is True else np.maximum(count, 0)
-    return _reduce("add", squares, mask, axis, keepdims) / freedom
+    return _reduce(Op.ADD, squares, mask, axis, keepdims) / freedom
 
 
 def squared_modulus(value: Any) -> Any:
@@ -160,7 +163,7 @@ RULES[np.ptp] = lambda a, axis=None: np.subtract(np.max(lift(a), axis), np.min(l
 RULES[np.count_nonzero] = lambda a, axis=None: np.sum(elementwise(np.not_equal, a, 0), axis)
 
 
-def _position_of(extreme: Callable[..., Any], a: Any, axis: int | None = None) -> Any:
+def _arg_extreme(extreme: Callable[..., Any], a: Any, axis: int | None = None) -> Any:
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, -1)
     if lift(a).labels is not None:
         refuse("a position in a pandas column", USE_ARRAYS)
@@ -169,17 +172,17 @@ def _position_of(extreme: Callable[..., Any], a: Any, axis: int | None = None) -
     return select(found, np.arange(length), length).min(-1)
 
 
-RULES[np.argmax] = partial(_position_of, np.max)
-RULES[np.argmin] = partial(_position_of, np.min)
+RULES[np.argmax] = partial(_arg_extreme, np.max)
+RULES[np.argmin] = partial(_arg_extreme, np.min)
 
 
-def _running(op: str, a: Any, axis: int | None = None) -> Any:
+def _accumulate(op: Op, a: Any, axis: int | None = None) -> Any:
     if lift(a).labels is not None:
-        return _running_in_column(op, lift(a))
+        return _accumulate_column(op, lift(a))
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, 0)
     length = len(values)
-    if values.dtype is COMPLEX and op == "add":
-        totals = wrap(*(_running(op, wrap(part), 0).node for part in values.parts))
+    if values.dtype is COMPLEX and op == Op.ADD:
+        totals = wrap(*(_accumulate(op, wrap(part), 0).node for part in values.parts))
     elif length <= _LONGEST_MASKED_TOTAL:
         before = np.tri(length, dtype=bool).reshape(length, length, *[1] * (values.ndim - 1))
         totals = _reduce(op, values[None], before, 1, keepdims=False)
@@ -195,16 +198,19 @@ def _running(op: str, a: Any, axis: int | None = None) -> Any:
     return totals if axis is None else np.moveaxis(totals, 0, axis)
 
 
-def _running_in_column(op: str, column: Any) -> Any:
+def _accumulate_column(op: Op, column: Any) -> Any:
     """pandas steps over NaN, and leaves it in its place."""
     gaps = np.isnan(column.values)
-    totals = select(gaps, math.nan, _running(op, select(gaps, IDENTITIES[op], column.values)))
+    totals = select(gaps, math.nan, _accumulate(op, select(gaps, IDENTITIES[op], column.values)))
     totals.labels = column.labels
     return totals
 
 
-RULES[np.cumsum], RULES[np.cumprod] = partial(_running, "add"), partial(_running, "multiply")
-for _op in ("add", "multiply", "maximum", "minimum"):
+RULES[np.cumsum], RULES[np.cumprod] = (
+    partial(_accumulate, Op.ADD),
+    partial(_accumulate, Op.MULTIPLY),
+)
+for _op in (Op.ADD, Op.MULTIPLY, Op.MAXIMUM, Op.MINIMUM):
     RULES[getattr(np, _op).accumulate] = partial(
-        lambda op, array, axis=0: _running(op, array, axis), _op
+        lambda op, array, axis=0: _accumulate(op, array, axis), _op
     )

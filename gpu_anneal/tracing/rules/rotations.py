@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import as_array, lift
+from gpu_anneal.tracing.values.conversion import as_array, lift
 
-from .arrays import bare
+from .arrays import as_ndarray
 
 
 def _cross_matrix(vector: Any) -> Any:
@@ -32,7 +32,7 @@ class Rotation:
 
     @classmethod
     def from_euler(cls, seq: str, angles: Any, degrees: bool = False) -> Rotation:
-        turns = np.atleast_1d(np.radians(bare(angles)) if degrees else bare(angles))
+        turns = np.atleast_1d(np.radians(as_ndarray(angles)) if degrees else as_ndarray(angles))
         steps = zip(seq.lower(), np.moveaxis(turns, -1, 0), strict=True)
         matrices = [_about(axis, angle) for axis, angle in steps]
         # Capitals mean axes that turn with the body.
@@ -40,13 +40,13 @@ class Rotation:
 
     @classmethod
     def from_rotvec(cls, rotvec: Any, degrees: bool = False) -> Rotation:
-        vector = np.radians(bare(rotvec)) if degrees else bare(rotvec)
+        vector = np.radians(as_ndarray(rotvec)) if degrees else as_ndarray(rotvec)
         half = as_array(np.linalg.norm(vector, axis=-1) / 2)[..., None]
         return cls.from_quat(np.concatenate([vector * np.sinc(half / np.pi) / 2, np.cos(half)], -1))
 
     @classmethod
     def from_quat(cls, quat: Any) -> Rotation:
-        unit = bare(quat) / np.linalg.norm(bare(quat), axis=-1, keepdims=True)
+        unit = as_ndarray(quat) / np.linalg.norm(as_ndarray(quat), axis=-1, keepdims=True)
         cross = _cross_matrix(unit[..., :3])
         return cls(np.eye(3) + 2 * (unit[..., 3:, None] * cross + cross @ cross))
 
@@ -58,7 +58,7 @@ class Rotation:
 
     def apply(self, vectors: Any, inverse: bool = False) -> Any:
         matrix = self._matrix.mT if inverse else self._matrix
-        return (matrix * bare(vectors)[..., None, :]).sum(-1)
+        return (matrix * as_ndarray(vectors)[..., None, :]).sum(-1)
 
     def __mul__(self, other: Any) -> Rotation:
         return Rotation(self._matrix @ other.as_matrix())

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import is_symbolic
 from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.conversion import is_symbolic
 
-from .arrays import bare
+from .arrays import as_ndarray
 from .indexing import rows_at
-from .ordering import interp, piece_of
+from .ordering import interp, interval_of
 from .ufuncs import select
 
 # Their results are linear in the values that they are given.
@@ -23,13 +23,13 @@ _LINEAR_BUILDERS = ("CubicSpline", "interp1d", "make_interp_spline")
 
 def _polynomial_pieces(pieces: Any, x: Any) -> Any:
     """A `PPoly` at points that depend on the variables."""
-    knots, points = pieces.x, bare(x)
+    knots, points = pieces.x, as_ndarray(x)
     if pieces.c.ndim != 2 or pieces.extrapolate == "periodic" or knots[0] > knots[-1]:
         refuse("this kind of spline", "use one spline, not periodic, for each column")
     # Repeated knots make empty pieces, which must not be the ones that are continued outwards.
     filled = np.diff(knots) > 0
     starts, coefficients = knots[:-1][filled], pieces.c[:, filled]
-    piece = piece_of(np.append(starts, knots[-1]), points).node
+    piece = interval_of(np.append(starts, knots[-1]), points).node
     offsets, value = points - rows_at(starts, piece), rows_at(coefficients[0], piece)
     for row in coefficients[1:]:
         value = value * offsets + rows_at(row, piece)
@@ -43,11 +43,11 @@ def _basis_spline(spline: Any, x: Any) -> Any:
     return _polynomial_pieces(PPoly.from_spline(spline), x)
 
 
-def _legacy(table: Any, x: Any) -> Any:
+def _interp1d(table: Any, x: Any) -> Any:
     """An `interp1d`."""
     from scipy.interpolate import make_interp_spline
 
-    points, degree = bare(x), table._spline.k if table._kind == "spline" else 1
+    points, degree = as_ndarray(x), table._spline.k if table._kind == "spline" else 1
     if table._kind not in ("linear", "spline") or table.y.ndim != 1:
         refuse("this kind of interp1d", "use np.interp or CubicSpline")
     extrapolates = isinstance(table.fill_value, str)
@@ -65,14 +65,14 @@ def _legacy(table: Any, x: Any) -> Any:
     return select(below, low, select(above, high, value))
 
 
-def _through_values(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> Any:
+def _fit_spline(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> Any:
     simple = all(
         isinstance(item, str) for item in (*settings, *options.values()) if item is not None
     )
-    if is_symbolic(x) or bare(y).ndim != 1 or not (simple or set(options) == {"k"}):
+    if is_symbolic(x) or as_ndarray(y).ndim != 1 or not (simple or set(options) == {"k"}):
         refuse(f"this use of {build.__name__}", "give it known knots and one column of values")
     basis = build(x, np.eye(len(x)), *settings, **options, axis=0)
-    values = bare(y).copy()
+    values = as_ndarray(y).copy()
     return lambda *where: basis(*where) @ values
 
 
@@ -83,7 +83,7 @@ def spline_rule(function: Any) -> Callable[..., Any] | None:
     if "BSpline" in kinds:
         return partial(_basis_spline, function)
     if "interp1d" in kinds:
-        return partial(_legacy, function)
+        return partial(_interp1d, function)
     if getattr(function, "__name__", "") in _LINEAR_BUILDERS:
-        return partial(_through_values, function)
+        return partial(_fit_spline, function)
     return None

@@ -8,8 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, where
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast
-from gpu_anneal.tracing.conversion import (
+from gpu_anneal.tracing.errors import USE_ARRAYS
+from gpu_anneal.tracing.external_float import PYTHON_NUMBERS, ExternalFloat
+from gpu_anneal.tracing.recording import NAN, Errors, current, refuse
+from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_array,
     common_dtype,
@@ -18,11 +22,8 @@ from gpu_anneal.tracing.conversion import (
     parts_as,
     writable,
 )
-from gpu_anneal.tracing.recording import NAN, Errors, current, refuse
-from gpu_anneal.tracing.refusal import USE_ARRAYS
-from gpu_anneal.tracing.selection import Selection, any_selection, on_selections
-from gpu_anneal.tracing.settings import PYTHON_NUMBERS, Setting
-from gpu_anneal.tracing.standin import (
+from gpu_anneal.tracing.values.selection import Selection, any_selection, on_selections
+from gpu_anneal.tracing.values.stand_in import (
     BOOL,
     COMPLEX,
     FLOAT,
@@ -31,14 +32,14 @@ from gpu_anneal.tracing.standin import (
     Array,
     StandIn,
     Symbolic,
-    follow_rule,
-    int_site_among,
+    apply_rule,
+    common_int_site,
     rule,
     wrap,
 )
 
-from .complex_pairs import COMPLEX_RULES, ZERO, Pair
-from .real import (
+from .complex_ufuncs import COMPLEX_RULES, ZERO, Complex
+from .real_ufuncs import (
     KEEP_INTEGERS,
     LOGICAL_RULES,
     ON_BOOLEANS,
@@ -50,7 +51,7 @@ from .real import (
 
 _NUMBERS = (StandIn, Selection, int, float, complex, np.generic, np.ndarray, range, *SEQUENCES)
 _ARITHMETIC = {f: f.__name__ for f in (np.add, np.subtract, np.multiply, np.divide)}
-_FLOAT_SCALARS = frozenset({StandIn, float, np.float64, Setting})
+_FLOAT_SCALARS = frozenset({StandIn, float, np.float64, ExternalFloat})
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _POWER_ERRORS = (ZeroDivisionError, OverflowError)
 
@@ -75,7 +76,7 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
             refuse("np.reciprocal of integers", "divide 1.0 by them")
         result = wrap(node, dtype=INT if whole else FLOAT)
         if result.dtype is FLOAT and name in KEEP_INTEGERS:
-            result.int_site = int_site_among(values)
+            result.int_site = common_int_site(values)
     else:
         refuse(f"the function {name}")
     return _labelled(result, values) if result.shape else result
@@ -84,10 +85,10 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
 def _on_complex(name: str, values: Sequence[StandIn]) -> StandIn:
     if name not in COMPLEX_RULES:
         refuse(f"{name} of complex numbers", "work on their real and imaginary parts")
-    pairs = [Pair(*v.parts) if v.dtype is COMPLEX else Pair(v.node, ZERO) for v in values]
+    pairs = [Complex(*v.parts) if v.dtype is COMPLEX else Complex(v.node, ZERO) for v in values]
     result = COMPLEX_RULES[name](*pairs)
     shape = np.broadcast_shapes(*(value.shape for value in values))
-    parts = result if isinstance(result, Pair) else (result,)
+    parts = result if isinstance(result, Complex) else (result,)
     return wrap(*(broadcast(part, shape) for part in parts))
 
 
@@ -107,7 +108,7 @@ def require_same_labels(first: Any, second: Any) -> None:
 
 @rule(Symbolic.operate)
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
-    if all(map(_is_plain, operands)):
+    if all(map(_is_python_number, operands)):
         return _on_python_numbers(ufunc, [lift(operand) for operand in operands])
     if ufunc in _ARITHMETIC and _FLOAT_SCALARS.issuperset(map(type, operands)):
         left, right = map(lift, operands)
@@ -117,21 +118,23 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     for item in operands:
         if not isinstance(item, _NUMBERS):
             if is_frame(item):
-                return on_frames(ufunc, *operands)
+                return frame_operator(ufunc, *operands)
             if not hasattr(item, "__array__"):
                 return NotImplemented
-    if any(isinstance(item, SEQUENCES) for item in operands) and any(map(_is_plain, operands)):
+    if any(isinstance(item, SEQUENCES) for item in operands) and any(
+        map(_is_python_number, operands)
+    ):
         refuse("a list whose length depends on the variables", "make it an array first")
     return elementwise(ufunc, *operands)
 
 
-def on_frames(ufunc: np.ufunc, *operands: Any) -> Any:
+def frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """An operator with a data frame on one side. Its rule is written with the rules here."""
-    return RULES[on_frames](ufunc, *operands)
+    return RULES[frame_operator](ufunc, *operands)
 
 
-def _is_plain(value: Any) -> bool:
-    return value.plain if isinstance(value, StandIn) else type(value) in PYTHON_NUMBERS
+def _is_python_number(value: Any) -> bool:
+    return value.is_python if isinstance(value, StandIn) else type(value) in PYTHON_NUMBERS
 
 
 def _on_python_numbers(ufunc: np.ufunc, values: list[StandIn]) -> StandIn:
@@ -143,12 +146,12 @@ def _on_python_numbers(ufunc: np.ufunc, values: list[StandIn]) -> StandIn:
         result = checked((ZeroDivisionError,), is_zero(values[1].node), result.node, result.dtype)
     elif result.dtype is not COMPLEX and ufunc is np.power:
         base, exponent = (value.node for value in values)
-        if exponent.op != "constant" or not 0 <= exponent.arg <= 2 or current().handled:
+        if exponent.op != Op.CONSTANT or not 0 <= exponent.arg <= 2 or current().handled:
             # Only a square's overflow goes unchecked, as squares are in every fit.
             fails = is_infinite(result.node) & is_finite(base) & is_finite(exponent)
-            whole = exponent.op == "constant" and exponent.arg >= 0 and result.dtype is INT
+            whole = exponent.op == Op.CONSTANT and exponent.arg >= 0 and result.dtype is INT
             result = checked(_POWER_ERRORS, fails, result.node, INT if whole else FLOAT)
-    result.plain = True
+    result.is_python = True
     return result
 
 
@@ -167,7 +170,7 @@ def _call(ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **optio
         spread = left[(..., *[None] * right.ndim)]
         return _call(ufunc, "__call__", spread, right, out=out, **options)
     if method != "__call__":
-        return follow_rule(getattr(ufunc, method), *operands, **options, **_given(out=out))
+        return apply_rule(getattr(ufunc, method), *operands, **options, **_given(out=out))
     if len(operands) > ufunc.nin:
         *inputs, out = operands
         operands = tuple(inputs)

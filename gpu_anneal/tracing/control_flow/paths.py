@@ -6,50 +6,50 @@ import itertools
 from collections.abc import Callable
 
 from gpu_anneal.graph.node import Node, where
-
-from .calling import raised_explicitly
-from .exits import in_one_shape, with_exits
-from .recording import (
-    MOST_PATHS,
-    Exploration,
+from gpu_anneal.tracing.calling import raised_explicitly
+from gpu_anneal.tracing.errors import Untraceable, from_error
+from gpu_anneal.tracing.recording import (
+    MAX_PATHS,
     Recording,
     Restart,
+    TraceContext,
     Unmergeable,
     active,
     too_many_paths,
 )
-from .refusal import Untraceable, from_error
+
+from .exits import in_one_shape, with_exits
 
 Run = Callable[[Recording], Node]
 
 
-def explore(run: Run, exploration: Exploration) -> Node:
+def explore(run: Run, context: TraceContext) -> Node:
     """The value of `run` at every point. Branches merge, apart from those that turn out not to."""
     while True:
         try:
-            return _all_paths(run, exploration)
+            return _all_paths(run, context)
         except Restart as reason:
             if isinstance(reason, Unmergeable):
-                if reason.site in exploration.forking_sites:
+                if reason.site in context.forking_sites:
                     raise Untraceable(
                         "a change to an array that was chosen by value", "change a copy of it"
                     ) from None
-                exploration.forking_sites.add(reason.site)
-            exploration.made.clear()
-            exploration.loops.clear()
+                context.forking_sites.add(reason.site)
+            context.created.clear()
+            context.loops.clear()
 
 
-def _all_paths(run: Run, exploration: Exploration) -> Node:
+def _all_paths(run: Run, context: TraceContext) -> Node:
     count = itertools.count(1)
 
     def under(decisions: list[bool]) -> Node:
         """The value wherever these first decisions hold."""
-        recording = Recording(exploration, list(decisions))
+        recording = Recording(context, list(decisions))
         value = _one_path(run, recording)
         tests = list(recording.decided)
         for k in reversed(range(len(decisions), len(tests))):
-            if next(count) >= MOST_PATHS:
-                raise too_many_paths(recording.fork_place)
+            if next(count) >= MAX_PATHS:
+                raise too_many_paths(recording.fork_line)
             value = where(tests[k], *in_one_shape([under([*recording.decisions[:k], True]), value]))
         return value
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import lift
 from gpu_anneal.tracing.recording import refuse
-from gpu_anneal.tracing.standin import module_of
+from gpu_anneal.tracing.values.conversion import lift
+from gpu_anneal.tracing.values.stand_in import module_of
 
 from . import matrices, numerics, products
-from .arrays import bare, joined
+from .arrays import as_ndarray, joined
 from .distributions import distribution_rule
 from .iteration import iterate
 from .rotations import Rotation
@@ -25,7 +25,7 @@ _LONGEST_QUADRATURE = 2048
 
 
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
-    values = bare(a)
+    values = as_ndarray(a)
     if b is not None:
         values = select(lift(b) == 0, -math.inf, values)
     peak = values.max(axis, keepdims=True)
@@ -54,23 +54,23 @@ def _distances(differences: Any, metric: str = "euclidean", *, p: float = 2) -> 
 
 
 def _pdist(X: Any, *metric: Any, **options: Any) -> Any:
-    points = bare(X)
+    points = as_ndarray(X)
     first, second = np.triu_indices(len(points), 1)
     return _distances(points[first] - points[second], *metric, **options)
 
 
 def _cdist(XA: Any, XB: Any, *metric: Any, **options: Any) -> Any:
-    return _distances(bare(XA)[:, None] - XB, *metric, **options)
+    return _distances(as_ndarray(XA)[:, None] - XB, *metric, **options)
 
 
 def _rosen(x: Any) -> Any:
-    x = bare(x)
+    x = as_ndarray(x)
     return np.sum(100.0 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2, 0)
 
 
-def _linear_in_first(function: Any, y: Any, *settings: Any, axis: int = -1, **options: Any) -> Any:
+def _weighted_sum(function: Any, y: Any, *settings: Any, axis: int = -1, **options: Any) -> Any:
     """A quadrature rule on known points is a weighted sum."""
-    values = np.moveaxis(bare(y), axis, -1)
+    values = np.moveaxis(as_ndarray(y), axis, -1)
     if values.shape[-1] > _LONGEST_QUADRATURE:
         refuse(f"{function.__name__} on so many points", "use np.trapezoid")
     return values @ function(np.eye(values.shape[-1]), *settings, **options)
@@ -78,10 +78,10 @@ def _linear_in_first(function: Any, y: Any, *settings: Any, axis: int = -1, **op
 
 def _filter(b: Any, a: Any, x: Any) -> Any:
     """In transposed direct form II, as SciPy does it."""
-    ahead, behind = (np.atleast_1d(bare(side)) for side in (b, a))
+    ahead, behind = (np.atleast_1d(as_ndarray(side)) for side in (b, a))
     order = max(len(ahead), len(behind), 2)
     ahead, behind = (np.pad(side / behind[0], (0, order - len(side))) for side in (ahead, behind))
-    samples = np.moveaxis(bare(x) * 1.0, -1, 0)[..., None]
+    samples = np.moveaxis(as_ndarray(x) * 1.0, -1, 0)[..., None]
 
     def step(delayed: Any, sample: Any) -> Any:
         output = ahead[0] * sample + delayed[..., :1]
@@ -95,7 +95,7 @@ def _filter(b: Any, a: Any, x: Any) -> Any:
 def _convolve(in1: Any, in2: Any, mode: str = "full") -> Any:
     if lift(in1).ndim > 1 or (mode == "same" and len(in1) < len(in2)):
         refuse("this convolution", "use np.convolve")
-    return np.convolve(bare(in1), in2, mode)  # type: ignore[call-overload]
+    return np.convolve(as_ndarray(in1), in2, mode)  # type: ignore[call-overload]
 
 
 _BY_NAME: dict[str, Callable[..., Any]] = {
@@ -136,9 +136,9 @@ def scipy_rule(function: Any) -> Callable[..., Any] | None:
     if key in ("spatial.from_euler", "spatial.from_rotvec", "spatial.from_quat"):
         return getattr(Rotation, name)
     if key == "spatial.apply" and owner is not None:
-        return Rotation(bare(owner.as_matrix())).apply
+        return Rotation(as_ndarray(owner.as_matrix())).apply
     if key == "integrate.simpson":
-        return partial(_linear_in_first, function)
+        return partial(_weighted_sum, function)
     if key == "spatial.squareform":
         return lambda X: joined([X], partial(function, checks=False))
     if key in ("linalg.toeplitz", "linalg.hankel", "linalg.circulant", "linalg.block_diag"):

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, where
-from gpu_anneal.graph.operations import OPERATIONS
+from gpu_anneal.graph.operations import OPERATIONS, Op
 
 from .special import bessel, log_normal_cdf, normal_cdf, normal_quantile
 
 
 def is_nan(a: Node) -> Node:
-    return apply("not_equal", a, a)
+    return apply(Op.NOT_EQUAL, a, a)
 
 
 def is_finite(a: Node) -> Node:
@@ -24,68 +24,68 @@ def is_finite(a: Node) -> Node:
 
 
 def is_zero(a: Node) -> Node:
-    return apply("equal", a, 0.0)
+    return apply(Op.EQUAL, a, 0.0)
 
 
 def is_infinite(a: Node) -> Node:
-    return apply("equal", abs(a), math.inf)
+    return apply(Op.EQUAL, abs(a), math.inf)
 
 
 def _sign(a: Node) -> Node:
     return where(a > 0.0, 1.0, where(a < 0.0, -1.0, where(is_nan(a), math.nan, 0.0)))
 
 
-def _wraps(rest: Node, divisor: Node) -> Node:
+def _sign_differs(rest: Node, divisor: Node) -> Node:
     """Whether C's remainder has the other sign than Python's."""
     return ((rest < 0.0) & (divisor > 0.0)) | ((rest > 0.0) & (divisor < 0.0))
 
 
 def _remainder(a: Node, b: Node) -> Node:
-    rest = apply("fmod", a, b)
-    return apply("copysign", where(_wraps(rest, b), rest + b, rest), b)
+    rest = apply(Op.FMOD, a, b)
+    return apply(Op.COPYSIGN, where(_sign_differs(rest, b), rest + b, rest), b)
 
 
 def _floor_divide(a: Node, b: Node) -> Node:
     """Consistent with the remainder, which `floor(a / b)` is not: `1 // 0.1` is 9."""
-    rest = apply("fmod", a, b)
-    quotient = apply("rint", (a - rest) / b) - where(_wraps(rest, b), 1.0, 0.0)
-    return where(is_zero(b), a / b, apply("copysign", quotient, a / b))
+    rest = apply(Op.FMOD, a, b)
+    quotient = apply(Op.RINT, (a - rest) / b) - where(_sign_differs(rest, b), 1.0, 0.0)
+    return where(is_zero(b), a / b, apply(Op.COPYSIGN, quotient, a / b))
 
 
 def _log_add_exp(a: Node, b: Node) -> Node:
     # Equal infinities have no difference. The mean gives each operand half of the slope.
-    smooth = apply("maximum", a, b) + apply("log1p", apply("exp", -abs(a - b)))
-    return where(apply("equal", a, b), 0.5 * a + 0.5 * b + math.log(2), smooth)
+    smooth = apply(Op.MAXIMUM, a, b) + apply(Op.LOG1P, apply(Op.EXP, -abs(a - b)))
+    return where(apply(Op.EQUAL, a, b), 0.5 * a + 0.5 * b + math.log(2), smooth)
 
 
-def _ignoring_nan(op: str) -> Callable[[Node, Node], Node]:
+def _ignoring_nan(op: Op) -> Callable[[Node, Node], Node]:
     return lambda a, b: where(is_nan(a), b, where(is_nan(b), a, apply(op, a, b)))
 
 
 def _expit(a: Node) -> Node:
     # The exponent is never positive, so neither the value nor its slope overflows.
-    small = apply("exp", where(a < 0.0, a, -a))
+    small = apply(Op.EXP, where(a < 0.0, a, -a))
     return where(a < 0.0, small, 1.0) / (1.0 + small)
 
 
-def _times_logarithm(op: str) -> Callable[[Node, Node], Node]:
+def _times_logarithm(op: Op) -> Callable[[Node, Node], Node]:
     return lambda a, b: where(is_zero(a) & ~is_nan(b), 0.0, a * apply(op, b))
 
 
 def _gamma(a: Node) -> Node:
-    odd = ~is_zero(apply("fmod", apply("floor", a), 2.0))
-    value = where((a < 0.0) & odd, -1.0, 1.0) * apply("exp", apply("gammaln", a))
-    pole = (a < 0.0) & apply("equal", a, apply("floor", a))
+    odd = ~is_zero(apply(Op.FMOD, apply(Op.FLOOR, a), 2.0))
+    value = where((a < 0.0) & odd, -1.0, 1.0) * apply(Op.EXP, apply(Op.GAMMALN, a))
+    pole = (a < 0.0) & apply(Op.EQUAL, a, apply(Op.FLOOR, a))
     return where(pole, math.nan, where(is_zero(a), 1.0 / a, value))
 
 
 def _log_beta(a: Node, b: Node) -> Node:
-    return apply("gammaln", a) + apply("gammaln", b) - apply("gammaln", a + b)
+    return apply(Op.GAMMALN, a) + apply(Op.GAMMALN, b) - apply(Op.GAMMALN, a + b)
 
 
 def _relative_entropy(a: Node, b: Node) -> Node:
     edge = where(is_zero(a) & (b >= 0.0), 0.0, where(is_nan(a) | is_nan(b), math.nan, math.inf))
-    return where((a > 0.0) & (b > 0.0), a * apply("log", a / b), edge)
+    return where((a > 0.0) & (b > 0.0), a * apply(Op.LOG, a / b), edge)
 
 
 def _huber(delta: Node, a: Node) -> Node:
@@ -97,7 +97,7 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     name: partial(apply, name)
     for name, row in OPERATIONS.items()
     if isinstance(row.numpy, np.ufunc) and row.numpy.__name__ == name
-    if not name.startswith(("logical", "bitwise"))
+    if name not in (Op.LOGICAL_AND, Op.LOGICAL_OR, Op.LOGICAL_NOT, Op.BITWISE_XOR)
 } | {
     "positive": lambda a: a,
     "conjugate": lambda a: a,
@@ -108,12 +108,12 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "exp2": lambda a: 2.0**a,
     "exp10": lambda a: 10.0**a,
     "sign": _sign,
-    "signbit": lambda a: apply("copysign", 1.0, a) < 0.0,
+    "signbit": lambda a: apply(Op.COPYSIGN, 1.0, a) < 0.0,
     "heaviside": lambda a, b: where(is_zero(a), b, 0.5 + 0.5 * _sign(a)),
     "remainder": _remainder,
     "floor_divide": _floor_divide,
-    "fmax": _ignoring_nan("maximum"),
-    "fmin": _ignoring_nan("minimum"),
+    "fmax": _ignoring_nan(Op.MAXIMUM),
+    "fmin": _ignoring_nan(Op.MINIMUM),
     "isnan": is_nan,
     "isinf": is_infinite,
     "isfinite": is_finite,
@@ -123,11 +123,11 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "rad2deg": lambda a: a * (180 / math.pi),
     "degrees": lambda a: a * (180 / math.pi),
     "expit": _expit,
-    "log_expit": lambda a: -_log_add_exp(apply("negative", 0.0), -a),
-    "logit": lambda a: apply("log", a / (1.0 - a)),
-    "xlogy": _times_logarithm("log"),
-    "xlog1py": _times_logarithm("log1p"),
-    "entr": lambda a: where(a < 0.0, -math.inf, -_times_logarithm("log")(a, a)),
+    "log_expit": lambda a: -_log_add_exp(apply(Op.NEGATIVE, 0.0), -a),
+    "logit": lambda a: apply(Op.LOG, a / (1.0 - a)),
+    "xlogy": _times_logarithm(Op.LOG),
+    "xlog1py": _times_logarithm(Op.LOG1P),
+    "entr": lambda a: where(a < 0.0, -math.inf, -_times_logarithm(Op.LOG)(a, a)),
     "gamma": _gamma,
     "betaln": _log_beta,
     "ndtr": normal_cdf,
@@ -136,10 +136,10 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "j0": partial(bessel, 0),
     "j1": partial(bessel, 1),
     "huber": _huber,
-    "pseudo_huber": lambda d, a: where(d < 0.0, math.inf, d * a * a / (d + apply("hypot", d, a))),
+    "pseudo_huber": lambda d, a: where(d < 0.0, math.inf, d * a * a / (d + apply(Op.HYPOT, d, a))),
     "rel_entr": _relative_entropy,
     "kl_div": lambda a, b: _relative_entropy(a, b) + where(is_finite(a - b), b - a, 0.0),
-    "exprel": lambda a: where(is_zero(a), 1.0, apply("expm1", a) / a),
+    "exprel": lambda a: where(is_zero(a), 1.0, apply(Op.EXPM1, a) / a),
 }
 
 # Those that give integers for integers.

@@ -11,11 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_anneal.graph.node import Node, Shape, apply, where
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.tracing.errors import USE_CALLBACK
+from gpu_anneal.tracing.recording import Site, current, refuse
 
 from .memory import Buffer, Layout
-from .recording import Site, current, refuse
-from .refusal import WATCH_INSTEAD
 
 BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 FLOAT, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
@@ -23,7 +23,7 @@ FLOAT, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
 # What to run in place of a function when an argument is symbolic. The modules of `rules` fill it.
 RULES: dict[Any, Callable[..., Any]] = {}
 # What to run whatever the arguments, as those may be lazy, or be settings.
-ALWAYS_REPLACED: dict[Any, Callable[..., Any]] = {}
+UNCONDITIONAL_RULES: dict[Any, Callable[..., Any]] = {}
 
 NEEDS_A_NUMBER = "code that needs an actual number, such as a compiled routine"
 
@@ -45,9 +45,9 @@ def rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     return register
 
 
-def follow_rule(function: Any, *operands: Any, **options: Any) -> Any:
+def apply_rule(function: Any, *operands: Any, **options: Any) -> Any:
     if function not in RULES:
-        refuse(of_variables(function))
+        refuse(describe_call(function))
     return RULES[function](*operands, **options)
 
 
@@ -67,7 +67,7 @@ def name_of(function: Any) -> str:
     return ".".join([*public, getattr(function, "__name__", type(function).__name__)])
 
 
-def of_variables(function: Any) -> str:
+def describe_call(function: Any) -> str:
     return f"{name_of(function)} of values that depend on the variables"
 
 
@@ -132,7 +132,7 @@ class Symbolic:
         return RULES[np.ufunc](ufunc, method, *operands, **options)
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
-        return follow_rule(function, *operands, **options)
+        return apply_rule(function, *operands, **options)
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
@@ -149,20 +149,20 @@ class Symbolic:
         "keep shapes and loop lengths fixed, and mask with np.where",
     )
     __hash__ = _refusal("a cache or a table keyed by the variables", "remove the cache")
-    __repr__ = __str__ = __format__ = __reduce_ex__ = _refusal("printing or saving", WATCH_INSTEAD)
+    __repr__ = __str__ = __format__ = __reduce_ex__ = _refusal("printing or saving", USE_CALLBACK)
 
 
 class StandIn(Symbolic):
     """A number, or with `Array` an array: one node, or two for the parts of a complex value."""
 
-    __slots__ = ("_parts", "dtype", "int_site", "labels", "plain", "shape")
+    __slots__ = ("_parts", "dtype", "int_site", "is_python", "labels", "shape")
 
     def __init__(self, parts: tuple[Node, ...], dtype: np.dtype):
         self._parts = parts
         self.dtype = dtype
         self.shape: Shape = parts[0].shape
         # Whether this stands for a Python number, whose arithmetic raises where NumPy's does not.
-        self.plain = False
+        self.is_python = False
         # The index, if this stands for a pandas column.
         self.labels: Any = None
         # The branch that decides whether this float is an integer, as in `max(0, v)`.
@@ -185,7 +185,7 @@ class StandIn(Symbolic):
         """Where the value is not zero."""
         if self.dtype is BOOL:
             return self.parts[0]
-        first, last = (apply("not_equal", self.parts[k], 0.0) for k in (0, -1))
+        first, last = (apply(Op.NOT_EQUAL, self.parts[k], 0.0) for k in (0, -1))
         return first if first is last else first | last
 
     ndim = property(lambda self: len(self.shape))
@@ -221,7 +221,7 @@ class StandIn(Symbolic):
         return self.ravel(order).copy()
 
     def item(self) -> Any:
-        return as_plain(self.reshape(()))
+        return as_python_number(self.reshape(()))
 
     def tolist(self) -> Any:
         return self.item()
@@ -258,7 +258,7 @@ class Array(StandIn, Mutable):
     def viewing(cls, buffers: tuple[Buffer, ...], layout: Layout, dtype: np.dtype) -> Array:
         view = cls.__new__(cls)
         view._buffers, view.layout, view.dtype, view.shape = buffers, layout, dtype, layout.shape
-        view.plain, view.labels, view.int_site = False, None, buffers[0].int_site
+        view.is_python, view.labels, view.int_site = False, None, buffers[0].int_site
         return view
 
     def memory(self) -> tuple[tuple[Buffer, ...], Layout]:
@@ -313,7 +313,7 @@ def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
     """A stand-in for nodes that were just computed."""
     recording = current()
     recording.count_step()
-    recording.exploration.made.extend(parts)
+    recording.context.created.extend(parts)
     if len(parts) == 2:
         dtype = COMPLEX
     elif parts[0].kind is Kind.BOOL:
@@ -321,13 +321,13 @@ def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
     return (Array if parts[0].shape else StandIn)(parts, dtype)
 
 
-def as_plain(number: StandIn) -> StandIn:
-    plain = StandIn(number.parts, number.dtype)
-    plain.plain = True
-    return plain
+def as_python_number(number: StandIn) -> StandIn:
+    is_python = StandIn(number.parts, number.dtype)
+    is_python.is_python = True
+    return is_python
 
 
-def int_site_among(values: Sequence[StandIn]) -> Site:
+def common_int_site(values: Sequence[StandIn]) -> Site:
     """The branch that decides whether all of these are integers, if one does."""
     site = None
     for value in values:

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_anneal.graph.node import Node
+from gpu_anneal.tracing.recording import current
 
-from .conversion import lift, refuse_selection
-from .recording import current
-from .standin import Mutable, as_plain, wrap
+from .conversion import lift, refuse_variable_length
+from .stand_in import Mutable, as_python_number, wrap
 
 
 class Selection(Mutable):
@@ -26,7 +26,7 @@ class Selection(Mutable):
     def overwrite(self, result: Any) -> None:
         """`self[...] = result`, for a selection by the same mask."""
         if not isinstance(result, Selection) or result.mask is not self.mask:
-            refuse_selection()
+            refuse_variable_length()
         self.whole = np.where(wrap(current().guard), result.whole, self.whole)
 
     def counted(self) -> Any:
@@ -34,7 +34,7 @@ class Selection(Mutable):
         return wrap(self.mask).reshape(self.mask.shape + (1,) * self.row_rank)
 
     def length(self) -> Any:
-        return as_plain(wrap(self.mask).sum())
+        return as_python_number(wrap(self.mask).sum())
 
     @property
     def row_rank(self) -> int:
@@ -45,7 +45,7 @@ class Selection(Mutable):
         return self.length() * (self.whole.size // self.mask.size)
 
     def __len__(self, *_: Any) -> NoReturn:
-        refuse_selection()
+        refuse_variable_length()
 
     __getitem__ = __iter__ = __bool__ = __len__
 
@@ -62,7 +62,7 @@ def on_selections(function: Callable[..., Any], operands: Sequence[Any]) -> Sele
     others = (lift(item) for item in operands if not isinstance(item, Selection))
     kinds = {(item.mask, item.whole.ndim) for item in selections}
     if len(kinds) > 1 or any(other.ndim > selections[0].row_rank for other in others):
-        refuse_selection()
+        refuse_variable_length()
     wholes = (item.whole if isinstance(item, Selection) else item for item in operands)
     return Selection(function(*wholes), selections[0].mask)
 

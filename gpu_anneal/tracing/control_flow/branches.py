@@ -13,19 +13,29 @@ from types import CellType
 from typing import Any, NoReturn, Self
 
 from gpu_anneal.graph.node import Node
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.recording import (
+    ALWAYS,
+    EarlyExit,
+    LoopRecord,
+    Site,
+    TraceSignal,
+    Unmergeable,
+    current,
+    refuse,
+)
+from gpu_anneal.tracing.values.aliases import deferring_aliases, link_aliases
+from gpu_anneal.tracing.values.conversion import result_node
+from gpu_anneal.tracing.values.stand_in import RULES, StandIn, Symbolic, wrap
 
-from .aliases import entangle, postponing
-from .conversion import result_node
-from .merging import UNBOUND, known, merge, merge_variable
-from .recording import ALWAYS, Exit, Loop, Signal, Site, Unmergeable, current, refuse
-from .standin import RULES, StandIn, Symbolic, wrap
+from .merging import UNBOUND, merge, merge_variable, require_merged
 
 _TAKEN = {True: (nullcontext(True),), False: (nullcontext(False),)}
 # A `while` that is left on a value more often than this is taken to have no other end.
-_MOST_WHILE_EXITS = 1500
+_MAX_WHILE_EXITS = 1500
 
 
-class Jump(Signal):
+class Jump(TraceSignal):
     """The flow that was running has arrived somewhere else."""
 
 
@@ -37,7 +47,7 @@ class Region:
         # Where flows have arrived so far, and their merged values.
         self.reached: Node | None = None
         self.values: list[Any] = []
-        self.twins: list[Any] = []
+        self.aliases: list[Any] = []
         # Whether some flow has left without passing the exit.
         self.escaped = False
 
@@ -75,7 +85,7 @@ class Region:
     def arrive(self, values: list[Any]) -> None:
         guard = self.recording.guard
         if self.reached is not None:
-            with postponing(self.twins):
+            with deferring_aliases(self.aliases):
                 values = self.merged(values)
             guard = self.reached | guard
         self.reached, self.values = guard, values
@@ -91,9 +101,9 @@ class Region:
         if self.reached is None:
             raise Jump
         self.assign(self.values)
-        for twins in self.twins:
-            entangle(*twins)
-        self.values, self.twins = [], []
+        for aliases in self.aliases:
+            link_aliases(*aliases)
+        self.values, self.aliases = [], []
         if self.escaped:
             self.recording.guard = self.reached
         else:
@@ -118,7 +128,7 @@ def _contents(cell: CellType) -> Any:
         return UNBOUND
 
 
-class Function(Region):
+class FunctionRegion(Region):
     """A call. `variables` is a closure over its local variables, which gives access to them."""
 
     def __init__(self, variables: Callable[[], Any]):
@@ -134,7 +144,7 @@ class Function(Region):
         if not self.is_outermost or self.guard is self.recording.guard:
             self.leave_for_exit([value])
         # Whatever follows cannot change this result, so it need not be guarded against it.
-        self.recording.exits.append(Exit(self.recording.guard, result_node(value)))
+        self.recording.exits.append(EarlyExit(self.recording.guard, result_node(value)))
         self.recording.jumps_on_values += 1
         raise Jump
 
@@ -142,7 +152,7 @@ class Function(Region):
         return [None]
 
     def assign(self, values: Iterable[Any]) -> None:
-        (self.result,) = map(known, values)
+        (self.result,) = map(require_merged, values)
 
     def resume(self) -> None:
         if self.reached is None:
@@ -152,12 +162,12 @@ class Function(Region):
             super().resume()
 
 
-class Repetition(Region):
+class LoopRegion(Region):
     """A `for` or a `while`, which `break` aims at."""
 
-    def __init__(self, function: Function):
+    def __init__(self, function: FunctionRegion):
         super().__init__(function.locals)
-        self.loop = Loop()
+        self.loop = LoopRecord()
         self._jumps_before = self.recording.jumps_on_values
 
     def __enter__(self) -> Self:
@@ -166,19 +176,19 @@ class Repetition(Region):
         return super().__enter__()
 
     def pop(self, kind: type[BaseException] | None) -> bool:
-        self.loop.marks.append(len(self.recording.exploration.made))
+        self.loop.boundaries.append(len(self.recording.context.created))
         self.recording.open_loops.pop()
         return super().pop(kind)
 
     def iteration(self) -> Region:
         """The region that `continue` aims at."""
         self.recording.count_step()
-        self.loop.marks.append(len(self.recording.exploration.made))
+        self.loop.boundaries.append(len(self.recording.context.created))
         return Region(self.cells)
 
-    def goes_on(self, test: Any) -> bool:
+    def check_while_test(self, test: Any) -> bool:
         """The test of a `while`."""
-        endless = self.recording.jumps_on_values - self._jumps_before > _MOST_WHILE_EXITS
+        endless = self.recording.jumps_on_values - self._jumps_before > _MAX_WHILE_EXITS
         if isinstance(test := truth(test), Node) or endless:
             refuse(
                 "a `while` loop whose length depends on the variables",
@@ -187,7 +197,7 @@ class Repetition(Region):
         return test
 
 
-class Choice(Region):
+class BranchRegion(Region):
     """A branch on a value. It is entered once for each arm."""
 
     def __init__(self, test: Node, cells: tuple[CellType, ...], site: Site):
@@ -196,7 +206,7 @@ class Choice(Region):
         self.taken = True
         self.arm_guard = self.guard
         # For each list that an arm appends to: the list, and the items of each arm.
-        self.tails: dict[int, tuple[list[Any], dict[bool, list[Any]]]] = {}
+        self.appended: dict[int, tuple[list[Any], dict[bool, list[Any]]]] = {}
         self._finished: list[bool] = []
 
     def __iter__(self) -> Iterator[Self]:
@@ -206,7 +216,7 @@ class Choice(Region):
         self.taken, before = False, []
         yield self
         self.resume()
-        self._merge_tails()
+        self._merge_appended()
 
     def __enter__(self) -> bool:
         self.arm_guard = self.guard & (self.test if self.taken else ~self.test)
@@ -215,8 +225,8 @@ class Choice(Region):
         return self.taken
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> bool:
-        for target, tails in self.tails.values():
-            del target[len(target) - len(tails[self.taken]) :]
+        for target, appended in self.appended.values():
+            del target[len(target) - len(appended[self.taken]) :]
         if kind is None:
             self._finished.append(self.taken)
             self.arrive(self.variables())
@@ -227,20 +237,20 @@ class Choice(Region):
         return [merge_variable(self.test, *pair, self.own_site) for pair in pairs]
 
     def resume(self) -> None:
-        if self.tails and self.escaped:
+        if self.appended and self.escaped:
             self.recording.interrupt(Unmergeable(self.own_site))
         if self.escaped:
             self.recording.site = self.own_site
         super().resume()
 
     def note_append(self, target: list[Any], item: Any) -> None:
-        _, tails = self.tails.setdefault(id(target), (target, {True: [], False: []}))
-        tails[self.taken].append(item)
+        _, appended = self.appended.setdefault(id(target), (target, {True: [], False: []}))
+        appended[self.taken].append(item)
 
-    def _merge_tails(self) -> None:
-        for target, tails in self.tails.values():
-            first, second = (tuple(tails[self._finished[k]]) for k in (0, -1))
-            for item in known(merge(self.test, first, second, self.own_site)):
+    def _merge_appended(self) -> None:
+        for target, appended in self.appended.values():
+            first, second = (tuple(appended[self._finished[k]]) for k in (0, -1))
+            for item in require_merged(merge(self.test, first, second, self.own_site)):
                 append(target, item)
 
 
@@ -248,7 +258,7 @@ def append(target: list[Any], item: Any) -> None:
     """`target.append(item)`. In a branch, the other arm has to append as many."""
     recording = current()
     if not recording.may_change(target):
-        choice = next((r for r in reversed(recording.regions) if isinstance(r, Choice)), None)
+        choice = next((r for r in reversed(recording.regions) if isinstance(r, BranchRegion)), None)
         if choice is None or choice.arm_guard is not recording.guard:
             recording.interrupt(Unmergeable(recording.site))
         choice.note_append(target, item)
@@ -257,28 +267,28 @@ def append(target: list[Any], item: Any) -> None:
 
 def is_growing(target: list[Any]) -> bool:
     """Whether an arm that is running has appended to this list."""
-    return any(isinstance(r, Choice) and id(target) in r.tails for r in current().regions)
+    return any(isinstance(r, BranchRegion) and id(target) in r.appended for r in current().regions)
 
 
 def truth(value: Any) -> bool | Node:
     if not isinstance(value, Symbolic):
         return bool(value)
     node = RULES[bool](value).truth
-    return node.arg if node.op == "constant" else current().decided.get(node, node)
+    return node.arg if node.op == Op.CONSTANT else current().decided.get(node, node)
 
 
 def arms(
-    test: Any, function: Function | None, site: Site
+    test: Any, function: FunctionRegion | None, site: Site
 ) -> Iterable[AbstractContextManager[bool]]:
     """A context for each arm that has to run, which says which arm that is."""
     if isinstance(outcome := truth(test), Node):
         if not current().forks_at(site):
-            return Choice(outcome, function.locals if function else (), site)
+            return BranchRegion(outcome, function.locals if function else (), site)
         outcome = current().decide(outcome)
     return _TAKEN[outcome]
 
 
-def either(test: Any, first: Callable[[], Any], second: Callable[[], Any], site: Site) -> Any:
+def conditional(test: Any, first: Callable[[], Any], second: Callable[[], Any], site: Site) -> Any:
     """`first() if test else second()`."""
     results = []
     for arm in arms(test, None, site):
@@ -286,18 +296,18 @@ def either(test: Any, first: Callable[[], Any], second: Callable[[], Any], site:
             results.append(first() if taken else second())
     if len(results) == 1:
         return results[0]
-    return known(merge(RULES[bool](test).truth, results[0], results[1], site))
+    return require_merged(merge(RULES[bool](test).truth, results[0], results[1], site))
 
 
-def both(left: Any, right: Callable[[], Any], site: Site) -> Any:
+def short_circuit_and(left: Any, right: Callable[[], Any], site: Site) -> Any:
     """`left and right()`."""
-    return either(left, right, lambda: left, site)
+    return conditional(left, right, lambda: left, site)
 
 
-def one_of(left: Any, right: Callable[[], Any], site: Site) -> Any:
+def short_circuit_or(left: Any, right: Callable[[], Any], site: Site) -> Any:
     """`left or right()`."""
-    return either(left, lambda: left, right, site)
+    return conditional(left, lambda: left, right, site)
 
 
-def negation(value: Any) -> Any:
+def logical_not(value: Any) -> Any:
     return RULES[bool](value) == 0 if isinstance(value, StandIn) else not value

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpu_anneal.tracing import Untraceable, trace
-from gpu_anneal.tracing.verification import Probe
+from gpu_anneal.tracing.verification import Verifier
 from tests.tracing.support import assert_faithful, box, each
 
 
@@ -118,7 +118,7 @@ def test_a_change_to_a_column_stays_in_its_arm():
     lambda x: (np.outer(x, x + 1).T * 2).ravel("K")[1],
 )
 def test_it_is_refused_without_the_help_of_verification(func, monkeypatch):
-    monkeypatch.setattr(Probe, "verify", lambda *_: None)
+    monkeypatch.setattr(Verifier, "verify", lambda *_: None)
     with pytest.raises(Untraceable):
         trace(func, *box(2))
 

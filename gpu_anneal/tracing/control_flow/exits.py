@@ -11,26 +11,25 @@ from operator import or_
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, data, in_order, reduce, where
-from gpu_anneal.graph.operations import OPERATIONS, Kind
+from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 from gpu_anneal.graph.shapes import as_ramp, broadcast, concatenate, ramp, reshape, rows, stack
-
-from .memory import Layout
-from .recording import NAN, Exit
-from .refusal import Untraceable
+from gpu_anneal.tracing.errors import Untraceable
+from gpu_anneal.tracing.recording import NAN, EarlyExit
+from gpu_anneal.tracing.values.memory import Layout
 
 # These can give a number for an operand that is NaN.
-_MAY_HIDE_NAN = frozenset({"where", "power", "hypot", "copysign"})
-_MOST_NESTED_EXITS = 8
+_MAY_HIDE_NAN = frozenset({Op.WHERE, Op.POWER, Op.HYPOT, Op.COPYSIGN})
+_MAX_NESTED_EXITS = 8
 _LARGEST_FOLLOWED_GATHER = 64
 
 
-def with_exits(value: Node, exits: Sequence[Exit]) -> Node:
+def with_exits(value: Node, exits: Sequence[EarlyExit]) -> Node:
     """The value of the first exit whose condition holds, else `value`."""
     faults = list(itertools.takewhile(lambda each: each.value is NAN, reversed(exits)))[::-1]
-    spreading = _spreading_nan(value) if faults else {}
+    propagating = _nan_propagating(value) if faults else {}
     needed = [
         *exits[: len(exits) - len(faults)],
-        *(f for f in faults if f.witness not in spreading),
+        *(f for f in faults if f.nan_result not in propagating),
     ]
     groups = [
         (fold(or_, (each.condition for each in group)), result)
@@ -38,9 +37,9 @@ def with_exits(value: Node, exits: Sequence[Exit]) -> Node:
     ]
     *results, value = in_one_shape([*(result for _, result in groups), value])
     tests = [test for test, _ in groups]
-    if len(tests) > _MOST_NESTED_EXITS:
+    if len(tests) > _MAX_NESTED_EXITS:
         numbers = where(concatenate(tests), data(np.arange(len(tests))), float(len(tests)))
-        return rows(stack([*results, value]), apply("real_to_int", reduce("minimum", numbers)))
+        return rows(stack([*results, value]), apply(Op.REAL_TO_INT, reduce(Op.MINIMUM, numbers)))
     for test, result in zip(reversed(tests), reversed(results), strict=True):
         value = where(test, result, value)
     return value
@@ -55,27 +54,27 @@ def in_one_shape(values: Sequence[Node]) -> list[Node]:
     return [(broadcast if value is NAN else reshape)(value, shape) for value in values]
 
 
-def _spreading_nan(value: Node) -> dict[Node, int]:
+def _nan_propagating(value: Node) -> dict[Node, int]:
     """The elements, as bits, whose NaN is sure to reach `value`. They need no test of their own."""
-    spreading: dict[Node, int] = defaultdict(int, {value: 1} if value.size == 1 else {})
+    propagating: dict[Node, int] = defaultdict(int, {value: 1} if value.size == 1 else {})
     for node in reversed(in_order([value])):
-        if node in spreading and node.kind is Kind.REAL:
-            for source, elements in _sources_of_nan(node, spreading[node]):
+        if node in propagating and node.kind is Kind.REAL:
+            for source, elements in _sources_of_nan(node, propagating[node]):
                 if elements:
-                    spreading[source] |= elements
-    return spreading
+                    propagating[source] |= elements
+    return propagating
 
 
 def _sources_of_nan(node: Node, elements: int) -> Iterator[tuple[Node, int]]:
     if node.op in OPERATIONS and node.op not in _MAY_HIDE_NAN:
         yield from ((source, elements if source.shape else 1) for source in node.sources)
-    elif node.op == "reduce" and elements == _all_of(node):
+    elif node.op == Op.REDUCE and elements == _all_of(node):
         yield node.sources[0], _all_of(node.sources[0])
-    elif node.op == "concatenate":
+    elif node.op == Op.CONCATENATE:
         for part in node.sources:
             yield part, elements & _all_of(part)
             elements >>= part.size
-    elif node.op == "gather" and (regular := as_ramp(node.sources[1])) is not None:
+    elif node.op == Op.GATHER and (regular := as_ramp(node.sources[1])) is not None:
         if node.sources[1] is ramp(node.shape):
             yield node.sources[0], elements
         elif node.size <= _LARGEST_FOLLOWED_GATHER:

@@ -8,17 +8,18 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_anneal.graph.node import Node, in_order, symbol
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.errors import USE_CALLBACK, Untraceable
+from gpu_anneal.tracing.recording import Recording, Restart
+from gpu_anneal.tracing.values.conversion import writable
+from gpu_anneal.tracing.values.memory import owner_of
+from gpu_anneal.tracing.values.stand_in import FLOAT, StandIn
 
-from .conversion import writable
 from .holders import ABSENT
-from .memory import owner_of
-from .recording import Recording, Restart
-from .refusal import WATCH_INSTEAD, Untraceable
-from .standin import FLOAT, StandIn
-from .state import Change, Snapshot
+from .snapshot import Change, Snapshot
 
 
-class Effects:
+class SideEffectMonitor:
     """Watches a function through one real call, and then while it is traced.
 
     What it changes is replaced by unknowns for the trace, on which the result must not depend.
@@ -74,10 +75,10 @@ class Effects:
             return False
         nodes = set(in_order(change.after.parts))
         others = nodes - {self.unknowns[change.slot]}
-        return others != nodes and all(node.op in ("add", "constant") for node in others)
+        return others != nodes and all(node.op in (Op.ADD, Op.CONSTANT) for node in others)
 
     def _is_scratch(self, change: Change, recording: Recording) -> bool:
-        is_read = change.key in recording.exploration.keys_read
+        is_read = change.key in recording.context.keys_read
         parts = change.after.parts if isinstance(change.after, StandIn) else ()
         return is_read and change.slot in self.varying and not self._used(parts)
 
@@ -113,4 +114,4 @@ class Effects:
 
 
 def _refuse(name: str) -> NoReturn:
-    raise Untraceable(f"a log, a cache or other state that is kept in `{name}`", WATCH_INSTEAD)
+    raise Untraceable(f"a log, a cache or other state that is kept in `{name}`", USE_CALLBACK)

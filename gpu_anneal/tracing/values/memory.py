@@ -10,8 +10,7 @@ import numpy as np
 from gpu_anneal.graph.affine import row_major
 from gpu_anneal.graph.node import Node, Shape
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, ramp, reshape, table
-
-from .recording import Site, current
+from gpu_anneal.tracing.recording import Site, current
 
 
 class Layout(NamedTuple):
@@ -39,7 +38,7 @@ class Layout(NamedTuple):
         steps = (grid * step for grid, step in zip(grids, self.strides, strict=True))
         return np.asarray(sum(steps, self.offset))
 
-    def moved(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
+    def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
         """The layout after a NumPy function that only moves elements, if that gives a view."""
         # Never read or written, so it costs nothing however large.
         memory = np.empty(size, np.int8)

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_anneal.graph.node import Node, constant, where
-
-from .aliases import entangle
-from .conversion import common_dtype, lift, parts_as, visible
-from .recording import ALWAYS, NEVER, Site, Unknown, Unmergeable, current, refuse
-from .settings import PYTHON_NUMBERS
-from .standin import FLOAT, Array, StandIn, wrap
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.external_float import PYTHON_NUMBERS
+from gpu_anneal.tracing.recording import ALWAYS, NEVER, Site, Unmergeable, Unmerged, current, refuse
+from gpu_anneal.tracing.values.aliases import link_aliases
+from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
+from gpu_anneal.tracing.values.stand_in import FLOAT, Array, StandIn, wrap
 
 # How many terms one arm may add to a total that is still recognised as shared.
-_MOST_TERMS = 8
+_MAX_TERMS = 8
 UNBOUND = object()
 
 
-class PerhapsBound(NamedTuple):
+class MaybeUnbound(NamedTuple):
     """A variable that only some arms assign. Python raises if it is read where `unbound` holds."""
 
     value: Any
@@ -27,80 +27,80 @@ class PerhapsBound(NamedTuple):
 
 
 def merge_variable(test: Node, first: Any, second: Any, site: Site) -> Any:
-    if first is second or not any(v is UNBOUND or type(v) is PerhapsBound for v in (first, second)):
+    if first is second or not any(v is UNBOUND or type(v) is MaybeUnbound for v in (first, second)):
         return merge(test, first, second, site)
     (a, lacks_a), (b, lacks_b) = map(_with_unbound, (first, second))
     value = b if a is UNBOUND else a if b is UNBOUND else merge(test, a, b, site)
-    return PerhapsBound(value, where(test, lacks_a, lacks_b))
+    return MaybeUnbound(value, where(test, lacks_a, lacks_b))
 
 
 def _with_unbound(value: Any) -> tuple[Any, Node]:
-    return value if type(value) is PerhapsBound else (value, ALWAYS if value is UNBOUND else NEVER)
+    return value if type(value) is MaybeUnbound else (value, ALWAYS if value is UNBOUND else NEVER)
 
 
 def merge(test: Node, first: Any, second: Any, site: Site) -> Any:
     """`first if test else second`, or `Unknown`."""
     if first is second:
         return first
-    first, second = visible(first), visible(second)
+    first, second = shadowed(first), shadowed(second)
     if type(first) is type(second) is Array and first.memory() == second.memory():
         return first
     if is_numeric(first) and is_numeric(second):
         return _merge_numbers(test, first, second, site)
     for value in (first, second):
-        if isinstance(value, Unknown):
+        if isinstance(value, Unmerged):
             return value
     if type(first) is not type(second):
-        return Unknown(site)
+        return Unmerged(site)
     if type(first) is str and first == second:
         return first
     if type(first) is dict and list(first) == list(second):
         values = merge(test, tuple(first.values()), tuple(second.values()), site)
-        if isinstance(values, Unknown):
+        if isinstance(values, Unmerged):
             return values
         merged: Any = dict(zip(first, values, strict=True))
     elif isinstance(first, list | tuple) and len(first) == len(second):
         items = [merge(test, *pair, site) for pair in zip(first, second, strict=True)]
         build = getattr(first, "_make", type(first) if type(first) in (list, tuple) else None)
-        if build is None or any(isinstance(item, Unknown) for item in items):
-            return Unknown(site)
+        if build is None or any(isinstance(item, Unmerged) for item in items):
+            return Unmerged(site)
         merged = build(items)
     else:
-        return Unknown(site)
+        return Unmerged(site)
     if not isinstance(merged, tuple):
-        entangle(merged, (first, second), site)
+        link_aliases(merged, (first, second), site)
     return merged
 
 
-_SEEN_DIFFERENTLY = frozenset({float, np.ndarray, Unknown, PerhapsBound})
+_NEED_RESOLVING = frozenset({float, np.ndarray, Unmerged, MaybeUnbound})
 
 
-def see(value: Any) -> Any:
+def resolve(value: Any) -> Any:
     """A value that is read from a variable, an attribute or a container."""
-    if type(value) not in _SEEN_DIFFERENTLY:
+    if type(value) not in _NEED_RESOLVING:
         if hasattr(type(value), "__next__"):
             _before_advancing(value)
         elif type(value).__name__ == "DataFrame":
             return current().tables.get(id(value), (None, value))[1]
         return value
     if type(value) is float:
-        return current().exploration.settings.get(id(value), value)
-    if type(value) is PerhapsBound:
+        return current().context.external_floats.get(id(value), value)
+    if type(value) is MaybeUnbound:
         current().raises((UnboundLocalError,), value.unbound)
-        return see(value.value)
-    return visible(known(value))
+        return resolve(value.value)
+    return shadowed(require_merged(value))
 
 
 def _before_advancing(iterator: Any) -> None:
     recording = current()
-    if id(iterator) in recording.exploration.outer_iterators:
+    if id(iterator) in recording.context.outer_iterators:
         refuse("an iterator that keeps its place from call to call", "use a list or an array")
     # One arm would take the items that the other needs.
     recording.require_unguarded()
 
 
-def known(value: Any) -> Any:
-    if type(value) is Unknown:
+def require_merged(value: Any) -> Any:
+    if type(value) is Unmerged:
         current().interrupt(Unmergeable(value.site))
     return value
 
@@ -118,19 +118,19 @@ def _merge_numbers(test: Node, first: Any, second: Any, site: Site) -> Any:
         return first
     a, b = lift(first), lift(second)
     if a.shape != b.shape or (a.shape and a.dtype is not b.dtype):
-        return Unknown(site)
+        return Unmerged(site)
     dtype = common_dtype([a, b])
     pairs = zip(parts_as(a, dtype), parts_as(b, dtype), strict=True)
     merged = wrap(*(choose(test, *pair) for pair in pairs), dtype=dtype)
-    describe_choice(merged, a, b, site)
+    merge_type_facts(merged, a, b, site)
     if isinstance(merged, Array):
-        entangle(merged, (first, second), site)
+        link_aliases(merged, (first, second), site)
     return merged
 
 
-def describe_choice(chosen: StandIn, first: StandIn, second: StandIn, site: Site) -> None:
+def merge_type_facts(chosen: StandIn, first: StandIn, second: StandIn, site: Site) -> None:
     """Note what is known of the type of a value that is one of two."""
-    chosen.plain = first.plain and second.plain
+    chosen.is_python = first.is_python and second.is_python
     if chosen.dtype is FLOAT:
         alike = first.dtype is second.dtype
         chosen.int_site = (first.int_site or second.int_site) if alike else site
@@ -148,15 +148,15 @@ def choose(test: Node, first: Node, second: Node) -> Node:
 def _as_sums(node: Node) -> list[tuple[Node, tuple[Node, ...]]]:
     """Ways to read a node as an earlier node, and the additions and subtractions since."""
     ways: list[tuple[Node, tuple[Node, ...]]] = [(node, ())]
-    while node.op in ("add", "subtract") and len(ways) <= _MOST_TERMS:
+    while node.op in (Op.ADD, Op.SUBTRACT) and len(ways) <= _MAX_TERMS:
         ways.append((node.sources[0], (node, *ways[-1][1])))
         node = node.sources[0]
     # Several terms are regrouped, which only a long sum makes worth the change in rounding.
-    return [way for way in ways if len(way[1]) < 2 or way[0].op in ("add", "subtract")]
+    return [way for way in ways if len(way[1]) < 2 or way[0].op in (Op.ADD, Op.SUBTRACT)]
 
 
 def _total(steps: tuple[Node, ...]) -> Node:
     total = constant(0.0)
     for step in steps:
-        total = total + step.sources[1] if step.op == "add" else total - step.sources[1]
+        total = total + step.sources[1] if step.op == Op.ADD else total - step.sources[1]
     return total

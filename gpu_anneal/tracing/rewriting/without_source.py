@@ -5,16 +5,18 @@ from __future__ import annotations
 import builtins
 import dis
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from .conversion import writable
-from .recording import current
-from .refusal import Untraceable
+from gpu_anneal.tracing.errors import Untraceable
+from gpu_anneal.tracing.recording import current
+from gpu_anneal.tracing.values.conversion import writable
+
+from .source import nested_code
 
 # Nothing would tell us of an assignment into their results, so those are stand-ins from the start.
 _ALLOCATORS = (
@@ -28,10 +30,10 @@ Adapter = Callable[[Any], Any]
 REBOUND = "__rebound__"
 
 
-def rebound(function: FunctionType, adapt: Adapter) -> FunctionType:
+def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
     code = function.__code__
     steps = _instructions(code)
-    if what := _obstacle(code, steps):
+    if what := _unsupported_construct(code, steps):
         what += " in a function whose source cannot be found"
         place = code.co_filename, code.co_firstlineno
         current().interrupt(Untraceable(what, "define it in a file or a notebook", place))
@@ -40,11 +42,11 @@ def rebound(function: FunctionType, adapt: Adapter) -> FunctionType:
         current().require_unguarded()
     names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"} - {"super"}
     visible = vars(builtins) | function.__globals__
-    scope = {name: _bound(visible[name], adapt) for name in names & visible.keys()}
+    scope = {name: _wrapped_global(visible[name], adapt) for name in names & visible.keys()}
     importer = {"__import__": lambda *request: _Module(__import__(*request), adapt)}
     scope |= {"__builtins__": vars(builtins) | importer, REBOUND: True}
     closure = tuple(
-        cell if name == "__class__" else CellType(_bound(cell.cell_contents, adapt))
+        cell if name == "__class__" else CellType(_wrapped_global(cell.cell_contents, adapt))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
     )
     return with_code(function, code, scope, closure)
@@ -58,19 +60,12 @@ def with_code(
     return copy
 
 
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for item in code.co_consts:
-        if isinstance(item, CodeType):
-            yield from nested_code(item)
-
-
 @lru_cache(maxsize=1024)
 def _instructions(code: CodeType) -> list[dis.Instruction]:
     return [step for inner in nested_code(code) for step in dis.get_instructions(inner)]
 
 
-def _obstacle(code: CodeType, steps: list[dis.Instruction]) -> str | None:
+def _unsupported_construct(code: CodeType, steps: list[dis.Instruction]) -> str | None:
     for step, following in itertools.pairwise(steps):
         if step.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
             return "a `try`"
@@ -86,11 +81,11 @@ def _may_have_effects(step: dis.Instruction) -> bool:
     return in_place or stores or step.argval in ("append", "extend", "pop", "fill", "update")
 
 
-def _bound(value: Any, adapt: Adapter) -> Any:
+def _wrapped_global(value: Any, adapt: Adapter) -> Any:
     if isinstance(value, ModuleType):
         return _Module(value, adapt)
     if type(value) is float:
-        return current().exploration.settings.get(id(value), value)
+        return current().context.external_floats.get(id(value), value)
     is_error = isinstance(value, type) and issubclass(value, BaseException)
     return _Callable(value, adapt) if callable(value) and not is_error else value
 
@@ -101,7 +96,7 @@ class _Module:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._wrapped, name)
-        return value if type(value) is float else _bound(value, self._adapt)
+        return value if type(value) is float else _wrapped_global(value, self._adapt)
 
 
 class _Callable(_Module):

@@ -9,14 +9,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, constant, data
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import full, stack
+from gpu_anneal.tracing.errors import USE_ARRAYS
+from gpu_anneal.tracing.external_float import ExternalFloat
+from gpu_anneal.tracing.recording import ALWAYS, Shadow, current, refuse
 
 from .memory import Buffer, Layout, owner_of
-from .recording import ALWAYS, Shadow, current, refuse
-from .refusal import USE_ARRAYS
-from .settings import Setting
-from .standin import BOOL, COMPLEX, FLOAT, INT, Array, StandIn, Symbolic, int_site_among, wrap
+from .stand_in import BOOL, COMPLEX, FLOAT, INT, Array, StandIn, Symbolic, common_int_site, wrap
 
 SEQUENCES = (list, tuple, deque)
 _WIDENED = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
@@ -28,7 +28,7 @@ def is_symbolic(value: Any) -> bool:
     """Whether a value, or anything in it, depends on the variables."""
     if isinstance(value, SEQUENCES):
         return any(map(is_symbolic, value))
-    return isinstance(visible(value), Symbolic)
+    return isinstance(shadowed(value), Symbolic)
 
 
 def lift(value: Any) -> StandIn:
@@ -40,22 +40,22 @@ def lift(value: Any) -> StandIn:
             number = StandIn((constant(value.real), constant(value.imag)), dtype)
         else:
             number = StandIn((constant(value, _kind(dtype)),), dtype)
-        number.plain = True
+        number.is_python = True
         return number
     if type(value) is np.float64:
-        return StandIn((current().exploration.number(value),), FLOAT)
+        return StandIn((current().context.number(value),), FLOAT)
     if isinstance(value, SEQUENCES) and is_symbolic(value):
         return _stacked([lift(item) for item in value])
     if is_frame(value):
         refuse("this use of a DataFrame", USE_ARRAYS)
     if isinstance(value, Symbolic):
-        refuse_selection()
-    if (view := visible(value)) is not value:
+        refuse_variable_length()
+    if (view := shadowed(value)) is not value:
         return view
     return _as_data(value)
 
 
-def refuse_selection() -> NoReturn:
+def refuse_variable_length() -> NoReturn:
     refuse(
         "an array whose length depends on the variables", "keep the whole array and use np.where"
     )
@@ -80,9 +80,9 @@ def _as_data(value: Any) -> StandIn:
     if dtype is COMPLEX:
         parts = data(values.real), data(values.imag)
     else:
-        parts = (current().exploration.data(value, values, _kind(dtype)),)
+        parts = (current().context.data(value, values, _kind(dtype)),)
     lifted = (Array if values.shape else StandIn)(parts, dtype)
-    lifted.plain = type(value) is Setting
+    lifted.is_python = type(value) is ExternalFloat
     if is_column(value):
         lifted.labels = value.index
     return lifted
@@ -94,7 +94,7 @@ def _stacked(items: Sequence[StandIn]) -> StandIn:
     dtype = common_dtype(items)
     columns = zip(*(parts_as(item, dtype) for item in items), strict=True)
     stacked = wrap(*map(stack, columns), dtype=dtype)
-    stacked.int_site = int_site_among(items)
+    stacked.int_site = common_int_site(items)
     return stacked
 
 
@@ -106,7 +106,7 @@ def common_dtype(values: Sequence[StandIn]) -> np.dtype:
     return max([value.dtype for value in values], key=_RANK.__getitem__)
 
 
-def supported(dtype: Any) -> np.dtype:
+def stand_in_dtype(dtype: Any) -> np.dtype:
     """One of the four types of stand-ins. Narrower ones would round or overflow differently."""
     wanted = np.dtype(dtype)
     if wanted not in _RANK and wanted != np.int32:
@@ -124,7 +124,7 @@ def parts_as(value: StandIn, dtype: np.dtype) -> tuple[Node, ...]:
         return value.node, full(value.shape, 0.0)
     if value.dtype is COMPLEX:
         value = wrap(value.parts[0])
-    return (apply("trunc", value.node) if dtype is INT and value.dtype is FLOAT else value.node,)
+    return (apply(Op.TRUNC, value.node) if dtype is INT and value.dtype is FLOAT else value.node,)
 
 
 def as_scalar(value: Any) -> StandIn:
@@ -153,7 +153,7 @@ def as_array(value: Any) -> Any:
     return array
 
 
-def visible(value: Any) -> Any:
+def shadowed(value: Any) -> Any:
     """`value`, unless it is a real array whose contents a shadow has taken over."""
     if type(value) is not np.ndarray or not (shadows := current().shadows):
         return value
@@ -162,24 +162,24 @@ def visible(value: Any) -> Any:
         return value
     if value.dtype != owner.dtype:
         refuse("a view of an array as another type", "index the array itself")
-    return Array.viewing(shadow.buffers, Layout.within(value, owner), supported(owner.dtype))
+    return Array.viewing(shadow.buffers, Layout.within(value, owner), stand_in_dtype(owner.dtype))
 
 
-def live_items(iterable: Any) -> Any:
+def current_items(iterable: Any) -> Any:
     """What to loop over, as a shadow may take over a real array while the loop runs."""
     if type(iterable) is not np.ndarray or not iterable.shape:
         return iterable
-    return (visible(iterable)[k] for k in range(len(iterable)))
+    return (shadowed(iterable)[k] for k in range(len(iterable)))
 
 
 def writable(target: Any) -> Array:
     """A stand-in that shares its elements with `target` and with every view of it."""
-    if isinstance(target := visible(target), Array):
+    if isinstance(target := shadowed(target), Array):
         return target
     if type(target) is not np.ndarray or not target.flags.writeable:
         refuse(f"assignment into a {type(target).__name__}", "use a NumPy array of floats")
     owner = owner_of(target)
-    dtype = supported(owner.dtype)
+    dtype = stand_in_dtype(owner.dtype)
     if not owner.flags.forc or not owner.flags.owndata:
         refuse("assignment into an array that borrows its memory", "assign into a copy")
     before = owner.copy()
@@ -190,4 +190,4 @@ def writable(target: Any) -> Array:
     if dtype in (FLOAT, COMPLEX):
         # Whatever reads the array behind our back now gives a result that fails verification.
         owner[...] = np.nan
-    return visible(target)
+    return shadowed(target)

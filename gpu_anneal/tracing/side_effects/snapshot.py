@@ -11,15 +11,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .holders import ABSENT, Contents, Globals, Holder, differing, holder_of
-from .memory import owner_of
-from .rebinding import nested_code
-from .refusal import is_library
-from .settings import Setting
+from gpu_anneal.tracing.errors import is_library
+from gpu_anneal.tracing.external_float import ExternalFloat
+from gpu_anneal.tracing.rewriting.source import nested_code
+from gpu_anneal.tracing.values.memory import owner_of
 
-_ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None), np.float64, np.int64})
+from .holders import ABSENT, Contents, Globals, Holder, differing, holder_of
+
+_IMMUTABLE_TYPES = frozenset(
+    {int, float, complex, bool, str, bytes, type(None), np.float64, np.int64}
+)
 # These keep the search short next to large objects.
-_MOST_OBJECTS = 50_000
+_MAX_OBJECTS = 50_000
 _LARGEST_WATCHED_ARRAY = 100_000
 
 Named = Iterator[tuple[str, Any]]
@@ -40,7 +43,7 @@ class Change(NamedTuple):
         return id(self.holder.owner), self.key
 
 
-class Watched(NamedTuple):
+class WatchedArray(NamedTuple):
     name: str
     array: np.ndarray
     contents: bytes | None
@@ -52,14 +55,14 @@ class Snapshot:
     def __init__(self, roots: dict[str, Any]):
         self.contents: list[tuple[Holder, Contents]] = []
         # By the id of the array that owns the memory.
-        self.arrays: dict[int, Watched] = {}
-        self.settings: dict[int, Setting] = {}
+        self.arrays: dict[int, WatchedArray] = {}
+        self.external_floats: dict[int, ExternalFloat] = {}
         self.iterators: set[int] = set()
         # Holding the objects keeps their ids theirs.
         self._seen: dict[int, Any] = {}
-        self._note_settings(roots.values())
+        self._note_floats(roots.values())
         waiting = deque(roots.items())
-        while waiting and len(self._seen) < _MOST_OBJECTS:
+        while waiting and len(self._seen) < _MAX_OBJECTS:
             name, item = waiting.popleft()
             if id(item) not in self._seen:
                 self._seen[id(item)] = item
@@ -71,10 +74,10 @@ class Snapshot:
             self.iterators.add(id(item))
         if type(item) is np.ndarray:
             contents = item.tobytes() if item.size <= _LARGEST_WATCHED_ARRAY else None
-            self.arrays[id(owner_of(item))] = Watched(name, item, contents)
+            self.arrays[id(owner_of(item))] = WatchedArray(name, item, contents)
         elif isinstance(item, tuple):
-            self._note_settings(item)
-            yield from ((name, value) for value in item if type(value) not in _ATOMS)
+            self._note_floats(item)
+            yield from ((name, value) for value in item if type(value) not in _IMMUTABLE_TYPES)
         elif isinstance(item, partial):
             yield from ((name, part) for part in (item.func, item.args, item.keywords))
         elif isinstance(item, MethodType):
@@ -86,7 +89,7 @@ class Snapshot:
                 yield from self._visit_function(item)
         elif isinstance(item, dict | list | deque | set | CellType | SimpleNamespace):
             yield from self._watch(holder_of(item, name))
-        elif _is_users(sys.modules.get(kind.__module__)):
+        elif _is_user_module(sys.modules.get(kind.__module__)):
             yield from self._watch(Holder(item, kind.__name__ if item is kind else name))
             yield from ((name, base) for base in kind.__mro__)
 
@@ -94,14 +97,14 @@ class Snapshot:
         code = function.__code__
         names = {name for inner in nested_code(code) for name in inner.co_names}
         imported = (sys.modules[name] for name in names & sys.modules.keys())
-        scopes = [function.__globals__, *map(vars, filter(_is_users, imported))]
+        scopes = [function.__globals__, *map(vars, filter(_is_user_module, imported))]
         for scope in scopes:
             used = Globals(scope, names)
             self.contents.append((used, contents := used.read()))
             for name, value in contents.items():
                 if not isinstance(value, ModuleType):
                     yield name, value
-                elif _is_users(value) and not any(vars(value) is known for known in scopes):
+                elif _is_user_module(value) and not any(vars(value) is known for known in scopes):
                     scopes.append(vars(value))
         yield from zip(code.co_freevars, function.__closure__ or (), strict=True)
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
@@ -110,11 +113,15 @@ class Snapshot:
 
     def _watch(self, holder: Holder) -> Named:
         self.contents.append((holder, contents := holder.read()))
-        self._note_settings(contents.values())
-        return ((holder.describe(k), v) for k, v in contents.items() if type(v) not in _ATOMS)
+        self._note_floats(contents.values())
+        return (
+            (holder.describe(k), v) for k, v in contents.items() if type(v) not in _IMMUTABLE_TYPES
+        )
 
-    def _note_settings(self, values: Iterable[Any]) -> None:
-        self.settings |= {id(value): Setting(value) for value in values if type(value) is float}
+    def _note_floats(self, values: Iterable[Any]) -> None:
+        self.external_floats |= {
+            id(value): ExternalFloat(value) for value in values if type(value) is float
+        }
 
     def changes(self) -> list[Change]:
         found = {}
@@ -135,7 +142,7 @@ class Snapshot:
                 holder.restore(before)
 
 
-def _is_users(module: ModuleType | None) -> bool:
+def _is_user_module(module: ModuleType | None) -> bool:
     """Whether a module comes from outside Python and the numerical libraries."""
     if module is None or module.__name__ == "__main__":
         return True

@@ -36,14 +36,14 @@ _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv
 }
 
 
-def rewritten(code: CodeType) -> CodeType | None:
+def rewritten_code(code: CodeType) -> CodeType | None:
     """`code` with calls to the free variable `HOOKS`, if its source can be found."""
     # Code objects from different files can be equal.
-    return _rewritten(code, code.co_filename)
+    return _cached_rewrite(code, code.co_filename)
 
 
 @lru_cache(maxsize=1024)
-def _rewritten(code: CodeType, filename: str) -> CodeType | None:
+def _cached_rewrite(code: CodeType, filename: str) -> CodeType | None:
     if (definition := definition_of(code)) is None:
         return None
     changed = ast.fix_missing_locations(_Rewriter(filename).visit(definition))
@@ -116,7 +116,7 @@ class _Rewriter(ast.NodeTransformer):
         changed = super().visit(node)
         items = changed if isinstance(changed, list) else [changed]
         if outlives:
-            changed = items = [ast.Expr(_hook("assign_shared")), *items]
+            changed = items = [ast.Expr(_hook("before_outer_assignment")), *items]
         for item in items:
             ast.copy_location(item, node)
         return changed
@@ -139,7 +139,7 @@ class _Rewriter(ast.NodeTransformer):
         if nests:
             variables = _deferred(ast.Tuple([_name(name) for name in names], ast.Load()))
             result = ast.Return(ast.Attribute(_name(_CALL), "result", ast.Load()))
-            node.body = [_with(_hook("Function", variables), _CALL, node.body), result]
+            node.body = [_with(_hook("FunctionRegion", variables), _CALL, node.body), result]
         self.scope = outer
         return node
 
@@ -167,12 +167,12 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         node.body = [_with(_method(loop, "iteration"), turn, body)]
         if isinstance(node, ast.For):
-            node.iter = _hook("live_items", node.iter)
+            node.iter = _hook("current_items", node.iter)
         else:
-            node.test = _method(loop, "goes_on", node.test)
+            node.test = _method(loop, "check_while_test", node.test)
             for part in (node.test, node.test.func):
                 ast.copy_location(part, node.test.args[0])
-        return _with(_hook("Repetition", _name(_CALL)), loop, [node, *self._block(otherwise)])
+        return _with(_hook("LoopRegion", _name(_CALL)), loop, [node, *self._block(otherwise)])
 
     visit_While = visit_For
 
@@ -189,8 +189,8 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node.handlers:
             kinds = [handler.type or _name("BaseException") for handler in node.handlers]
-            node.body = [_with(_hook("handling", *kinds), None, node.body)]
-            signal = ast.Attribute(_name(HOOKS), "Signal", ast.Load())
+            node.body = [_with(_hook("try_body", *kinds), None, node.body)]
+            signal = ast.Attribute(_name(HOOKS), "TraceSignal", ast.Load())
             node.handlers.insert(0, ast.ExceptHandler(signal, None, [ast.Raise()]))
         return node
 
@@ -198,7 +198,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         patterns = (part for case in node.cases for part in ast.walk(case.pattern))
         if any(isinstance(part, ast.MatchSingleton | ast.MatchClass) for part in patterns):
-            node.subject = _hook("subject", node.subject)
+            node.subject = _hook("match_subject", node.subject)
         return node
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
@@ -206,10 +206,13 @@ class _Rewriter(ast.NodeTransformer):
         if not isinstance(node.target, ast.Name):
             return node
         name = node.target.id
-        return [ast.Assign([ast.Name(name, ast.Store())], _hook("updated", _name(name))), node]
+        return [
+            ast.Assign([ast.Name(name, ast.Store())], _hook("before_update", _name(name))),
+            node,
+        ]
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        return _hook("see", node) if isinstance(node.ctx, ast.Load) else node
+        return _hook("resolve", node) if isinstance(node.ctx, ast.Load) else node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         owner = self.visit(node.value)
@@ -232,7 +235,7 @@ class _Rewriter(ast.NodeTransformer):
             ):
                 return self._filtered_sum(node.func, items)
         self.generic_visit(node)
-        node.func = _hook("callee", node.func)
+        node.func = _hook("traced_callable", node.func)
         return node
 
     def _filtered_sum(self, function: ast.expr, items: ast.GeneratorExp | ast.ListComp) -> ast.AST:
@@ -251,20 +254,23 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
-        return _hook("negation", node.operand) if isinstance(node.op, ast.Not) else node
+        return _hook("logical_not", node.operand) if isinstance(node.op, ast.Not) else node
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
         if not _can_defer(node):
             return node
         arms = _deferred(node.body), _deferred(node.orelse)
-        return _hook("either", node.test, *arms, self._site(node))
+        return _hook("conditional", node.test, *arms, self._site(node))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
         self.generic_visit(node)
         if not _can_defer(node):
             return node
-        hook, result = "both" if isinstance(node.op, ast.And) else "one_of", node.values[-1]
+        hook, result = (
+            "short_circuit_and" if isinstance(node.op, ast.And) else "short_circuit_or",
+            node.values[-1],
+        )
         for value in reversed(node.values[:-1]):
             result = _hook(hook, value, _deferred(result), self._site(node))
         return result
@@ -273,7 +279,7 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         match node:
             case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant(bool())]):
-                node.left = _hook("identity", node.left)
+                node.left = _hook("identity_operand", node.left)
             case ast.Compare(ops=[ast.Is() | ast.IsNot()], comparators=[ast.Constant()]):
                 pass
             case ast.Compare(ops=[ast.Is() | ast.IsNot() as op], comparators=[right]):
@@ -286,7 +292,7 @@ class _Rewriter(ast.NodeTransformer):
         result: ast.expr = ast.Compare(_name(names[-1]), node.ops[-1:], node.comparators[-1:])
         for k in reversed(range(len(names) - 1)):
             test = ast.Compare(_name(names[k]), [node.ops[k]], [_name(names[k + 1])])
-            joined = _hook("both", test, _deferred(result), self._site(node))
+            joined = _hook("short_circuit_and", test, _deferred(result), self._site(node))
             result = ast.Call(_deferred(joined, names[k + 1]), [node.comparators[k]], [])
         return ast.Call(_deferred(result, names[0]), [node.left], [])
 
@@ -295,7 +301,7 @@ class _Rewriter(ast.NodeTransformer):
         return (
             node
             if isinstance(getattr(node, "ctx", 0), ast.Store | ast.Del)
-            else _hook("fresh", node)
+            else _hook("note_container", node)
         )
 
     visit_ListComp = visit_Dict = visit_DictComp = visit_List

@@ -11,53 +11,63 @@ from typing import Any
 
 import numpy as np
 
-from .aliases import before_change, entangle
-from .branches import Function, Repetition, arms, both, either, is_growing, negation, one_of
-from .callables import callee, is_users
-from .calling import raised_explicitly
-from .conversion import (
+from gpu_anneal.tracing.calling import raised_explicitly
+from gpu_anneal.tracing.control_flow.branches import (
+    FunctionRegion,
+    LoopRegion,
+    arms,
+    conditional,
+    is_growing,
+    logical_not,
+    short_circuit_and,
+    short_circuit_or,
+)
+from gpu_anneal.tracing.control_flow.merging import is_numeric, merge, require_merged, resolve
+from gpu_anneal.tracing.errors import Untraceable, from_error
+from gpu_anneal.tracing.recording import ALWAYS, Site, TraceSignal, current, refuse
+from gpu_anneal.tracing.rules.arrays import join_by_index
+from gpu_anneal.tracing.rules.data_frames import writable_frame
+from gpu_anneal.tracing.values.aliases import before_change, link_aliases
+from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_array,
+    current_items,
     is_frame,
     is_symbolic,
     lift,
-    live_items,
-    visible,
+    shadowed,
     writable,
 )
-from .merging import is_numeric, known, merge, see
-from .recording import ALWAYS, Signal, Site, current, refuse
-from .refusal import Untraceable, from_error
-from .rules.arrays import join_by_index
-from .rules.frames import writable_frame
-from .standin import BOOL, Array, StandIn, Symbolic
+from gpu_anneal.tracing.values.stand_in import BOOL, Array, StandIn, Symbolic
+
+from .calls import is_user_function, traced_callable
 
 # Hooks that are defined elsewhere.
 __all__ = [
-    "Function",
-    "Repetition",
-    "Signal",
+    "FunctionRegion",
+    "LoopRegion",
+    "TraceSignal",
     "arms",
-    "both",
-    "live_items",
-    "negation",
-    "one_of",
-    "see",
+    "current_items",
+    "logical_not",
+    "resolve",
+    "short_circuit_and",
+    "short_circuit_or",
 ]
 
 _MISSING = object()
 # A stand-in cannot be what caused these.
-_INNOCENT_ERRORS = (ArithmeticError, ImportError, KeyError, StopIteration, Untraceable)
+_GENUINE_ERRORS = (ArithmeticError, ImportError, KeyError, StopIteration, Untraceable)
 
 
 def attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, ModuleType | Symbolic):
-        return visible(getattr(owner, name))
-    current().exploration.keys_read.add(name)
+        return shadowed(getattr(owner, name))
+    current().context.keys_read.add(name)
     described = getattr(type(owner), name, None)
     if type(described) is property:
-        return see(callee(described.fget)(owner))
-    return see(getattr(owner, name))
+        return resolve(traced_callable(described.fget)(owner))
+    return resolve(getattr(owner, name))
 
 
 def arithmetic(name: str, left: Any, right: Any) -> Any:
@@ -69,7 +79,7 @@ def arithmetic(name: str, left: Any, right: Any) -> Any:
         # pandas defers to us in every other operator.
         return right.__rmatmul__(left)
     elif (method := _own_operator(left, name)) is not None:
-        result = callee(method)(left, right)
+        result = traced_callable(method)(left, right)
         if result is not NotImplemented:
             return result
     return getattr(operator, name)(left, right)
@@ -79,12 +89,12 @@ def _own_operator(left: Any, name: str) -> Callable[..., Any] | None:
     if isinstance(left, Symbolic | float | int | np.ndarray):
         return None
     method = getattr(type(left), f"__{name}__", None)
-    return method if is_users(method) else None
+    return method if is_user_function(method) else None
 
 
-def updated(value: Any) -> Any:
+def before_update(value: Any) -> Any:
     """The left side of an augmented assignment, which may be changed in place."""
-    value = see(value)
+    value = resolve(value)
     if type(value) is np.ndarray:
         before_change(value)
         return value if current().guard is ALWAYS else writable(value)
@@ -94,26 +104,26 @@ def updated(value: Any) -> Any:
     return value
 
 
-def assign_shared() -> None:
+def before_outer_assignment() -> None:
     """Before an assignment to a `global` or `nonlocal` variable."""
     current().require_unguarded()
 
 
-def fresh(container: Any) -> Any:
+def note_container(container: Any) -> Any:
     """A list or a dict that was just made."""
-    return current().note_birth(container)
+    return current().note_creation(container)
 
 
-def subject(value: Any) -> Any:
+def match_subject(value: Any) -> Any:
     """What a `match` looks at, if some pattern goes by type or by identity."""
     if is_symbolic(value):
         refuse("this `match` on a value", "use `if`")
     return value
 
 
-def identity(value: Any) -> Any:
+def identity_operand(value: Any) -> Any:
     """The other side of `is True` or `is False`."""
-    is_python_bool = isinstance(value, StandIn) and value.plain and value.dtype is BOOL
+    is_python_bool = isinstance(value, StandIn) and value.is_python and value.dtype is BOOL
     return bool(value) if is_python_bool else value
 
 
@@ -137,12 +147,12 @@ class Items:
         if isinstance(owner, StandIn):
             return as_array(owner)[key]
         if type(key) is str:
-            current().exploration.keys_read.add(key)
+            current().context.keys_read.add(key)
         if type(key) is int or not is_symbolic(key):
             if isinstance(owner, defaultdict) and key not in owner:
                 # Reading it adds the key.
-                updated(owner)
-            return see(owner[key])
+                before_update(owner)
+            return resolve(owner[key])
         if owner is np.r_ or owner is np.c_:
             return join_by_index(owner, key)
         if isinstance(owner, dict) and isinstance(key, StandIn):
@@ -152,7 +162,7 @@ class Items:
             picked, items = as_array(owner)[key], owner if isinstance(owner, SEQUENCES) else [owner]
         if isinstance(picked, Array) and not np.shape(key[0] if isinstance(key, tuple) else key):
             # Python would give the item itself, and NumPy a view.
-            entangle(picked, items, Items)
+            link_aliases(picked, items, Items)
         return picked
 
 
@@ -171,10 +181,10 @@ class Target:
         object.__setattr__(self, "owner", owner)
 
     def __getitem__(self, key: Any) -> Any:
-        return updated(Items(_owner(self))[key])
+        return before_update(Items(_owner(self))[key])
 
     def __getattribute__(self, name: str) -> Any:
-        return updated(getattr(_owner(self), name))
+        return before_update(getattr(_owner(self), name))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         owner = _owner(self)
@@ -199,10 +209,10 @@ class Target:
         setattr(owner, name, _guarded(owner, value, stored))
 
     def __delitem__(self, key: Any) -> None:
-        del updated(_owner(self))[key]
+        del before_update(_owner(self))[key]
 
     def __delattr__(self, name: str) -> None:
-        delattr(updated(_owner(self)), name)
+        delattr(before_update(_owner(self)), name)
 
 
 def _owner(target: Target) -> Any:
@@ -217,28 +227,28 @@ def _guarded(owner: Any, value: Any, old: Any) -> Any:
         refuse(f"assignment into a {type(owner).__name__}", "use a NumPy array of floats")
     if recording.may_change(owner):
         return value
-    return known(merge(recording.guard, value, old, recording.site))
+    return require_merged(merge(recording.guard, value, old, recording.site))
 
 
 def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], site: Site) -> Any:
     kept = []
     for test, term in terms:
         if isinstance(test, Symbolic) and function in (sum, np.sum):
-            kept.append(either(test, term, int, site))
+            kept.append(conditional(test, term, int, site))
         elif test:
             kept.append(term())
-    return callee(function)(kept)
+    return traced_callable(function)(kept)
 
 
 @contextmanager
-def handling(*kinds: Any) -> Iterator[None]:
+def try_body(*kinds: Any) -> Iterator[None]:
     """The body of a `try`. Only errors that the real function meets too may reach its handlers."""
     recording = current()
     recording.handled.extend(kinds)
     try:
         yield
     except Exception as error:
-        real = error is recording.deliberate or isinstance(error, _INNOCENT_ERRORS)
+        real = error is recording.simulated_error or isinstance(error, _GENUINE_ERRORS)
         if not real and not raised_explicitly(error):
             recording.interrupt(from_error(error))
         raise

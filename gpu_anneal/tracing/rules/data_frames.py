@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.conversion import is_frame, is_symbolic, lift
+from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.refusal import USE_ARRAYS
-from gpu_anneal.tracing.standin import RULES, Array, Symbolic, rule
+from gpu_anneal.tracing.values.conversion import is_frame, is_symbolic, lift
+from gpu_anneal.tracing.values.stand_in import RULES, Array, Symbolic, rule
 
-from .arrays import array, bare, filled
-from .ufuncs import on_frames, operator, require_same_labels
+from .arrays import array, as_ndarray, filled
+from .ufuncs import frame_operator, operator, require_same_labels
 
 # The methods of a column that mean what NumPy's functions of the same name do with it.
 _AS_IN_NUMPY = frozenset(
@@ -51,7 +51,7 @@ class _Positional:
         self.column = column
 
     def __getitem__(self, key: Any) -> Any:
-        picked = bare(self.column)[key]
+        picked = as_ndarray(self.column)[key]
         return _column(picked, self.column.labels[key]) if picked.shape else picked
 
 
@@ -78,7 +78,7 @@ def _column_attribute(column: Array, name: str) -> Any:
     return attributes[name]
 
 
-class Table(Symbolic):
+class TracedFrame(Symbolic):
     """A data frame, some of whose columns may depend on the variables."""
 
     __slots__ = ("by_name", "index")
@@ -87,8 +87,8 @@ class Table(Symbolic):
         self.by_name, self.index = by_name, index
 
     @classmethod
-    def of(cls, frame: Any) -> Table:
-        if isinstance(frame, Table):
+    def of(cls, frame: Any) -> TracedFrame:
+        if isinstance(frame, TracedFrame):
             return frame
         if not frame.columns.is_unique or frame.columns.nlevels > 1:
             refuse("a DataFrame whose columns have no names of their own", USE_ARRAYS)
@@ -106,7 +106,7 @@ class Table(Symbolic):
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is list:
-            return Table({name: self[name] for name in key}, self.index)
+            return TracedFrame({name: self[name] for name in key}, self.index)
         if type(key) not in (str, int):
             refuse("rows of a DataFrame that depends on the variables", USE_ARRAYS)
         return self.by_name[key].copy()
@@ -122,10 +122,10 @@ class Table(Symbolic):
             refuse(f".{name} of a DataFrame that depends on the variables", USE_ARRAYS)
         return self[name]
 
-    def copy(self) -> Table:
+    def copy(self) -> TracedFrame:
         return self[list(self)]
 
-    def assign(self, **columns: Any) -> Table:
+    def assign(self, **columns: Any) -> TracedFrame:
         table = self.copy()
         for name, value in columns.items():
             if callable(value):
@@ -152,14 +152,14 @@ class Table(Symbolic):
         return self * other
 
 
-@rule(on_frames)
-def _on_frames(ufunc: np.ufunc, *operands: Any) -> Any:
+@rule(frame_operator)
+def _frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
     return _product(*operands) if ufunc is np.matmul else _elementwise(ufunc, *operands)
 
 
-def _elementwise(ufunc: np.ufunc, *operands: Any) -> Table:
+def _elementwise(ufunc: np.ufunc, *operands: Any) -> TracedFrame:
     """An operator between a frame and a number, or a vector with a number for each column."""
-    table, *others = [Table.of(item) for item in operands if is_frame(item)]
+    table, *others = [TracedFrame.of(item) for item in operands if is_frame(item)]
     if others or any(lift(item).ndim > 1 for item in operands if not is_frame(item)):
         refuse("arithmetic between a DataFrame and another table", USE_ARRAYS)
     sides = [
@@ -167,7 +167,7 @@ def _elementwise(ufunc: np.ufunc, *operands: Any) -> Table:
         for item in operands
     ]
     results = map(partial(operator, ufunc), *sides)
-    return Table(dict(zip(table, results, strict=True)), table.index)
+    return TracedFrame(dict(zip(table, results, strict=True)), table.index)
 
 
 def _product(left: Any, right: Any) -> Any:
@@ -176,15 +176,17 @@ def _product(left: Any, right: Any) -> Any:
     if is_frame(vector) or lift(vector).ndim != 1:
         refuse("a product of a DataFrame and another table", USE_ARRAYS)
     if frame is left:
-        return _column(frame.to_numpy() @ bare(_column(vector, frame.columns)), frame.index)
-    return _column(bare(_column(vector, frame.index)) @ frame.to_numpy(), frame.columns)
+        return _column(frame.to_numpy() @ as_ndarray(_column(vector, frame.columns)), frame.index)
+    return _column(as_ndarray(_column(vector, frame.index)) @ frame.to_numpy(), frame.columns)
 
 
 def pandas_rule(function: Any, owner: Any) -> Callable[..., Any] | None:
     """For making a column, and for the methods of a real frame that take stand-ins."""
     name = getattr(function, "__name__", "")
     if is_frame(owner) and name in ("assign", "dot", "mul"):
-        return lambda *arguments, **options: getattr(Table.of(owner), name)(*arguments, **options)
+        return lambda *arguments, **options: getattr(TracedFrame.of(owner), name)(
+            *arguments, **options
+        )
     if (pandas := sys.modules.get("pandas")) is not None and function is pandas.Series:
         return partial(_series, pandas)
     return None
@@ -196,9 +198,9 @@ def _series(pandas: Any, data: Any, index: Any = None) -> Array:
     return _column(data, pandas.Index(index))
 
 
-def writable_frame(frame: Any) -> Table:
+def writable_frame(frame: Any) -> TracedFrame:
     """From here on, the function sees a table in place of the real frame, which stays as it is."""
     recording = current()
     recording.require_unguarded()
-    recording.tables[id(frame)] = frame, (table := Table.of(frame))
+    recording.tables[id(frame)] = frame, (table := TracedFrame.of(frame))
     return table

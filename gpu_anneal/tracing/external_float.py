@@ -6,28 +6,28 @@ from collections.abc import Callable
 from typing import Any
 
 
-def _staying_a_setting(name: str) -> Callable[..., Any]:
+def _keeping_type(name: str) -> Callable[..., Any]:
     operation = getattr(float, name)
 
     def method(self: float, *others: Any) -> Any:
         if any(type(other) not in PYTHON_NUMBERS for other in others):
             return NotImplemented
         result = operation(self, *others)
-        return Setting(result) if type(result) is float else result
+        return ExternalFloat(result) if type(result) is float else result
 
     return method
 
 
-class Setting(float):
+class ExternalFloat(float):
     """A float that becomes data rather than a literal, so that a new value does not recompile."""
 
     __slots__ = ()
 
 
-PYTHON_NUMBERS = (bool, int, float, complex, Setting)
+PYTHON_NUMBERS = (bool, int, float, complex, ExternalFloat)
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     for _method in (f"__{_name}__", f"__r{_name}__"):
-        setattr(Setting, _method, _staying_a_setting(_method))
+        setattr(ExternalFloat, _method, _keeping_type(_method))
 for _method in ("__neg__", "__pos__", "__abs__"):
-    setattr(Setting, _method, _staying_a_setting(_method))
+    setattr(ExternalFloat, _method, _keeping_type(_method))

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import FrameType
 
 # A file and a line in it.
-Place = tuple[str, int]
+SourceLine = tuple[str, int]
 
 _HERE = Path(__file__).parent
 _OURS = (_HERE, _HERE.parent / "graph")
@@ -25,13 +25,13 @@ _STANDARD = Path(sysconfig.get_path("stdlib"))
 
 USE_NUMPY = "write this step with NumPy's array operations"
 USE_ARRAYS = "convert the data with .to_numpy()"
-WATCH_INSTEAD = "leave that out, and watch the search with callback= or result.history"
+USE_CALLBACK = "leave that out, and watch the search with callback= or result.history"
 
 
 class Untraceable(Exception):
     """The function cannot become a graph, so it has to be called as it is."""
 
-    def __init__(self, what: str, remedy: str = USE_NUMPY, place: Place | None = None):
+    def __init__(self, what: str, remedy: str = USE_NUMPY, place: SourceLine | None = None):
         super().__init__(what, remedy, place)
         self.what = what
         self.remedy = remedy
@@ -52,7 +52,7 @@ def is_library(filename: str) -> bool:
     return path.is_relative_to(_STANDARD) and not installed
 
 
-def current_place() -> Place | None:
+def current_line() -> SourceLine | None:
     """The innermost line of the user's that is running."""
     return _first_of_users(traceback.walk_stack(sys._getframe()))
 
@@ -63,6 +63,6 @@ def from_error(error: BaseException) -> Untraceable:
     return Untraceable(f"this line ({type(error).__name__}: {error})", place=place)
 
 
-def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> Place | None:
+def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> SourceLine | None:
     places = ((frame.f_code.co_filename, line) for frame, line in frames)
     return next((place for place in places if not is_library(place[0])), None)

@@ -8,7 +8,7 @@ import copy
 import dis
 import linecache
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType
 from typing import Any
@@ -77,3 +77,10 @@ def _fingerprint(code: CodeType) -> list[Any]:
             where = step.positions if name.startswith(("STORE", "LOAD_FAST")) else None
             marks.append((name, None if step.opcode in _JUMPS else repr(step.argval), where))
     return marks
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for item in code.co_consts:
+        if isinstance(item, CodeType):
+            yield from nested_code(item)

@@ -14,22 +14,22 @@ from typing import Any
 
 import numpy as np
 
-from .aliases import before_change
-from .branches import append
-from .conversion import is_column, is_symbolic, lift, writable
-from .recording import ALWAYS, current, refuse
-from .refusal import WATCH_INSTEAD, Untraceable
-from .rules.frames import pandas_rule
-from .rules.polynomials import polynomial_rule
-from .rules.scientific import scipy_rule
-from .standin import (
-    ALWAYS_REPLACED,
+from gpu_anneal.tracing.control_flow.branches import append
+from gpu_anneal.tracing.errors import USE_CALLBACK, Untraceable
+from gpu_anneal.tracing.recording import ALWAYS, current, refuse
+from gpu_anneal.tracing.rules.data_frames import pandas_rule
+from gpu_anneal.tracing.rules.polynomials import polynomial_rule
+from gpu_anneal.tracing.rules.scipy_functions import scipy_rule
+from gpu_anneal.tracing.values.aliases import before_change
+from gpu_anneal.tracing.values.conversion import is_column, is_symbolic, lift, writable
+from gpu_anneal.tracing.values.stand_in import (
     NEEDS_A_NUMBER,
     RULES,
+    UNCONDITIONAL_RULES,
     Symbolic,
+    describe_call,
     module_of,
     name_of,
-    of_variables,
 )
 
 # Calls into these packages have no effect but their result, apart from those listed below.
@@ -49,16 +49,16 @@ _UNREPEATABLE = ("numpy.random", "random", "secrets", "time", "datetime", "uuid"
 _MAKE_GENERATORS = ("default_rng", "RandomState", "Random")
 
 
-def library_callee(function: Any) -> Any:
+def library_callable(function: Any) -> Any:
     if type(function).__hash__ is not None:
-        if function in ALWAYS_REPLACED:
-            return ALWAYS_REPLACED[function]
+        if function in UNCONDITIONAL_RULES:
+            return UNCONDITIONAL_RULES[function]
         if function in RULES:
-            return partial(_by_rule, function, RULES[function])
+            return partial(_call_with_rule, function, RULES[function])
     if (evaluation := polynomial_rule(function)) is not None:
-        return partial(_by_rule, function, evaluation)
+        return partial(_call_with_rule, function, evaluation)
     if isinstance(function, np.ufunc):
-        return partial(_by_rule, function, partial(RULES[np.ufunc], function, "__call__"))
+        return partial(_call_with_rule, function, partial(RULES[np.ufunc], function, "__call__"))
     is_bound = isinstance(function, BuiltinFunctionType | MethodType | MethodWrapperType)
     owner = (
         function.__self__ if is_bound and not isinstance(function.__self__, ModuleType) else None
@@ -66,29 +66,33 @@ def library_callee(function: Any) -> Any:
     if isinstance(owner, Symbolic):
         return function
     if isinstance(owner, np.ufunc):
-        return partial(_by_rule, function, partial(RULES[np.ufunc], owner, function.__name__))
+        return partial(
+            _call_with_rule, function, partial(RULES[np.ufunc], owner, function.__name__)
+        )
     if isinstance(owner, np.ndarray | np.generic) or is_column(owner):
         return partial(_array_method, function)
     if (construction := pandas_rule(function, owner)) is not None:
-        return partial(_by_rule, function, construction)
+        return partial(_call_with_rule, function, construction)
     if isinstance(owner, list | dict | set | deque):
         return _container_method(function, owner)
     return _without_rule(function, owner)
 
 
-def _by_rule(function: Any, rule: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+def _call_with_rule(
+    function: Any, rule: Callable[..., Any], /, *arguments: Any, **options: Any
+) -> Any:
     """The rule if an argument depends on the variables, else the function itself."""
     if is_symbolic((*arguments, *options.values())):
         return rule(*arguments, **options)
-    return _as_it_is(function, *arguments, **options)
+    return _call_directly(function, *arguments, **options)
 
 
-def _as_it_is(function: Any, /, *arguments: Any, **options: Any) -> Any:
+def _call_directly(function: Any, /, *arguments: Any, **options: Any) -> Any:
     inputs = _INPUTS.get(getattr(function, "__name__", ""), getattr(function, "nin", math.inf))
     has_output = len(arguments) > inputs or options.get("out") is not None
     in_place = options.get("inplace") or (function is np.nan_to_num and "copy" in options)
     if has_output or in_place or _changes_argument(function):
-        _before_unseen_change()
+        _before_unknown_change()
     return function(*arguments, **options)
 
 
@@ -98,7 +102,7 @@ def _changes_argument(function: Any) -> bool:
     return of_pandas or name == "at" or any(function is f for f in _CHANGE_FIRST_ARGUMENT)
 
 
-def _before_unseen_change() -> None:
+def _before_unknown_change() -> None:
     current().require_unguarded()
     before_change(None)
 
@@ -111,7 +115,7 @@ def _array_method(method: Any, /, *arguments: Any, **options: Any) -> Any:
             return getattr(writable(array), name)(*arguments, **options)
     if is_symbolic((array, *arguments, *options.values())):
         return getattr(lift(array), name)(*arguments, **options)
-    return _as_it_is(method, *arguments, **options)
+    return _call_directly(method, *arguments, **options)
 
 
 def _container_method(method: Any, container: Any) -> Any:
@@ -123,7 +127,7 @@ def _container_method(method: Any, container: Any) -> Any:
         current().require_unguarded(container)
 
     def sort(**options: Any) -> None:
-        container[:] = ALWAYS_REPLACED[sorted](container, **options)
+        container[:] = UNCONDITIONAL_RULES[sorted](container, **options)
 
     return sort if name == "sort" else method
 
@@ -132,7 +136,7 @@ def _without_rule(function: Any, owner: Any) -> Any:
     module = module_of(function)
     package = module.partition(".")[0].lstrip("_")
     if function in (print, warnings.warn, open, input) or hasattr(owner, "writelines"):
-        refuse("input or output", WATCH_INSTEAD)
+        refuse("input or output", USE_CALLBACK)
     if function is contextlib.suppress:
         refuse("suppressed exceptions", "use try and except")
     if (
@@ -145,18 +149,20 @@ def _without_rule(function: Any, owner: Any) -> Any:
     if is_record or getattr(function, "__qualname__", "").endswith(_RECORD_METHODS):
         return function
     if package == "logging":
-        return partial(_by_rule, function, lambda *_, **__: refuse("logging", WATCH_INSTEAD))
+        return partial(_call_with_rule, function, lambda *_, **__: refuse("logging", USE_CALLBACK))
     if package not in _PURE or package == "pandas":
         # It might keep a stand-in, or take one for an object.
         if package != "pandas":
             current().require_unguarded()
-        return partial(_by_rule, function, lambda *_, **__: refuse(of_variables(function)))
+        return partial(_call_with_rule, function, lambda *_, **__: refuse(describe_call(function)))
     if function in _IMPURE or hasattr(owner, "__next__") or isinstance(function, MethodWrapperType):
-        _before_unseen_change()
+        _before_unknown_change()
     if package == "scipy":
         rule = scipy_rule(function)
-        return partial(_by_rule, function, rule) if rule else partial(_named_refusal, function)
-    return partial(_as_it_is, function) if package == "numpy" else function
+        return (
+            partial(_call_with_rule, function, rule) if rule else partial(_named_refusal, function)
+        )
+    return partial(_call_directly, function) if package == "numpy" else function
 
 
 def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -181,7 +187,7 @@ def _named_refusal(function: Any, /, *arguments: Any, **options: Any) -> Any:
         return function(*arguments, **options)
     except Untraceable as refusal:
         if refusal.what == NEEDS_A_NUMBER:
-            refusal.what = of_variables(function)
+            refusal.what = describe_call(function)
         if ".integrate." in name_of(function):
             refusal.remedy = "integrate with fixed steps, in a `for` loop or with np.trapezoid"
         raise

@@ -11,14 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from .conversion import is_symbolic, lift
-from .libraries import library_callee
-from .merging import see
-from .rebinding import REBOUND, rebound, with_code
-from .recording import current, refuse
-from .refusal import is_library
-from .rewriting import HOOKS, rewritten
-from .rules.arrays import array
+from gpu_anneal.tracing.control_flow.merging import resolve
+from gpu_anneal.tracing.errors import is_library
+from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.rules.arrays import array
+from gpu_anneal.tracing.values.conversion import is_symbolic, lift
+
+from .library_calls import library_callable
+from .syntax import HOOKS, rewritten_code
+from .without_source import REBOUND, with_code, with_traced_globals
 
 _TAKE_FUNCTIONS = (
     *(map, filter, min, max, sorted, functools.reduce, itertools.starmap, itertools.accumulate),
@@ -26,52 +27,54 @@ _TAKE_FUNCTIONS = (
 )
 
 
-def callee(function: Any) -> Any:
+def traced_callable(function: Any) -> Any:
     if isinstance(function, partial):
-        options = {name: see(value) for name, value in function.keywords.items()}
-        return partial(callee(function.func), *map(see, function.args), **options)
-    if is_users(function):
+        options = {name: resolve(value) for name, value in function.keywords.items()}
+        return partial(traced_callable(function.func), *map(resolve, function.args), **options)
+    if is_user_function(function):
         return _adapted(function)
-    if isinstance(function, MethodType) and is_users(function.__func__):
+    if isinstance(function, MethodType) and is_user_function(function.__func__):
         return MethodType(_adapted(function.__func__), function.__self__)
-    if is_users(call := type(function).__call__):
+    if is_user_function(call := type(function).__call__):
         return MethodType(_adapted(call), function)
-    if call is type.__call__ and is_users(function.__init__) and function.__new__ is object.__new__:
+    if (
+        call is type.__call__
+        and is_user_function(function.__init__)
+        and function.__new__ is object.__new__
+    ):
         return partial(_construct, function)
     if isinstance(function, np.vectorize):
         return partial(_vectorized, function)
     if function in _TAKE_FUNCTIONS:
         return partial(_with_functions, function)
-    return library_callee(function)
+    return library_callable(function)
 
 
-def is_users(function: Any) -> bool:
+def is_user_function(function: Any) -> bool:
     return isinstance(function, FunctionType) and not is_library(function.__code__.co_filename)
 
 
 def _adapted(function: Any) -> Any:
-    from . import hooks  # They call back into this module.
-
     original = function.__code__
     current().count_step()
     if HOOKS in original.co_freevars or REBOUND in function.__globals__:
         return function
-    if (code := rewritten(original)) is None:
-        return rebound(function, callee)
+    if (code := rewritten_code(original)) is None:
+        return with_traced_globals(function, traced_callable)
     cells = dict(zip(original.co_freevars, function.__closure__ or (), strict=True))
-    cells[HOOKS] = CellType(hooks)
+    cells[HOOKS] = CellType(current().context.hooks)
     closure = tuple(cells[name] for name in code.co_freevars)
     return with_code(function, code, function.__globals__, closure)
 
 
 def _construct(cls: Any, /, *arguments: Any, **options: Any) -> Any:
     initialise = cls.__init__
-    instance = current().note_birth(object.__new__(cls))
+    instance = current().note_creation(object.__new__(cls))
     # That of a dataclass has no source, and only stores its arguments.
-    if not dataclasses.is_dataclass(cls) or rewritten(initialise.__code__):
-        initialise = callee(initialise)
+    if not dataclasses.is_dataclass(cls) or rewritten_code(initialise.__code__):
+        initialise = traced_callable(initialise)
     elif hasattr(instance, "__post_init__") and hasattr(instance, "__dict__"):
-        vars(instance)["__post_init__"] = callee(instance.__post_init__)
+        vars(instance)["__post_init__"] = traced_callable(instance.__post_init__)
     initialise(instance, *arguments, **options)
     getattr(instance, "__dict__", {}).pop("__post_init__", None)
     return instance
@@ -81,10 +84,10 @@ def _with_functions(function: Any, /, *arguments: Any, **options: Any) -> Any:
     def adapted(item: Any) -> Any:
         if function is np.piecewise and type(item) is list:
             return list(map(adapted, item))
-        return callee(item) if callable(item) else item
+        return traced_callable(item) if callable(item) else item
 
     options = {name: adapted(item) for name, item in options.items()}
-    return library_callee(function)(*map(adapted, arguments), **options)
+    return library_callable(function)(*map(adapted, arguments), **options)
 
 
 def _vectorized(function: np.vectorize, /, *arguments: Any) -> Any:
@@ -93,7 +96,7 @@ def _vectorized(function: np.vectorize, /, *arguments: Any) -> Any:
     arrays = [lift(item) if is_symbolic(item) else np.asarray(item) for item in arguments]
     shape = np.broadcast_shapes(*(item.shape for item in arrays))
     columns = [np.broadcast_to(item, shape).ravel().tolist() for item in arrays]
-    scalar = callee(function.pyfunc)
+    scalar = traced_callable(function.pyfunc)
     results = list(map(scalar, *columns))
     if not is_symbolic(results):
         return function(*arguments)

@@ -1,0 +1,76 @@
+"""After `a = b if test else c`, `a` is a copy, though in Python it is `b` or `c` itself.
+
+That shows only if one of them changes while another is still in use. Then the branch is forked.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_anneal.tracing.recording import Site, Unmergeable, current, reference_to
+
+from .memory import owner_of
+from .stand_in import Array
+
+
+class Alias(NamedTuple):
+    reference: Callable[[], Any]
+    # The branch that made it, if it is a copy.
+    site: Site | None
+
+
+def link_aliases(copy: Any, originals: Sequence[Any], site: Site) -> None:
+    """Put a copy and its originals into one family, along with their own twins."""
+    recording = current()
+    if recording.deferred_aliases is not None:
+        recording.deferred_aliases.append((copy, originals, site))
+        return
+    group = {id(merged := _storage(copy)): Alias(reference_to(merged), site)}
+    recording.alias_groups[id(merged)] = group
+    for original in map(_storage, originals):
+        other = _group_of(original) or {id(original): Alias(reference_to(original), None)}
+        recording.alias_groups[id(original)] = other
+        if other is not group:
+            smaller, group = sorted((other, group), key=len)
+            for key, alias in smaller.items():
+                if alias.reference() is not None:
+                    group[key], recording.alias_groups[key] = alias, group
+
+
+def _group_of(storage: Any) -> dict[int, Alias]:
+    group = current().alias_groups.get(id(storage), {})
+    return group if id(storage) in group and group[id(storage)].reference() is storage else {}
+
+
+@contextmanager
+def deferring_aliases(aliases: list[Any]) -> Iterator[None]:
+    """Collect the arguments of `entangle`, for copies that the running code cannot reach yet."""
+    recording = current()
+    recording.deferred_aliases = aliases
+    try:
+        yield
+    finally:
+        recording.deferred_aliases = None
+
+
+def before_change(target: Any) -> None:
+    """Called before `target` changes in place, or with None if anything may."""
+    if not (alias_groups := current().alias_groups):
+        return
+    everything = {id(group): group for group in alias_groups.values()} if target is None else {}
+    for group in everything.values() or [_group_of(_storage(target))]:
+        for key in [key for key, alias in group.items() if alias.reference() is None]:
+            del group[key]
+        sites = [alias.site for alias in group.values() if alias.site is not None]
+        if sites and len(group) > 1:
+            current().interrupt(Unmergeable(sites[-1]))
+
+
+def _storage(value: Any) -> Any:
+    if isinstance(value, Array):
+        return value.memory()[0][0]
+    return owner_of(value) if isinstance(value, np.ndarray) else value
