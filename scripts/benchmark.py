@@ -1,11 +1,15 @@
-"""Measure gpu_anneal beside its peers, and print Markdown tables. See `--help`."""
+#!/usr/bin/env python3
+"""Measure gpu_anneal beside its peers, in an environment of its own. See `--help`.
+
+`python -m scripts.benchmarks` does the same with the libraries of the present environment.
+"""
 
 import sys
-from pathlib import Path
 
-if __name__ == "__main__":
-    # The checkout need not be installed. Worker processes inherit this path.
-    sys.path[0] = str(Path(__file__).resolve().parents[1])
-    from scripts.benchmarks.command import main
+from environment import cuda_extra, hand_over, prepare
 
-    main()
+cuda = cuda_extra()
+peers = ["cluster", "benchmark", f"benchmark-{cuda}"] if cuda else ["cluster", "benchmark"]
+programs = prepare(".venv-benchmark", [cuda], optional=peers)
+# -P: the package `scripts` is the checkout's, not one in the current folder.
+hand_over([programs / "python", "-P", "-m", "scripts.benchmarks", *sys.argv[1:]])

@@ -1,4 +1,4 @@
-"""Make a virtual environment with this checkout in it, for `scripts/run` and `scripts/test`.
+"""Virtual environments with this checkout in them, for the scripts `run`, `test` and `benchmark`.
 
 Uses only the standard library, since it runs before anything is installed.
 """
@@ -9,43 +9,65 @@ import sys
 import venv
 from pathlib import Path
 
+if sys.version_info < (3, 11):  # noqa: UP036 (this is the check that tells the user)
+    sys.exit(f"gpu-anneal needs Python 3.11 or later, and {sys.executable} is older.")
+
 ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT))
 
-# The oldest NVIDIA driver that runs each major version of CUDA, newest first.
-CUPY_EXTRAS = {580: "cuda13", 525: "cuda12"}
+from gpu_anneal import nvidia_driver  # noqa: E402
 
 
-def cupy_extras():
-    """Return the extra that suits this machine's NVIDIA driver, if it has one."""
-    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, check=True, timeout=60)
-        driver = int(answer.stdout.split(".")[0])
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return []
-    extras = [extra for oldest, extra in CUPY_EXTRAS.items() if driver >= oldest]
-    if not extras:
+def cuda_extra():
+    """Return the extra with the CuPy that suits this machine, or None to do without a GPU."""
+    extra = nvidia_driver.cuda_extra()
+    if extra is None and (driver := nvidia_driver.driver_version()):
         print(f"NVIDIA driver {driver} is too old for CUDA 12: using the CPU.", file=sys.stderr)
-    return extras[:1]
+    return extra
 
 
-def prepare(name, extras=()):
-    """Return the folder of programs of the environment `name`, installing it if it is stale."""
-    if sys.version_info < (3, 11):  # noqa: UP036 (this is the check that tells the user)
-        sys.exit(f"gpu-anneal needs Python 3.11 or later, and {sys.executable} is older.")
+def prepare(name, extras, optional=()):
+    """Return the folder of programs of the environment `name`, installing it if it is stale.
+
+    An entry None in `extras` is ignored. The `optional` extras are left out if they do not install.
+    """
     folder = ROOT / name
     programs = folder / ("Scripts" if os.name == "nt" else "bin")
-    extras = [*extras, *cupy_extras()]
-    requirement = f"{ROOT}[{','.join(extras)}]" if extras else str(ROOT)
-
+    extras = [extra for extra in extras if extra]
     stamp = folder / "installed.txt"
-    wanted = "\n".join([requirement, (ROOT / "pyproject.toml").read_text("utf-8")])
-    if not stamp.exists() or stamp.read_text("utf-8") != wanted:
-        print(f"Installing into {folder}; later runs start at once.", file=sys.stderr)
-        # From nothing, because two builds of CuPy cannot share an environment.
-        venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
-        pip = [programs / "python", "-m", "pip", "--disable-pip-version-check", "--quiet"]
-        if subprocess.call([*pip, "install", "--editable", requirement], stdout=sys.stderr):
-            sys.exit("The installation failed; pip says why above.")
-        stamp.write_text(wanted, "utf-8")
+    wanted = "\n".join(
+        [_requirement([*extras, *optional]), (ROOT / "pyproject.toml").read_text("utf-8")]
+    )
+    if stamp.exists() and stamp.read_text("utf-8") == wanted:
+        return programs
+
+    print(f"Installing into {folder}; later runs start at once.", file=sys.stderr)
+    # From nothing, because two builds of CuPy cannot share an environment.
+    venv.create(folder, clear=True, with_pip=True, symlinks=os.name != "nt")
+    if not _install(programs, extras):
+        sys.exit("The installation failed; pip says why above.")
+    for extra in optional:
+        # Together with the others, so that pip keeps versions that suit them all.
+        if _install(programs, [*extras, extra]):
+            extras.append(extra)
+        else:
+            print(f"Going on without `{extra}`. Delete {folder} to try again.", file=sys.stderr)
+    stamp.write_text(wanted, "utf-8")
     return programs
+
+
+def hand_over(command):
+    """Replace this process by `command`, so that signals reach the program itself."""
+    if os.name == "posix":
+        os.execv(command[0], command)
+    sys.exit(subprocess.call(command))
+
+
+def _install(programs, extras):
+    pip = [programs / "python", "-m", "pip", "--disable-pip-version-check", "--quiet"]
+    command = [*pip, "install", "--editable", _requirement(extras)]
+    return subprocess.call(command, stdout=sys.stderr) == 0
+
+
+def _requirement(extras):
+    return f"{ROOT}[{','.join(extras)}]" if extras else str(ROOT)

@@ -35,7 +35,9 @@ class _Watched:
 
 
 def _ours(function: _Watched, bounds: list, seed: int) -> None:
-    ga.minimize(function, bounds, maxfun=function.budget, trace=False, rng=seed, disp=False)
+    ga.minimize(
+        function, bounds, maxfun=function.budget, trace=False, device="cpu", rng=seed, disp=False
+    )
 
 
 def _theirs(function: _Watched, bounds: list, seed: int) -> None:
@@ -49,7 +51,7 @@ def run(options: Options) -> None:
     functions, per_variable = ((1, 15), 200) if options.quick else (range(1, 25), 10_000)
     rows = {f"f{f}_d{size}": (f, size) for size, f in itertools.product((5, 10), functions)}
     columns = [f"{who} {measure}" for measure in _MEASURES for who in _CONTESTANTS]
-    title = f"BBOB as black boxes, {per_variable:,} evaluations per variable"
+    title = f"BBOB as black boxes on the CPU, {per_variable:,} evaluations per variable"
     with options.table(title, "Function", *columns) as table:
         if table.attempt("Warming up", _measure, _ours, 1, 5, 100, 0) is None:
             return

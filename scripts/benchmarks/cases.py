@@ -40,18 +40,18 @@ def chosen_cases(options: Options, cases: dict[str, Case]) -> dict[str, Case]:
 
 def search(case: Case, options: Options, seed: int, **keywords: Any) -> ga.Result:
     if options.quick:
-        keywords["maxtime"] = _QUICK_SECONDS
-    return ga.minimize(case.fun, case.bounds, case.args, rng=seed, disp=False, **keywords)
+        keywords["maxtime"] = min(_QUICK_SECONDS, keywords.get("maxtime", math.inf))
+    return options.minimize(case.fun, case.bounds, case.args, rng=seed, **keywords)
 
 
-def compile_cases(path: Path, names: Iterable[str]) -> dict[str, Future]:
+def compile_cases(options: Options, names: Iterable[str]) -> dict[str, Future]:
     """Fill the cache of kernels, and give the seconds that each case took to trace and compile."""
     # Workers load the cases themselves, since a closure cannot be sent to them.
-    return in_parallel(_compile_seconds, {name: (path, name) for name in names})
+    return in_parallel(_compile_seconds, {name: (options, name) for name in names})
 
 
-def _compile_seconds(path: Path, name: str) -> float:
-    return search(load_cases(path)[name], Options(), 0, maxtime=AT_ONCE).compile_seconds
+def _compile_seconds(options: Options, name: str) -> float:
+    return search(load_cases(options.cases)[name], options, 0, maxtime=AT_ONCE).compile_seconds
 
 
 def seconds_to_target(result: ga.Result, case: Case) -> float:

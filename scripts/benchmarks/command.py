@@ -12,10 +12,12 @@ from typing import Any
 
 import click
 
+from gpu_anneal.backends import gpu_status
+
 from . import machine
 from .options import Options
 from .processes import cache_variables, environment, process_pool
-from .tables import Table, shown
+from .tables import Table, gist, shown
 
 # The parts in order, each with its seconds in a whole run on a GPU, which so ends within 8 minutes.
 # Time that a part leaves goes to the next. `default` times compiling, so it precedes `target`.
@@ -63,40 +65,57 @@ def main(parts: tuple[str, ...], only: str, json_path: Path | None, **settings: 
     deadline = time.time()
     # An empty cache makes compile times true, and leaves the user's own alone.
     with tempfile.TemporaryDirectory() as cache, environment(cache_variables(cache)):
-        options = Options(
-            only=tuple(filter(None, only.split(","))), gpu=machine.has_gpu(), **settings
-        )
+        gpu = gpu_status()
+        options = Options(only=tuple(filter(None, only.split(","))), gpu=gpu.works, **settings)
         rationed = options.gpu and not parts
-        tables = {"machine": [machine.describe(options)]}
+        tables = {"machine": [machine.describe(options, gpu)]}
+        failures: dict[str, str] = {}
+        skipped: dict[str, str] = {}
         for name in (name for name in PARTS if name in (parts or PARTS)):
             deadline += PARTS[name] if rationed else math.inf
             if rationed and not PARTS[name]:
-                print(f"\nSkipped `{name}`, which says little about a GPU. Name it to run it.")
+                skipped[name] = "Skipped, as it says little about a GPU. Name it to run it."
                 continue
-            tables[name] = _run_apart(name, replace(options, deadline=deadline, tables=[]))
+            tables[name], failure = _run_apart(name, replace(options, deadline=deadline, tables=[]))
+            if failure:
+                failures[name] = f"Stopped by {failure}"
             if json_path:
                 _write_json(json_path, tables)
 
+    gaps = [(name, gap) for name, part in tables.items() for table in part for gap in table.gaps]
+    gaps += [*failures.items(), *skipped.items()]
+    if gaps:
+        with options.table("Not measured", "Part", "What and why") as table:
+            for name, gap in gaps:
+                table.add(name, gap)
+        if json_path:
+            _write_json(json_path, tables | {"not measured": [table]})
+    if failures:
+        raise click.exceptions.Exit(1)
 
-def _run_apart(name: str, options: Options) -> list[Table]:
-    """In a process of its own, so that a crash or a full GPU does not reach the next part."""
+
+def _run_apart(name: str, options: Options) -> tuple[list[Table], str | None]:
+    """Run a part in a process of its own, so that a crash or a full GPU does not reach the next.
+
+    Returns its tables, and the error that stopped it if there was one.
+    """
     began = time.perf_counter()
     try:
         with process_pool(1) as pool:
             return pool.submit(_run, name, options).result()
     except Exception as error:
-        print(f"\n`{name}` crashed: {error}")
-        return []
+        return [], gist(error)
     finally:
         print(f"\n`{name}` took {time.perf_counter() - began:.0f} s.", flush=True)
 
 
-def _run(name: str, options: Options) -> list[Table]:
+def _run(name: str, options: Options) -> tuple[list[Table], str | None]:
     try:
         importlib.import_module(f".{name}", __package__).run(options)
-    except Exception:
+    except Exception as error:
         print(f"\n`{name}` failed:\n\n```\n{traceback.format_exc()}```", flush=True)
-    return options.tables
+        return options.tables, gist(error)
+    return options.tables, None
 
 
 def _write_json(path: Path, tables: dict[str, list[Table]]) -> None:

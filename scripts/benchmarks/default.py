@@ -15,7 +15,7 @@ _TIMES = ("Median s", "Worst s", "Compile s")
 
 def run(options: Options) -> None:
     cases = chosen_cases(options, load_cases(options.cases))
-    compiled = compile_cases(options.cases, cases)
+    compiled = compile_cases(options, cases)
     with options.table(f"The default call, {options.seeds} seeds", *_COLUMNS, *_TIMES) as table:
         for name, case in options.in_time(cases, table):
             results = table.attempt(name, _all_seeds, case, options)

@@ -24,9 +24,7 @@ def run(options: Options) -> None:
     good_enough = _reference(data) * (1 + _ROUNDING)
     title = f"{sets:,} fits of a 5-parameter peak to {_POINTS} points"
     with options.table(title, "Method", "Fits run", "No worse", "Seconds for all") as table:
-        result = ga.minimize(
-            peaks.misfit, peaks.BOUNDS, (data.t, ga.Each(data.y)), rng=0, disp=False
-        )
+        result = options.minimize(peaks.misfit, peaks.BOUNDS, (data.t, ga.Each(data.y)), rng=0)
         table.add("gpu_anneal", sets, f"{np.mean(result.fun <= good_enough):.2%}", result.seconds)
 
         began = time.perf_counter()

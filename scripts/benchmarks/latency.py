@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 
-import gpu_anneal as ga
 from gpu_anneal.problem.builtins import rastrigin
 
 from . import peaks
@@ -21,26 +20,30 @@ from .processes import cache_variables, environment
 _CHECKOUT = Path(__file__).parents[2]
 _SMALL_BOX = [(-5.12, 5.12)] * 2
 _SMALL_PROBLEM = f"""
+import sys
 import gpu_anneal as ga
 from gpu_anneal.problem.builtins import rastrigin
-ga.minimize(rastrigin, {_SMALL_BOX}, rng=0)
+ga.minimize(rastrigin, {_SMALL_BOX}, rng=0, device=sys.argv[1])
 """
 
 
 def run(options: Options) -> None:
     repeats, points = (1, 1_000) if options.quick else (3, 100_000)
+    small_problem = ("-c", _SMALL_PROBLEM, options.device)
     with options.table("Latency", "Wait", "Seconds") as table:
         with tempfile.TemporaryDirectory() as cache, environment(cache_variables(cache)):
-            table.add("Small problem, new process, empty cache", _process(1, "-c", _SMALL_PROBLEM))
-            table.add("The same, warm cache", _process(repeats, "-c", _SMALL_PROBLEM))
-        _beyond_search()
-        later = statistics.median(_beyond_search() for _ in range(repeats))
+            table.add("Small problem, new process, empty cache", _process(1, *small_problem))
+            table.add("The same, warm cache", _process(repeats, *small_problem))
+        _beyond_search(options)
+        later = statistics.median(_beyond_search(options) for _ in range(repeats))
         table.add("A second call in one process, beyond the search", later)
 
         t, (first, second), _ = peaks.simulate(2, points)
-        table.add(f"Tracing and compiling a {points:,}-point fit", _compile_seconds(t, first))
+        table.add(
+            f"Tracing and compiling a {points:,}-point fit", _compile_seconds(options, t, first)
+        )
         kernels = _cached_files()
-        table.add("The same with new data", _compile_seconds(t, second))
+        table.add("The same with new data", _compile_seconds(options, t, second))
         table.note(f"Kernels compiled for the new data: {len(_cached_files() - kernels)}.")
 
         table.add("`gpu-anneal --help`", _process(repeats, "-m", "gpu_anneal", "--help"))
@@ -60,14 +63,14 @@ def _process(repeats: int, *arguments: str) -> float:
     return statistics.median(lifetime() for _ in range(repeats))
 
 
-def _beyond_search() -> float:
+def _beyond_search(options: Options) -> float:
     began = time.perf_counter()
-    result = ga.minimize(rastrigin, _SMALL_BOX, rng=0, disp=False)
+    result = options.minimize(rastrigin, _SMALL_BOX, rng=0)
     return time.perf_counter() - began - result.seconds
 
 
-def _compile_seconds(t: np.ndarray, y: np.ndarray) -> float:
-    result = ga.minimize(peaks.misfit, peaks.BOUNDS, (t, y), rng=0, maxtime=AT_ONCE, disp=False)
+def _compile_seconds(options: Options, t: np.ndarray, y: np.ndarray) -> float:
+    result = options.minimize(peaks.misfit, peaks.BOUNDS, (t, y), rng=0, maxtime=AT_ONCE)
     return result.compile_seconds
 
 

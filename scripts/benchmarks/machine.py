@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 import gpu_anneal as ga
+from gpu_anneal.backends import Finding
 from gpu_anneal.backends.compiler import compiler_command
 from gpu_anneal.backends.native import usable_cores
-from gpu_anneal.backends.probe import gpu_status
 
 from .options import Options
 from .tables import Table
@@ -19,19 +19,17 @@ from .tables import Table
 _LIBRARIES = ("numpy", "scipy", "numba", "cma", "coco-experiment", "jax", "evosax")
 
 
-def has_gpu() -> bool:
-    return gpu_status().works
-
-
-def describe(options: Options) -> Table:
+def describe(options: Options, gpu: Finding) -> Table:
     with options.table("Machine", "Item", "Value") as table:
-        table.add("Command", f"`python {shlex.join(sys.argv)}`")
+        table.add("Command", f"`{shlex.join(['scripts/benchmark.py', *sys.argv[1:]])}`")
         table.add("CPU", f"{_processor()}, {usable_cores()} cores")
-        table.add("GPU", gpu_status().detail if options.gpu else "none")
+        table.add("GPU", gpu.detail if gpu.works else "none in use")
         table.add("C compiler", _compiler())
         table.add("Python", f"{platform.python_version()} on {platform.system()}")
         table.add("gpu_anneal", ga.__version__)
         table.add("Libraries", ", ".join(map(_version, _LIBRARIES)))
+        if not gpu.works:
+            table.note_gap(f"Nothing ran on a GPU: {gpu.detail}. {gpu.remedy}")
         if options.quick:
             table.note("`--quick` only checks the harness: do not quote these figures.")
     return table

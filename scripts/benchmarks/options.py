@@ -5,7 +5,9 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import gpu_anneal as ga
 
 from .tables import Table
 
@@ -25,6 +27,18 @@ class Options:
     deadline: float = math.inf  # by `time.time`, which processes share
     tables: list[Table] = field(default_factory=list)
 
+    @property
+    def device(self) -> str:
+        """Never "auto", which could put a CPU's figures under the name of a GPU."""
+        return "gpu" if self.gpu else "cpu"
+
+    def minimize(self, *args: Any, **keywords: Any) -> ga.Result:
+        """`ga.minimize` without a progress bar, on the device that the report names."""
+        result = ga.minimize(*args, device=self.device, disp=False, **keywords)
+        if self.gpu and result.backend not in ("cuda", "cupy"):
+            raise RuntimeError(f"the run left the GPU for the {result.backend} backend")
+        return result
+
     def table(self, title: str, *columns: str) -> Table:
         """A new table, for a `with` block. It also goes into the JSON file."""
         self.tables.append(Table(title, columns))
@@ -38,6 +52,6 @@ class Options:
         for position, pair in enumerate(named.items()):
             if time.time() > self.deadline:
                 left = ", ".join(list(named)[position:])
-                table.note(f"Skipped for lack of time, so run this part alone: {left}.")
+                table.note_gap(f"Skipped for lack of time, so run this part alone: {left}.")
                 return
             yield pair

@@ -17,6 +17,7 @@ class Table:
     columns: tuple[str, ...]
     rows: list[tuple[Any, ...]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)  # those notes that say what was not measured
 
     def __enter__(self) -> Self:
         print(f"\n### {self.title}\n")
@@ -39,6 +40,12 @@ class Table:
         if text not in self.notes:
             self.notes.append(text)
 
+    def note_gap(self, text: str) -> None:
+        """Say what could not be measured, under the table and again at the end of the report."""
+        if text not in self.notes:
+            self.notes.append(text)
+            self.gaps.append(text)
+
     def attempt(
         self, who: str, measure: Callable[..., Outcome], *args: Any, **keywords: Any
     ) -> Outcome | None:
@@ -46,9 +53,9 @@ class Table:
         try:
             return measure(*args, **keywords)
         except ModuleNotFoundError as error:
-            self.note(f"`{error.name}` is not installed, so what needs it is skipped.")
+            self.note_gap(f"`{error.name}` is not installed, so what needs it is skipped.")
         except Exception as error:
-            self.note(f"{who} failed: {type(error).__name__}: {' '.join(str(error).split())[:300]}")
+            self.note_gap(f"{who} failed: {gist(error)}")
         return None
 
     def note_ratios(self, what: str, ratios: Iterable[float | None]) -> None:
@@ -59,6 +66,11 @@ class Table:
                 f"least {shown(min(known))}, "
                 f"losses {sum(value < 1 for value in known)} of {len(known)}."
             )
+
+
+def gist(error: Exception) -> str:
+    """The error's type and message, on one short line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:

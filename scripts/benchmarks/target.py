@@ -27,7 +27,7 @@ _GPU_PEERS = ("JAX BFGS", "evosax DE", "evosax CMA-ES", "evosax PSO")
 def run(options: Options) -> None:
     cases = chosen_cases(options, load_cases(options.cases))
     limit = _QUICK_PEER_SECONDS if options.quick else options.peer_seconds
-    compile_cases(options.cases, cases)
+    compile_cases(options, cases)
     ours = _beside_cpu_peers(cases, options, limit)
     if options.gpu:
         _beside_gpu_peers({name: cases[name] for name in ours}, ours, options, limit)

@@ -47,7 +47,7 @@ class Measurement(NamedTuple):
 def run(options: Options) -> None:
     cells, peers = _cells(options), _GPU_PEERS if options.gpu else _CPU_PEERS
     if options.gpu:
-        in_parallel(_compile_ours, {cell: (cell,) for cell in cells.values()})
+        in_parallel(_compile_ours, {cell: (cell, options) for cell in cells.values()})
     with ThreadPoolExecutor(usable_cores()) as pool:
         compiled = {
             (cell, who): pool.submit(_compile_peer, cell, *peer)
@@ -61,7 +61,9 @@ def run(options: Options) -> None:
     last_values = []
     with options.table(title, *heading, *others, *(f"Over {who}" for who in others)) as table:
         for name, cell in options.in_time(cells, table):
-            runs = {_OURS: _ours(cell)} | {who: _timed(compiled.pop((cell, who))) for who in peers}
+            runs = {_OURS: _ours(cell, options)} | {
+                who: _timed(compiled.pop((cell, who))) for who in peers
+            }
             if not options.gpu:
                 runs[_OURS_ON_ONE_CORE] = _on_one_core(runs[_OURS])
             found = [
@@ -108,10 +110,10 @@ def _cells(options: Options) -> dict[str, Cell]:
     return {" ".join(map(str, cell)): cell for cell in cells}
 
 
-def _ours(cell: Cell) -> TimedRun:
+def _ours(cell: Cell, options: Options) -> TimedRun:
     def timed(steps: int) -> tuple[float, np.ndarray]:
         workload = WORKLOADS[cell.workload]
-        result = ga.minimize(
+        result = options.minimize(
             workload.fun,
             workload.bounds,
             workload.args,
@@ -120,15 +122,14 @@ def _ours(cell: Cell) -> TimedRun:
             dtype=cell.dtype,
             fuse=True,
             rng=0,
-            disp=False,
         )
         return result.seconds, result.chains.last_fun
 
     return timed
 
 
-def _compile_ours(cell: Cell) -> None:
-    _ours(cell)(1)
+def _compile_ours(cell: Cell, options: Options) -> None:
+    _ours(cell, options)(1)
 
 
 def _compile_peer(cell: Cell, module: str, keywords: dict[str, Any]) -> Any:

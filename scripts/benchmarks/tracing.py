@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-import gpu_anneal as ga
 from gpu_anneal.tracing import trace
 
 from . import peaks
@@ -51,7 +50,7 @@ def run(options: Options) -> None:
             began = time.perf_counter()
             trace(func, low, high, args)
             seconds = time.perf_counter() - began
-            result = ga.minimize(func, peaks.BOUNDS, args, maxtime=AT_ONCE, fuse=True, disp=False)
+            result = options.minimize(func, peaks.BOUNDS, args, maxtime=AT_ONCE, fuse=True)
             table.add(name, seconds, result.compile_seconds)
         table.note("Tracing includes the calls of the function that check its graph.")
 

@@ -2,11 +2,13 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -22,7 +24,7 @@ from scripts.benchmarks.workloads import WORKLOADS
 from scripts.problems.case import Case
 from scripts.problems.constrained import CASES as CONSTRAINED
 
-SCRIPT = Path(__file__).parents[2] / "scripts" / "benchmark.py"
+ROOT = Path(__file__).parents[2]
 BOWL = Case(name="bowl", fun=lambda x: x @ x, bounds=[(-1, 2)] * 2, best=0, target=1e-6, source="")
 
 
@@ -104,15 +106,45 @@ def test_a_table_owns_up_to_losses_failures_and_skipped_rows(
     printed = capsys.readouterr().out
     for text in ("mean 2,", "losses 1 of 2", "A peer failed", "`absent_library` is not", "late."):
         assert text in printed
+    assert table.gaps == table.notes[1:]
 
 
-def test_the_command_runs_a_part_on_given_cases(tmp_path: Path) -> None:
-    (tmp_path / "mine.py").write_text(
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_a_run_that_leaves_the_gpu_gives_no_figure(monkeypatch, backend):
+    def falls_back(device, disp):
+        assert device == "gpu"
+        return SimpleNamespace(backend=backend)
+
+    monkeypatch.setattr(ga, "minimize", falls_back)
+    with pytest.raises(RuntimeError, match="left the GPU"):
+        Options(gpu=True).minimize()
+
+
+def benchmark_on_own_cases(folder, source):
+    """Run the part `default` without a GPU. Returns the exit code and the tables of the JSON."""
+    (folder / "mine.py").write_text(source)
+    files = ["--cases", folder / "mine.py", "--json", folder / "out.json"]
+    command = [sys.executable, "-m", "scripts.benchmarks", "default", "--seeds=1", "--quick"]
+    code = subprocess.call(
+        [*command, *files], cwd=ROOT, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    )
+    return code, json.loads((folder / "out.json").read_text())
+
+
+def test_the_command_runs_a_part_on_given_cases(tmp_path):
+    code, parts = benchmark_on_own_cases(
+        tmp_path,
         "from types import SimpleNamespace\n"
         "def bowl(x):\n    return x @ x\n"
-        "CASES = {'bowl': SimpleNamespace(fun=bowl, bounds=[(-1, 2)], args=(), target=1e-6)}\n"
+        "CASES = {'bowl': SimpleNamespace(fun=bowl, bounds=[(-1, 2)], args=(), target=1e-6)}\n",
     )
-    arguments = ["default", "--cases", "mine.py", "--seeds", "1", "--quick", "--json", "out.json"]
-    subprocess.run([sys.executable, SCRIPT, *arguments], cwd=tmp_path, check=True)
-    (table,) = json.loads((tmp_path / "out.json").read_text())["default"]
-    assert [(row["Case"], row["Solved"]) for row in table["rows"]] == [("bowl", 1)]
+    assert code == 0
+    assert [(row["Case"], row["Solved"]) for row in parts["default"][0]["rows"]] == [("bowl", 1)]
+
+
+def test_the_command_ends_by_naming_what_it_could_not_run(tmp_path):
+    code, parts = benchmark_on_own_cases(tmp_path, "import absent_library")
+    gaps = {row["Part"]: row["What and why"] for row in parts["not measured"][0]["rows"]}
+    assert code == 1
+    assert "absent_library" in gaps["default"]
+    assert gaps["machine"].startswith("Nothing ran on a GPU")

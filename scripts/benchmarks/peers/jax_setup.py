@@ -13,6 +13,6 @@ __all__ = ["jax", "jnp", "require_gpu"]
 
 
 def require_gpu() -> None:
-    """JAX falls back to the CPU, whose times must not pass for a GPU's, unless the user asks."""
-    if jax.default_backend() == "cpu" and os.environ.get("JAX_PLATFORMS") != "cpu":
+    """JAX falls back to the CPU, whose times must not pass for a GPU's."""
+    if jax.default_backend() == "cpu":
         raise RuntimeError("JAX finds no GPU")
