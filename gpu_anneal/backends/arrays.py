@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_anneal.graph.interpreter import Interpreter
 from gpu_anneal.graph.program import CELL, CHAIN, PARAMETERS, STEP, Program, Variable
+from gpu_anneal.graph.verifier import verify
 
 from .layout import Layout
 from .population import Launch, Population
@@ -17,6 +18,7 @@ _BATCH_ELEMENTS = {False: 2**17, True: 2**25}
 
 class ArrayKernel:
     def __init__(self, program: Program, state: Sequence[Variable], layout: Layout, xp: ModuleType):
+        verify(program)
         self.statements = program.statements
         self.state = state
         self.interpreter = Interpreter(xp, layout.real)

@@ -22,10 +22,18 @@ from functools import reduce as fold
 from typing import NamedTuple, cast
 
 from gpu_anneal.graph.affine import Affine, Term, combine, row_major, unflatten
-from gpu_anneal.graph.node import Data, Node, Shape, apply, constant, in_order, make
+from gpu_anneal.graph.node import (
+    Data,
+    Node,
+    Shape,
+    apply,
+    constant,
+    in_order,
+    make,
+    part_containing,
+)
 from gpu_anneal.graph.operations import IDENTITIES, OPERATIONS, Kind
 from gpu_anneal.graph.program import Variable
-from gpu_anneal.graph.shapes import part_holding
 
 from .layout import Layout, long_axes
 from .storing import stored_arrays
@@ -129,7 +137,7 @@ class Elements:
         if node not in self.stored:
             if node.op != "concatenate":
                 return (yield from self._computed(node, position))
-            if (found := part_holding(node, position)) is not None:
+            if (found := part_containing(node, position)) is not None:
                 return (yield found[0], _shifted(position, Affine(-found[1])))
         if node not in self._filled:
             variable = Variable(f"stored{next(self._numbers)}", node.shape, node.kind)

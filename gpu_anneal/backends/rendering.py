@@ -20,6 +20,7 @@ from gpu_anneal.graph.program import (
     When,
     flattened,
 )
+from gpu_anneal.graph.verifier import verify
 
 from .accesses import PATH, Accesses
 from .dialects import Parts, source_file
@@ -60,6 +61,7 @@ def render(program: Program, state: Sequence[Variable], layout: Layout) -> Sourc
     """The kernel that runs `program` once per step. Only `state` outlasts a step."""
     key, data = signature(program, state, layout)
     if (rendered := _remembered.get(key)) is None:
+        verify(program)
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
         rendered = _remembered[key] = _Renderer(program, state, layout).source(data)

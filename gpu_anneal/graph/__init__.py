@@ -1,4 +1,5 @@
-"""The array graph that objectives and methods are both recorded in.
+"""The intermediate representation in which both objectives and methods are recorded.
 
-Every node describes one chain. The chain axis is added by whatever runs the graph.
+A graph of nodes is an array expression, and a program is a list of statements over such graphs.
+Both describe one chain: whatever runs them adds the axis of chains.
 """

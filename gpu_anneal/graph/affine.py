@@ -1,4 +1,4 @@
-"""Index arithmetic: sums of integer multiples of unknowns, split along axes where that is exact."""
+"""Affine index expressions, such as `3 * i + j + 1`, and their arithmetic."""
 
 from __future__ import annotations
 
@@ -16,11 +16,13 @@ class Term(NamedTuple):
 
 
 class Affine(NamedTuple):
+    """An integer expression: `offset` plus the sum of the terms."""
+
     offset: int
     terms: tuple[Term, ...] = ()
 
     def span(self) -> tuple[float, float]:
-        """The least and the greatest value."""
+        """The least and the greatest value that the expression can take."""
         reaches = [(term.extent - 1) * term.factor for term in self.terms]
         return (
             self.offset + sum(reach for reach in reaches if reach < 0),
@@ -28,7 +30,7 @@ class Affine(NamedTuple):
         )
 
     def divided(self, divisor: int) -> tuple[Affine, Affine] | None:
-        """Quotient and remainder, if both are affine."""
+        """The quotient and the remainder, or `None` if they are not affine."""
         whole = [term for term in self.terms if term.factor % divisor == 0]
         rest = Affine(self.offset, tuple(term for term in self.terms if term.factor % divisor))
         least, greatest = rest.span()
@@ -55,7 +57,7 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
 
 
 def unflatten(flat: Affine, shape: Sequence[int]) -> list[Affine] | None:
-    """The index along each axis, if all are affine."""
+    """`np.unravel_index` for an affine position, or `None` if the indices are not affine."""
     indices = []
     for extent in reversed(shape[1:]):
         if (split := flat.divided(extent)) is None:

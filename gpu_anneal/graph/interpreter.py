@@ -1,4 +1,9 @@
-"""Runs programs and graphs on arrays whose last axis is the chain. This defines what they mean."""
+"""The reference interpreter, which defines what programs and graphs mean.
+
+It runs on NumPy or CuPy arrays whose last axis is the chain. It raises `InvalidProgram` wherever a
+compiled kernel's behaviour would be undefined. Like SIMD code, it evaluates both alternatives of a
+`where`, and evaluates a branch for all chains as soon as one takes it.
+"""
 
 from __future__ import annotations
 
@@ -10,26 +15,31 @@ from typing import Any
 
 import numpy as np
 
-from .node import Node, Shape, in_order, substitute
-from .operations import OPERATIONS
+from .node import Node, Shape, as_ramp, in_order, substitute
+from .operations import OPERATIONS, Op
 from .program import Assign, Log, Pin, Program, Repeat, Statement, Variable, When, expressions
+from .verifier import InvalidProgram, verify
 
 # A NumPy or CuPy array. Any axis, the chain's included, may have length 1 and stand for all.
 Array = Any
 Values = ChainMap[Node, Array]
 
 _REDUCTIONS = {
-    "add": "sum",
-    "multiply": "prod",
-    "maximum": "max",
-    "minimum": "min",
-    "logical_and": "all",
-    "logical_or": "any",
+    Op.ADD: "sum",
+    Op.MULTIPLY: "prod",
+    Op.MAXIMUM: "max",
+    Op.MINIMUM: "min",
+    Op.LOGICAL_AND: "all",
+    Op.LOGICAL_OR: "any",
 }
 
 
 class Interpreter:
-    """Executes statements on `variables`, for the chains whose sweep cells are in `cells`."""
+    """Executes statements for a batch of chains.
+
+    The caller sets `variables` to their state, `cells` to the cell of the sweep that each belongs
+    to, and `log` to the table of paths. `xp` is NumPy or CuPy, and `real` the type of reals.
+    """
 
     def __init__(self, xp: ModuleType, real: np.dtype):
         self.xp = xp
@@ -38,15 +48,17 @@ class Interpreter:
         self.cells = np.zeros(1, np.intp)
         self.log: Array = None
         # Arrays that no other variable refers to, whose rows may be written in place.
-        self._unshared: dict[Variable, Array] = {}
-        self._shared_leaves: dict[Node, Array] = {}
+        self._owned: dict[Variable, Array] = {}
+        self._cached_leaves: dict[Node, Array] = {}
         self._schedules: dict[tuple[Node, ...], list[tuple[Node, list[Node]]]] = {}
 
     def run(self, statements: Sequence[Statement], given: Mapping[Node, Array]) -> None:
+        """Execute the statements of a verified program once. `given` has the `GIVEN` values."""
         with np.errstate(all="ignore"):
             self._block(statements, ChainMap(dict(given)), None)
 
     def _block(self, statements: Sequence[Statement], known: Values, mask: Array) -> None:
+        """Execute statements, storing only for the chains in `mask`, or for all if it is `None`."""
         for statement in statements:
             if isinstance(statement, Pin):
                 known[statement.value] = self.variables[statement.value.arg[0]]
@@ -64,27 +76,30 @@ class Interpreter:
                     if inner.any():
                         self._block(body, known.new_child(), inner)
                 case Repeat(counter, count, body):
-                    for turn in self.xp.arange(count, dtype=np.int32)[:, None]:
-                        self._block(body, known.new_child({counter: turn}), mask)
+                    for iteration in self.xp.arange(count, dtype=np.int32)[:, None]:
+                        self._block(body, known.new_child({counter: iteration}), mask)
 
     def _write_log(self, row: Array, entries: Iterable[tuple[Array, Node]], mask: Array) -> None:
         width = len(self.cells)
         chosen = self.xp.broadcast_to(mask, (width,))
         columns = self.xp.concatenate([self._flat(*entry, width)[:, chosen] for entry in entries])
-        self.log[self.xp.broadcast_to(row, (width,))[chosen]] = columns.T
+        rows = self.xp.broadcast_to(row, (width,))[chosen]
+        _check_range(rows, len(self.log), "the table of paths")
+        self.log[rows] = columns.T
 
     def _store(self, target: Variable, value: Array, row: Array, mask: Array) -> None:
         array: Array = self.variables.get(target)
         if row is None:
             self.variables[target] = value if mask is None else self.xp.where(mask, value, array)
-            self._unshared = {v: own for v, own in self._unshared.items() if own is not value}
+            self._owned = {v: own for v, own in self._owned.items() if own is not value}
             return
-        if array is None or array is not self._unshared.get(target):
+        if array is None or array is not self._owned.get(target):
             shape, dtype = (*target.shape, len(self.cells)), target.kind.dtype(self.real)
             whole = self.xp.zeros(shape, dtype)
             whole[...] = 0 if array is None else array
-            array = self.variables[target] = self._unshared[target] = whole
+            array = self.variables[target] = self._owned[target] = whole
         (position,) = row.tolist()
+        _check_range(np.array(position), len(array), target.name)
         array[position] = value if mask is None else self.xp.where(mask, value, array[position])
 
     def _evaluate(self, roots: tuple[Node, ...], known: Values) -> list[Array]:
@@ -97,9 +112,9 @@ class Interpreter:
                 values[node] = value.astype(node.kind.dtype(self.real), copy=False)
                 for source in finished:
                     del values[source]
-            elif node.op == "given" or (node.op == "read" and not node.shape):
+            elif node.op is Op.GIVEN or (node.op is Op.READ and not node.shape):
                 values[node] = known[node]
-            elif node.op == "read":
+            elif node.op is Op.READ:
                 values[node] = self.variables[node.arg[0]]
             else:
                 values[node] = self._leaf(node)
@@ -107,64 +122,89 @@ class Interpreter:
 
     def _leaf(self, node: Node) -> Array:
         dtype = node.kind.dtype(self.real)
-        if node.op == "data" and node.arg.rows is not None:
+        if node.op is Op.DATA and node.arg.rows is not None:
             return self.xp.asarray(np.moveaxis(node.arg.at(self.cells), 0, -1), dtype)
-        if node not in self._shared_leaves:
-            if node.op == "ramp":
+        if node not in self._cached_leaves:
+            if node.op is Op.RAMP:
                 value = np.full((1,) * len(node.shape), node.arg[0])
                 for grid, step in zip(
                     np.indices(node.shape, sparse=True), node.arg[1], strict=True
                 ):
                     value = value + grid * step if step else value
             else:
-                value = node.arg.values if node.op == "data" else node.arg
-            self._shared_leaves[node] = self.xp.asarray(np.asarray(value, dtype)[..., None])
-        return self._shared_leaves[node]
+                value = node.arg.values if node.op is Op.DATA else node.arg
+            self._cached_leaves[node] = self.xp.asarray(np.asarray(value, dtype)[..., None])
+        return self._cached_leaves[node]
 
     def _operation(self, node: Node, operands: list[Array]) -> Array:
         if node.op in OPERATIONS:
+            self._check_domain(node.op, operands)
             return OPERATIONS[node.op].numpy(*operands)
-        if node.op == "reduce":
+        if node.op is Op.REDUCE:
             op, axes = node.arg
-            return getattr(self._whole(operands[0], node.sources[0].shape), _REDUCTIONS[op])(axes)
-        if node.op == "gather":
+            return getattr(self._broadcast(operands[0], node.sources[0].shape), _REDUCTIONS[op])(
+                axes
+            )
+        if node.op is Op.GATHER:
             flat, positions = self._flat(operands[0], node.sources[0]), operands[1]
             if node.size == 0:
                 return self.xp.zeros((*node.shape, 1), flat.dtype)
+            self._check_positions(node.sources[1], positions, node.sources[0])
             if positions.shape[-1] == 1:
                 return flat[positions[..., 0]]
             return flat[positions, self.xp.arange(flat.shape[-1])]
         width = max(operand.shape[-1] for operand in operands)
-        if node.op == "concatenate":
+        if node.op is Op.CONCATENATE:
             pairs = zip(operands, node.sources, strict=True)
             return self.xp.concatenate([self._flat(*pair, width) for pair in pairs])
         sums = self.xp.zeros((node.size, width), self.real)
         for k in range(0, len(operands), 2):
             positions = self._flat(operands[k], node.sources[k])
+            self._check_positions(node.sources[k], positions, node)
             self._add_at(sums, positions, self._flat(operands[k + 1], node.sources[k + 1]))
         return sums.reshape(*node.shape, width)
 
+    def _check_domain(self, op: Op, operands: list[Array]) -> None:
+        domain = OPERATIONS[op].domain
+        if domain is not None and (outside := ~domain.contains(*operands)).any():
+            found = [self.xp.broadcast_to(o, outside.shape)[outside][0].item() for o in operands]
+            raise InvalidProgram(f"{op} needs {domain.description}, but got {found}")
+
+    def _check_positions(self, node: Node, positions: Array, array: Node) -> None:
+        # The verifier has checked ramps.
+        if as_ramp(node) is None:
+            _check_range(positions, array.size, array)
+
     def _add_at(self, sums: Array, positions: Array, values: Array) -> None:
-        """Like `np.add.at`, but in an order that a GPU keeps too."""
+        """Like `np.add.at`, but deterministic on a GPU too."""
         if positions.shape[-1] == 1:
-            for chosen in _distinct_rounds(tuple(positions[:, 0].tolist())):
+            for chosen in _collision_free_groups(tuple(positions[:, 0].tolist())):
                 sums[positions[chosen, 0]] += values[chosen]
         else:
             for position, value in zip(positions, values, strict=True):
                 sums[position, self.xp.arange(len(position))] += value
 
-    def _whole(self, array: Array, shape: Shape, width: int = 1) -> Array:
+    def _broadcast(self, array: Array, shape: Shape, width: int = 1) -> Array:
         wanted = (*shape, max(width, array.shape[-1]))
         return array if array.shape == wanted else self.xp.broadcast_to(array, wanted)
 
     def _flat(self, array: Array, node: Node, width: int = 1) -> Array:
-        whole = self._whole(array, node.shape, width)
+        """The value of `node` as a matrix, with a row for each element."""
+        whole = self._broadcast(array, node.shape, width)
         return whole.reshape(node.size, whole.shape[-1])
 
 
+def _check_range(indices: Array, size: int, array: Node | str) -> None:
+    """Reject what C would read or write out of bounds. NumPy and CuPy would wrap it around."""
+    outside = (indices < 0) | (indices >= size)
+    if outside.any():
+        index = int(indices[outside][0].item())
+        raise InvalidProgram(f"index {index} is out of range for {array}, of length {size}")
+
+
 @lru_cache(maxsize=256)
-def _distinct_rounds(positions: tuple[int, ...]) -> list[np.ndarray]:
-    """Groups of indices within which no position occurs twice."""
+def _collision_free_groups(positions: tuple[int, ...]) -> list[np.ndarray]:
+    """Split the indices of `positions` into groups, within which no position repeats."""
     order = np.argsort(positions, kind="stable")
     ranked = np.asarray(positions)[order]
     repeats = np.arange(len(order)) - np.searchsorted(ranked, ranked)
@@ -172,7 +212,7 @@ def _distinct_rounds(positions: tuple[int, ...]) -> list[np.ndarray]:
 
 
 def _schedule(roots: tuple[Node, ...]) -> list[tuple[Node, list[Node]]]:
-    """Each node in turn, with the sources that nothing needs after it."""
+    """The nodes in order of evaluation, each with the sources that can be freed after it."""
     order = in_order(roots)
     last_user = {source: node for node in order for source in node.sources if source not in roots}
     finished: dict[Node, list[Node]] = {node: [] for node in order}
@@ -184,9 +224,10 @@ def _schedule(roots: tuple[Node, ...]) -> list[tuple[Node, list[Node]]]:
 def evaluate(
     roots: Sequence[Node], inputs: Mapping[Node, np.ndarray], cells: np.ndarray | None = None
 ) -> list[np.ndarray]:
-    """The values of `roots` in float64 for a batch of values of their symbols, batch axis last.
+    """Evaluate a graph in float64 for a batch of inputs.
 
-    `cells` gives the sweep cell of each member of the batch.
+    `inputs` has the values of each symbol, and the results those of `roots`, with the batch as the
+    last axis. `cells` gives the cell of the sweep for each member of the batch.
     """
     program, interpreter = Program(), Interpreter(np, np.dtype(np.float64))
     width = max((values.shape[-1] for values in inputs.values()), default=1)
@@ -195,6 +236,7 @@ def evaluate(
     interpreter.variables = {variables[node]: values for node, values in inputs.items()}
     reads = {node: program.read(variable) for node, variable in variables.items()}
     results = program.hold(*substitute(roots, reads))
+    verify(program)
     interpreter.run(program.statements, {})
     return [
         np.broadcast_to(interpreter.variables[result.arg[0]], (*result.shape, width))

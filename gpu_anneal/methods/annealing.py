@@ -51,7 +51,7 @@ class Annealing(Penalised):
         self.task = task
         self.elapsed = STEP - PHASE_START
         self.starting = (self.elapsed < 1) | (STEP < 0)
-        self.moves_all = equal(STEP % _CYCLE, 0)
+        self.moves_all = equal(where(STEP < 0, 0, STEP) % _CYCLE, 0)
         quarter, most = PHASE_LENGTH // 4, 64 * task.size
         self.descent_ticks = where(quarter < most, quarter, most)
 
