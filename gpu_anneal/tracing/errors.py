@@ -60,7 +60,12 @@ def current_line() -> SourceLine | None:
 def from_error(error: BaseException) -> Untraceable:
     """The refusal for an exception that stand-ins ran into."""
     place = _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
-    return Untraceable(f"this line ({type(error).__name__}: {error})", place=place)
+    return Untraceable(f"this line ({describe_error(error)})", place=place)
+
+
+def describe_error(error: BaseException) -> str:
+    """The first line of an exception's type and message, even if its `__str__` fails."""
+    return "".join(traceback.format_exception_only(error)).splitlines()[0]
 
 
 def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> SourceLine | None:

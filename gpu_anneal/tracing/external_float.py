@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 
 def _keeping_type(name: str) -> Callable[..., Any]:
     operation = getattr(float, name)
@@ -22,6 +24,14 @@ class ExternalFloat(float):
     """A float that becomes data rather than a literal, so that a new value does not recompile."""
 
     __slots__ = ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        # NumPy would take a subclass for a float64, and so promote float32 arrays.
+        known = (int, float, complex, list, tuple, range, np.generic, np.ndarray)
+        if not all(isinstance(item, known) for item in (*operands, *options.get("out", ()))):
+            return NotImplemented
+        floats = (float(item) if type(item) is ExternalFloat else item for item in operands)
+        return getattr(ufunc, method)(*floats, **options)
 
 
 PYTHON_NUMBERS = (bool, int, float, complex, ExternalFloat)

@@ -17,6 +17,7 @@ from gpu_anneal.graph.operations import Kind, Op
 
 from .errors import USE_NUMPY, SourceLine, Untraceable, current_line
 from .external_float import ExternalFloat
+from .ranges import Ranges
 
 if TYPE_CHECKING:
     from .control_flow.branches import Region
@@ -88,6 +89,8 @@ class TraceContext:
 
     # The module that rewritten code calls into. It is passed in, as it imports most of the tracer.
     hooks: ModuleType
+    # Bounds on nodes, if the search box is known.
+    ranges: Ranges | None
     forking_sites: set[Site] = field(default_factory=set)
     # Every node that a stand-in was made for, in order.
     created: list[Node] = field(default_factory=list)
@@ -98,6 +101,9 @@ class TraceContext:
     outer_iterators: set[int] = field(default_factory=set)
     # The attributes and dict entries that it has read, by name.
     keys_read: set[str] = field(default_factory=set)
+    # The powers that may be complex, with their lines, and the operands of `abs` and the like.
+    complex_powers: dict[Node, SourceLine | None] = field(default_factory=dict)
+    made_real: list[Node] = field(default_factory=list)
     _data: dict[int, tuple[Any, Node]] = field(default_factory=dict)
     _numbers: dict[int, tuple[np.float64, Node]] = field(default_factory=dict)
 
@@ -156,6 +162,8 @@ class Recording:
         # By id: objects that a branch merged into a copy, and the copies. See `aliases`.
         self.alias_groups: dict[int, dict[int, Any]] = {}
         self.deferred_aliases: list[Any] | None = None
+        # Whether NumPy may by now have made an array that is not in row-major order.
+        self.may_have_other_orders = False
         self.seeded_generators: list[Any] = []
         # Kept here as well as raised, in case the user's code catches it.
         self.interruption: BaseException | None = None
@@ -243,7 +251,8 @@ def current() -> Recording:
 def active(recording: Recording) -> Iterator[None]:
     token = _current.set(recording)
     try:
-        with np.errstate(all="ignore"):
+        # The function may change NumPy's error handling, and must not do so for later runs.
+        with np.errstate():
             yield
     finally:
         _current.reset(token)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import gc
+import inspect
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from types import CodeType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,12 +21,14 @@ from gpu_anneal.graph.shapes import reshape
 from . import rules  # noqa: F401 (importing the rules registers them)
 from .control_flow.merging import resolve
 from .control_flow.paths import explore
-from .errors import SourceLine, Untraceable
+from .errors import SourceLine, Untraceable, describe_error
+from .ranges import Ranges
 from .recording import Recording, TraceContext
 from .rewriting import hooks
 from .rewriting.calls import traced_callable
 from .rolling import roll_loops
 from .side_effects.monitor import SideEffectMonitor
+from .values.complex_powers import require_no_complex_power_made_real
 from .values.conversion import result_node
 from .values.stand_in import INT, StandIn, wrap
 from .verification import Verifier
@@ -64,16 +68,16 @@ def trace(
     `sign * func`, the infinity that always loses may stand for NaN, and NaN for it.
     """
     low, high = np.asarray(low, float), np.asarray(high, float)
+    point = symbol(low.shape)
     verifier = Verifier(func, args, scalar, low, high, integer, sign)
-    point = symbol(verifier.low.shape)
-    with _tracing(func):
+    with _tracing(func, verifier):
         # The first call fills any caches of constants.
         verifier.sample([0])
-        effects = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
-        value = _graph_of(func, (point, *args), effects)
+        monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
+        value = _graph_of(func, (point, *args), monitor, Ranges(point, low, high))
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         verifier.verify(point, value)
-    return Traced(point, value, effects.notes())
+    return Traced(point, value, monitor.notes())
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
@@ -83,20 +87,27 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
     return.
     """
     with _tracing(func):
-        return _graph_of(
-            func, operands, SideEffectMonitor(_named_roots(func, ()), lambda: None), _NodeAdapter
-        )
+        monitor = SideEffectMonitor(_named_roots(func, ()), lambda: None)
+        return _graph_of(func, operands, monitor, None, _NodeAdapter)
 
 
 @contextmanager
-def _tracing(func: Callable[..., Any]) -> Iterator[None]:
-    """A refusal that knows no line of the user's gets that of the definition."""
-    with _TRACE_LOCK:
-        try:
+def _tracing(func: Callable[..., Any], verifier: Verifier | None = None) -> Iterator[None]:
+    """The frame around a trace, which only `Untraceable` and the function's own errors leave."""
+    try:
+        with _TRACE_LOCK, np.errstate(all="ignore"):
             yield
-        except Untraceable as refusal:
-            refusal.place = refusal.place or _definition(func)
+    except Untraceable as refusal:
+        refusal.place = refusal.place or _definition(func)
+        raise
+    except Exception as error:
+        if verifier is not None and error is verifier.function_error:
             raise
+        raise Untraceable(
+            f"this function ({describe_error(error)})",
+            "write it as a plain Python function of NumPy arrays",
+            _definition(func),
+        ) from error
 
 
 def _named_roots(func: Any, args: Sequence[Any]) -> dict[str, Any]:
@@ -106,13 +117,15 @@ def _named_roots(func: Any, args: Sequence[Any]) -> dict[str, Any]:
 def _graph_of(
     func: Callable[..., Any],
     operands: Sequence[Any],
-    effects: SideEffectMonitor,
+    monitor: SideEffectMonitor,
+    ranges: Ranges | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
 ) -> Node:
     context = TraceContext(
         hooks,
-        external_floats=effects.snapshot.external_floats,
-        outer_iterators=effects.snapshot.iterators,
+        ranges,
+        external_floats=monitor.snapshot.external_floats,
+        outer_iterators=monitor.snapshot.iterators,
     )
 
     def call(recording: Recording) -> Node:
@@ -120,9 +133,11 @@ def _graph_of(
         recording.outermost = _code_of(adapted)
         return result_node(adapted(*(_stand_in(item, convert_object) for item in operands)))
 
-    with _without_garbage_collection():
-        value = explore(partial(effects.run, call), context)
-        effects.require_independent(value)
+    # The user has seen any warnings in the real calls. Those of the tracer are not theirs.
+    with _without_garbage_collection(), warnings.catch_warnings(action="ignore"):
+        value = explore(partial(monitor.run, call), context)
+        monitor.require_independent(value)
+        require_no_complex_power_made_real(context)
         return roll_loops(value, context.created, context.loops)
 
 
@@ -143,7 +158,7 @@ def _stand_in(operand: Any, convert_object: Callable[[Any], Any]) -> Any:
         if operand.kind is Kind.INT:
             return wrap(apply(Op.INT_TO_REAL, operand), dtype=INT)
         return wrap(operand)
-    is_data = operand is None or np.isscalar(operand) or hasattr(operand, "__len__")
+    is_data = operand is None or np.isscalar(operand) or hasattr(type(operand), "__len__")
     return resolve(operand) if is_data else convert_object(operand)
 
 
@@ -166,9 +181,12 @@ def _node_of(item: Any) -> Any:
 
 
 def _code_of(func: Any) -> CodeType | None:
-    while isinstance(func, partial | MethodType):
-        func = func.func if isinstance(func, partial) else func.__func__
-    return getattr(func, "__code__", None) or getattr(type(func).__call__, "__code__", None)
+    # Only types are asked, as any attribute of the user's object may raise.
+    while type(func) in (partial, MethodType):
+        func = func.func if type(func) is partial else func.__func__
+    if type(func) is not FunctionType:
+        func = inspect.getattr_static(type(func), "__call__", None)
+    return func.__code__ if type(func) is FunctionType else None
 
 
 def _definition(func: Any) -> SourceLine | None:

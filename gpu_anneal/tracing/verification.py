@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.cost import work
+from gpu_anneal.graph.cost import walk, work
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.graph.operations import Op
@@ -25,6 +25,10 @@ _SEARCH_WORK = 2_000_000
 _MAX_RARE_POINTS = 8
 _MAX_TESTS = 64
 _TOLERANCE = 1e-9
+# These bound the memory of the interpreter, which builds every array of the graph.
+_ELEMENTS_AT_ONCE = 2**21
+_LARGEST_ARRAY = 2**26
+_LARGEST_EXPANSION = 32
 # How far a point is moved to see how much of a difference rounding can explain.
 _PERTURBATION = 1e-13
 _PERTURBATIONS = 8
@@ -41,11 +45,14 @@ class Verifier:
     high: np.ndarray
     integer: np.ndarray | bool = False
     sign: float = 0.0
+    # What the function raised on real numbers, which is the user's to see.
+    function_error: Exception | None = None
 
     def __post_init__(self) -> None:
         self._rng = np.random.default_rng(0)
         shares = self._rng.random((_MAX_CANDIDATES, len(self.low)))
-        self.points = self._inside(self.low + shares * (self.high - self.low))
+        with np.errstate(all="ignore"):
+            self.points = self._inside(self.low + shares * (self.high - self.low))
         swept = [arg.arg.rows for arg in self.args if isinstance(arg, Node)]
         count = max((len(rows) for rows in swept if rows is not None), default=1)
         self.cells = self._rng.integers(count, size=len(self.points))
@@ -58,7 +65,11 @@ class Verifier:
     def call(self, point: np.ndarray, cell: int | np.integer) -> np.ndarray:
         args = [arg.arg.at(cell).copy() if isinstance(arg, Node) else arg for arg in self.args]
         call = call_objective if self.scalar else call_vector
-        return np.atleast_1d(call(self.func, point, args))
+        try:
+            return np.atleast_1d(call(self.func, point, args))
+        except Exception as error:
+            self.function_error = error
+            raise
 
     def sample(self, numbers: Iterable[int]) -> None:
         """Have the values at these points."""
@@ -73,8 +84,7 @@ class Verifier:
         count, tests = len(self.values), _conditions_in(value)
         if tests:
             count = max(count, min(_MAX_CANDIDATES, _SEARCH_WORK // (1 + work([value]))))
-        inputs = {point: self.points[:count].T}
-        traced, *outcomes = evaluate([value, *tests], inputs, self.cells[:count])
+        traced, *outcomes = self._evaluate([value, *tests], point, count)
         traced = traced.reshape(-1, count)
         self.sample(_with_new_outcomes([np.isnan(traced), *outcomes], len(self.values)))
         for k in self.values:
@@ -85,6 +95,13 @@ class Verifier:
                     f"{self.values[k].squeeze()} and its graph {found.squeeze()}",
                     "make its value depend on nothing but its arguments, in double precision",
                 )
+
+    def _evaluate(self, roots: list[Node], point: Node, count: int) -> list[np.ndarray]:
+        """The graph's values at the first `count` points, as many at a time as memory allows."""
+        width = max(_ELEMENTS_AT_ONCE // _largest_array(roots), 1)
+        batches = [slice(start, min(start + width, count)) for start in range(0, count, width)]
+        results = [evaluate(roots, {point: self.points[b].T}, self.cells[b]) for b in batches]
+        return [np.concatenate(pieces, -1) for pieces in zip(*results, strict=True)]
 
     def _agrees(self, k: int, traced: np.ndarray) -> bool:
         expected = self.values[k]
@@ -112,6 +129,18 @@ class Verifier:
         nearby = [self.call(near, self.cells[k]) for near in self._inside(point * (1 + shifts))]
         changes = np.array(np.broadcast_arrays(*nearby)) - self.values[k]
         return 4 * np.nan_to_num(abs(changes), posinf=0.0).max(0)
+
+
+def _largest_array(roots: Sequence[Node]) -> int:
+    """The size of the largest array in a graph. Refuses one out of all proportion to the data."""
+    nodes = [node for node, _ in walk(roots)]
+    largest = max(node.size for node in nodes)
+    data_size = sum(node.size for node in nodes if node.op == Op.DATA)
+    if largest > max(_LARGEST_ARRAY, _LARGEST_EXPANSION * data_size):
+        raise Untraceable(
+            f"an intermediate array of {largest:,} elements", "compute it in several smaller parts"
+        )
+    return max(largest, 1)
 
 
 def _conditions_in(value: Node) -> list[Node]:

@@ -138,9 +138,9 @@ def test_an_index_that_is_rarely_out_of_range_raises():
 
 def test_infinity_stands_for_nan_only_where_it_loses():
     def func(x):
-        # Python raises where the graph overflows.
-        return float(x[0] * 1e155) ** 2
+        # NumPy multiplies the zeros too, where the graph leaves out a part that is absent.
+        return ((np.exp(x[0] * 1000) + 0j) * 2 * 2).real
 
-    assert trace(func, *box(1, 0, 0.3), sign=1).value.shape == ()
+    assert trace(func, *box(1, 0, 3), sign=1).value.shape == ()
     with pytest.raises(Untraceable, match="gives nan and its graph inf"):
-        trace(func, *box(1, 0, 0.3), sign=-1)
+        trace(func, *box(1, 0, 3), sign=-1)

@@ -12,7 +12,7 @@ from gpu_anneal.tracing.external_float import PYTHON_NUMBERS
 from gpu_anneal.tracing.recording import ALWAYS, NEVER, Site, Unmergeable, Unmerged, current, refuse
 from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
-from gpu_anneal.tracing.values.stand_in import FLOAT, Array, StandIn, wrap
+from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, wrap
 
 # How many terms one arm may add to a total that is still recognised as shared.
 _MAX_TERMS = 8
@@ -72,7 +72,7 @@ def merge(test: Node, first: Any, second: Any, site: Site) -> Any:
     return merged
 
 
-_NEED_RESOLVING = frozenset({float, np.ndarray, Unmerged, MaybeUnbound})
+_NEED_RESOLVING = frozenset({float, np.ndarray, np.flatiter, Unmerged, MaybeUnbound})
 
 
 def resolve(value: Any) -> Any:
@@ -88,6 +88,8 @@ def resolve(value: Any) -> Any:
     if type(value) is MaybeUnbound:
         current().raises((UnboundLocalError,), value.unbound)
         return resolve(value.value)
+    if type(value) is np.flatiter:
+        _before_advancing(value)
     return shadowed(require_merged(value))
 
 
@@ -117,23 +119,44 @@ def _merge_numbers(test: Node, first: Any, second: Any, site: Site) -> Any:
     if type(first) is type(second) in (bool, int, float) and repr(first) == repr(second):
         return first
     a, b = lift(first), lift(second)
-    if a.shape != b.shape or (a.shape and a.dtype is not b.dtype):
+    if a.shape != b.shape or (a.shape and a.dtype is not b.dtype) or _differ_in_width(a, b):
         return Unmerged(site)
     dtype = common_dtype([a, b])
     pairs = zip(parts_as(a, dtype), parts_as(b, dtype), strict=True)
     merged = wrap(*(choose(test, *pair) for pair in pairs), dtype=dtype)
-    merge_type_facts(merged, a, b, site)
+    merge_type_facts(merged, test, a, b, site)
     if isinstance(merged, Array):
         link_aliases(merged, (first, second), site)
     return merged
 
 
-def merge_type_facts(chosen: StandIn, first: StandIn, second: StandIn, site: Site) -> None:
-    """Note what is known of the type of a value that is one of two."""
+def _differ_in_width(first: StandIn, second: StandIn) -> bool:
+    """Whether two arrays have different NumPy types, such as float32 and float64."""
+    return bool(first.shape) and first.narrow_type != second.narrow_type
+
+
+def merge_type_facts(
+    chosen: StandIn, test: Node, first: StandIn, second: StandIn, site: Site
+) -> None:
+    """Record on `chosen`, which is `first if test else second`, what is known of its type."""
     chosen.is_python = first.is_python and second.is_python
+    if not chosen.is_python:
+        chosen.python_where = _python_where(test, first.python_condition, second.python_condition)
+    # The checks on a narrow type are the stricter, so they hold for both arms.
+    chosen.narrow_type = first.narrow_type or second.narrow_type
     if chosen.dtype is FLOAT:
         alike = first.dtype is second.dtype
         chosen.int_site = (first.int_site or second.int_site) if alike else site
+    if chosen.dtype is not BOOL:
+        has_boolean = first.dtype is BOOL or second.dtype is BOOL
+        chosen.bool_site = site if has_boolean else first.bool_site or second.bool_site
+
+
+def _python_where(test: Node, first: Node | None, second: Node | None) -> Node | None:
+    """The condition under which a merged value is a Python number. None stands for never."""
+    if first is None:
+        return None if second is None else second & ~test
+    return first & test if second is None else where(test, first, second)
 
 
 def choose(test: Node, first: Node, second: Node) -> Node:

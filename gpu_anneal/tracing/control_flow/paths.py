@@ -32,7 +32,9 @@ def explore(run: Run, context: TraceContext) -> Node:
             if isinstance(reason, Unmergeable):
                 if reason.site in context.forking_sites:
                     raise Untraceable(
-                        "a change to an array that was chosen by value", "change a copy of it"
+                        "a change to an array that may or may not share its memory with another, "
+                        "as it was chosen by value or flattened after a transposition",
+                        "change a copy of it",
                     ) from None
                 context.forking_sites.add(reason.site)
             context.created.clear()
@@ -60,7 +62,7 @@ def _one_path(run: Run, recording: Recording) -> Node:
     try:
         with active(recording):
             value = run(recording)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         reason = recording.interruption or _as_refusal(error)
         if reason is error:
             raise
@@ -70,7 +72,7 @@ def _one_path(run: Run, recording: Recording) -> Node:
     return with_exits(value, recording.exits)
 
 
-def _as_refusal(error: Exception) -> Untraceable:
+def _as_refusal(error: BaseException) -> Untraceable:
     if isinstance(error, Untraceable):
         return error
     refusal = from_error(error)

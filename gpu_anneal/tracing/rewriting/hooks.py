@@ -27,6 +27,7 @@ from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import ALWAYS, Site, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
+from gpu_anneal.tracing.rules.ufuncs import is_python_number
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
@@ -123,8 +124,13 @@ def match_subject(value: Any) -> Any:
 
 def identity_operand(value: Any) -> Any:
     """The other side of `is True` or `is False`."""
-    is_python_bool = isinstance(value, StandIn) and value.is_python and value.dtype is BOOL
-    return bool(value) if is_python_bool else value
+    if not isinstance(value, StandIn):
+        return value
+    current().require_fork(value.bool_site)
+    condition = value.python_condition
+    if value.dtype is BOOL and condition is not None and current().decide(condition):
+        return bool(value)
+    return value
 
 
 def is_same(left: Any, right: Any) -> bool:
@@ -160,6 +166,8 @@ class Items:
             picked = _entry(owner, key)
         else:
             picked, items = as_array(owner)[key], owner if isinstance(owner, SEQUENCES) else [owner]
+        if type(picked) is StandIn and not isinstance(owner, np.ndarray):
+            picked.is_python = all(map(is_python_number, items))
         if isinstance(picked, Array) and not np.shape(key[0] if isinstance(key, tuple) else key):
             # Python would give the item itself, and NumPy a view.
             link_aliases(picked, items, Items)

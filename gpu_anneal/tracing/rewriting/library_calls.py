@@ -50,7 +50,7 @@ _MAKE_GENERATORS = ("default_rng", "RandomState", "Random")
 
 
 def library_callable(function: Any) -> Any:
-    if type(function).__hash__ is not None:
+    if _is_hashable(function):
         if function in UNCONDITIONAL_RULES:
             return UNCONDITIONAL_RULES[function]
         if function in RULES:
@@ -76,6 +76,15 @@ def library_callable(function: Any) -> Any:
     if isinstance(owner, list | dict | set | deque):
         return _container_method(function, owner)
     return _without_rule(function, owner)
+
+
+def _is_hashable(function: Any) -> bool:
+    # A ctypes function has a `__hash__` that raises.
+    try:
+        hash(function)
+    except TypeError:
+        return False
+    return True
 
 
 def _call_with_rule(

@@ -11,6 +11,8 @@ import numpy as np
 
 from gpu_anneal.graph.shapes import broadcast, concatenate, full, gather, table
 from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.aliases import link_aliases
+from gpu_anneal.tracing.values.complex_powers import note_cast_to_real
 from gpu_anneal.tracing.values.conversion import (
     as_array,
     common_dtype,
@@ -20,7 +22,17 @@ from gpu_anneal.tracing.values.conversion import (
     stand_in_dtype,
     writable,
 )
-from gpu_anneal.tracing.values.stand_in import COMPLEX, RULES, Array, StandIn, rule, wrap
+from gpu_anneal.tracing.values.memory import is_vector
+from gpu_anneal.tracing.values.narrow_types import promoted_type, require_fits
+from gpu_anneal.tracing.values.stand_in import (
+    COMPLEX,
+    RULES,
+    Array,
+    StandIn,
+    narrow_or_none,
+    rule,
+    wrap,
+)
 
 from .indexing import rearranged
 
@@ -29,29 +41,49 @@ from .indexing import rearranged
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
-    value = as_array(object)
+    value = as_array(given := lift(object))
     wanted = value.dtype if dtype is None else stand_in_dtype(dtype)
-    if copy or wanted is not value.dtype or value.labels is not None:
+    narrow = value.narrow_type if dtype is None else narrow_or_none(np.dtype(dtype))
+    if order != "K":
+        if not copy:
+            refuse("order= without a copy", "use np.ascontiguousarray or .copy()")
+        current().may_have_other_orders = True
+    if dtype is not None and wanted is not COMPLEX:
+        note_cast_to_real(given)
+    same_type = wanted is value.dtype and narrow == value.narrow_type
+    if copy or not same_type or value.labels is not None:
         source, value = value, Array(parts_as(value, wanted), wanted)
         value.int_site = source.int_site if dtype is None else None
+        value.narrow_type = narrow
+        if narrow is not None and not same_type:
+            require_fits(value.node, narrow)
     return value[(None,) * (ndmin - value.ndim)] if ndmin > value.ndim else value
 
 
 def as_ndarray(value: Any) -> Any:
-    """An array without pandas' labels, so that its sums do not skip NaN."""
-    return array(value, copy=None)
+    """An operand for a rule to compute with: of a full-width type, and without pandas' labels."""
+    values = as_array(value)
+    if values.narrow_type is None and values.labels is None:
+        return values
+    return Array(values.parts, values.dtype)
 
 
-@rule(np.asarray, np.asanyarray, np.ascontiguousarray)
+@rule(np.asarray, np.asanyarray)
 def _asarray(a: Any, dtype: Any = None) -> Any:
     return array(a, dtype, copy=None)
+
+
+@rule(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Any:
+    values = array(a, dtype, copy=None, ndmin=1)
+    return _reshape(np.ravel, values).reshape(values.shape)
 
 
 @rule(np.copy)
 def _copy(a: Any) -> Any:
     value = lift(a)
     copied = array(value) if isinstance(value, Array) else wrap(*value.parts, dtype=value.dtype)
-    copied.labels = value.labels
+    copied.labels, copied.narrow_type = value.labels, value.narrow_type
     return copied
 
 
@@ -65,14 +97,16 @@ def filled(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     value = array(fill_value, dtype)
     extents = np.broadcast_shapes(shape)
     result = Array(tuple(broadcast(part, extents) for part in value.parts), value.dtype)
-    result.int_site = value.int_site
+    result.int_site, result.narrow_type = value.int_site, value.narrow_type
     return result
 
 
 @rule(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Array:
     like = lift(a)
-    result = filled(like.shape if shape is None else shape, fill_value, dtype or like.dtype)
+    result = filled(
+        like.shape if shape is None else shape, fill_value, dtype or like.narrow_type or like.dtype
+    )
     result.int_site = like.int_site if dtype is None else None
     return result
 
@@ -115,8 +149,24 @@ def _move(function: Any, first: Any, *settings: Any, **options: Any) -> Any:
     return rearranged(first, lambda positions: function(positions, *settings, **options))
 
 
+def _reshape(function: Any, a: Any, *settings: Any, **options: Any) -> Any:
+    """`np.reshape` or `np.ravel`, which give a view or a copy depending on the order in memory."""
+    source = as_array(a)
+    result = _move(function, source, *settings, **options)
+    (buffer, *_), layout = source.memory()
+    always_a_view = function is np.reshape and is_vector(layout.shape)
+    if buffer.order_is_known or always_a_view or not result.shape:
+        return result
+    # A copy is right either way, for as long as only one of the two arrays is used after a change.
+    copied = array(result)
+    link_aliases(copied, [source], _reshape)
+    return copied
+
+
+RULES[np.reshape], RULES[np.ravel] = partial(_reshape, np.reshape), partial(_reshape, np.ravel)
+
 for _function in (
-    *(np.reshape, np.ravel, np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims),
+    *(np.transpose, np.swapaxes, np.moveaxis, np.squeeze, np.expand_dims),
     *(np.broadcast_to, np.flip, np.fliplr, np.flipud, np.rot90, np.roll, np.tile, np.repeat),
     *(np.diagonal, np.delete, np.resize, np.compress, np.fft.fftshift, np.fft.ifftshift),
     *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.lib.stride_tricks.sliding_window_view),
@@ -163,7 +213,9 @@ def joined(operands: Sequence[Any], join: Callable[..., Any]) -> Any:
         positions = positions - 1
     else:
         columns = [(full((), 0, column[0].kind), *column) for column in columns]
-    return wrap(*(gather(concatenate(column), table(positions)) for column in columns), dtype=dtype)
+    picked = wrap(*(gather(concatenate(part), table(positions)) for part in columns), dtype=dtype)
+    picked.narrow_type = promoted_type(values, weak=False)
+    return picked
 
 
 def _join(function: Any, arrays: Any, *settings: Any, **options: Any) -> Any:

@@ -59,7 +59,7 @@ class _Positional:
 def _column_attribute(column: Array, name: str) -> Any:
     if name in _AS_IN_NUMPY:
         return partial(getattr(np, name), column)
-    values = Array.viewing(*column.memory(), column.dtype)
+    values = Array.viewing(*column.memory(), column.dtype, column.narrow_type)
     attributes = {
         "values": values,
         "to_numpy": lambda: values,

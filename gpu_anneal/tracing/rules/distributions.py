@@ -13,7 +13,7 @@ from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, ndtri, xlog1py
 from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.selection import Selection
 
-from .arrays import array, as_ndarray
+from .arrays import as_ndarray
 from .matrices import cholesky, solve_triangular
 from .ufuncs import select
 
@@ -163,7 +163,7 @@ def _evaluate(distribution: Any, formula: Formula, x: Any, *arguments: Any, **op
     names = [*shape_names, "loc", "scale"]
     given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, arguments, strict=False)) | options
     x, *shapes, loc, scale = (
-        item if isinstance(item, Selection) else 1.0 * array(item)[()]
+        item if isinstance(item, Selection) else 1.0 * as_ndarray(item)[()]
         for item in (x, *(given[name] for name in names))
     )
     valid = (scale > 0) & FAMILIES[distribution.name].accepts(*shapes)

@@ -14,6 +14,7 @@ from gpu_anneal.graph.shapes import broadcast, full, reshape, rows, scatter, tab
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
+from gpu_anneal.tracing.values.complex_powers import note_cast_to_real
 from gpu_anneal.tracing.values.conversion import (
     as_array,
     is_symbolic,
@@ -22,9 +23,19 @@ from gpu_anneal.tracing.values.conversion import (
     refuse_variable_length,
     writable,
 )
-from gpu_anneal.tracing.values.memory import Layout
+from gpu_anneal.tracing.values.memory import Layout, is_vector
+from gpu_anneal.tracing.values.narrow_types import require_storable
 from gpu_anneal.tracing.values.selection import Positions, Selection
-from gpu_anneal.tracing.values.stand_in import BOOL, INT, Array, StandIn, rule, wrap
+from gpu_anneal.tracing.values.stand_in import (
+    BOOL,
+    COMPLEX,
+    INT,
+    Array,
+    StandIn,
+    require_known_booleans,
+    rule,
+    wrap,
+)
 
 from .ufuncs import select
 
@@ -43,9 +54,12 @@ def _place(array: Array, move: Callable[[np.ndarray], Any]) -> Layout | np.ndarr
 def _at(array: Array, place: Layout | np.ndarray) -> Any:
     buffers, _ = array.memory()
     if isinstance(place, Layout) and place.shape:
-        return Array.viewing(buffers, place, array.dtype)
+        return Array.viewing(buffers, place, array.dtype, array.narrow_type)
+    if not is_vector(place.shape):
+        # NumPy's advanced indexing chooses an order of its own.
+        current().may_have_other_orders = True
     picked = wrap(*(buffer.read(place) for buffer in buffers), dtype=array.dtype)
-    picked.int_site = array.int_site
+    picked.int_site, picked.narrow_type = array.int_site, array.narrow_type
     return picked
 
 
@@ -133,6 +147,7 @@ def _look_up(array: Any, index: StandIn) -> Any:
     """Rows at positions that depend on the variables. A position out of range counts as NaN."""
     if getattr(array, "labels", None) is not None:
         refuse("a label that depends on the variables", USE_ARRAYS)
+    require_known_booleans([index])
     if index.dtype is not INT:
         raise IndexError("only integers are valid indices")
     length, node = len(array), index.node
@@ -148,7 +163,9 @@ def _look_up(array: Any, index: StandIn) -> Any:
 def rows_at(array: Any, positions: Node) -> Any:
     """`array[positions]` for whole real numbers that are known to be in range."""
     source, which = lift(array), apply(Op.REAL_TO_INT, positions)
-    return wrap(*(rows(part, which) for part in source.parts), dtype=source.dtype)
+    picked = wrap(*(rows(part, which) for part in source.parts), dtype=source.dtype)
+    picked.narrow_type = source.narrow_type
+    return picked
 
 
 @rule(Array.__setitem__)
@@ -157,13 +174,18 @@ def set_item(array: Array, key: Any, value: Any) -> None:
         refuse("assignment into a pandas column", USE_ARRAYS)
     if is_symbolic(key):
         key, value = ..., _after_assignment(array, _as_mask(key), value)
+    value = lift(value)
     buffers, _ = array.memory()
     before_change(buffers[0])
-    if array.int_site is not None and lift(value).dtype.kind not in "bi":
+    if array.int_site is not None and value.dtype.kind not in "bi":
         # An array of integers would truncate the value.
         current().require_fork(array.int_site)
     place, guard = _indexed(array, key), current().guard
-    for buffer, part in zip(buffers, parts_as(lift(value), array.dtype), strict=True):
+    if array.dtype is not COMPLEX:
+        note_cast_to_real(value)
+    for buffer, part in zip(buffers, parts_as(value, array.dtype), strict=True):
+        if array.narrow_type is not None:
+            require_storable(part, array.narrow_type)
         extra = len(part.shape) - len(place.shape)
         if extra > 0 and set(part.shape[:extra]) == {1}:
             part = reshape(part, part.shape[extra:])

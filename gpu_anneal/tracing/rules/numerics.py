@@ -179,16 +179,22 @@ def _unwrap(p: Any, *, axis: int = -1, period: float = 2 * math.pi) -> Any:
 
 @rule(np.convolve)
 def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    short, long = sorted((as_array(a).ravel(), as_array(v).ravel()), key=len)
+    short, long = sorted((as_ndarray(a).ravel(), as_ndarray(v).ravel()), key=len)
     margin = len(short) - 1
-    padded = joined([long], lambda numbered: np.pad(numbered, margin))
-    windows = np.lib.stride_tricks.sliding_window_view(padded, len(short))
     start, count = {
         "full": (0, len(long) + margin),
         "same": (margin // 2, len(long)),
         "valid": (margin, len(long) - margin),
     }[mode]
-    return windows[start : start + count] @ short[::-1]
+    return convolve_rows(long, short, start, count)
+
+
+def convolve_rows(signals: Any, kernel: Any, start: int, count: int) -> Any:
+    """`count` values from `start` of the full convolution of `kernel` along the last axis."""
+    margins = [(0, 0)] * (signals.ndim - 1) + [(len(kernel) - 1,) * 2]
+    padded = joined([signals], lambda numbered: np.pad(numbered, margins))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, len(kernel), axis=-1)
+    return windows[..., start : start + count, :] @ kernel[::-1]
 
 
 def _transform(

@@ -90,7 +90,11 @@ def polynomial_rule(function: Any) -> Callable[..., Any] | None:
 def _polyfit(x: Any, y: Any, deg: int) -> Any:
     if is_symbolic(x):
         return _least_squares(np.stack([as_ndarray(x) ** k for k in range(deg, -1, -1)], 1), y)[0]
-    return np.polyfit(x, np.eye(len(x)), deg) @ as_ndarray(y)
+    # The pseudo-inverse, with the scaling of columns and the cut-off that NumPy uses.
+    powers = np.vander(np.asarray(x, float), deg + 1)
+    scales = np.linalg.norm(powers, axis=0)
+    inverse = np.linalg.pinv(powers / scales, len(powers) * np.finfo(float).eps)
+    return (inverse / scales[:, None]) @ as_ndarray(y)
 
 
 @rule(np.linalg.lstsq)

@@ -15,6 +15,7 @@ from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import Unmerged, current, refuse
 from gpu_anneal.tracing.rolling.chains import first_extreme
+from gpu_anneal.tracing.values.complex_powers import note_made_real
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_scalar,
@@ -69,7 +70,9 @@ def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) ->
     """`min` or `max`, which keep the first item unless a later one beats it. NaN beats nothing."""
     items = _items(arguments[0] if len(arguments) == 1 else arguments)
     if isinstance(items, Array) and items.ndim == 1 and key is None:
-        return wrap(first_extreme(function is min, items.node), dtype=items.dtype)
+        extreme = wrap(first_extreme(function is min, items.node), dtype=items.dtype)
+        extreme.narrow_type = items.narrow_type
+        return extreme
     items = list(items)
     keys = items if key is None else list(map(key, items))
     by_sequence = any(isinstance(item, SEQUENCES) for item in keys)
@@ -79,7 +82,7 @@ def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) ->
     for item, challenger in zip(items[1:], map(as_scalar, keys[1:]), strict=True):
         beats = challenger < holder if function is min else challenger > holder
         beaten, holder = holder, select(beats, challenger, holder)
-        merge_type_facts(holder, challenger, beaten, function)
+        merge_type_facts(holder, beats.truth, challenger, beaten, function)
         best = holder if key is None else merge(beats.truth, item, best, function)
         if isinstance(best, Unmerged):
             return function(items, key=key)
@@ -127,7 +130,7 @@ def _example_value(value: Any) -> Any:
         if is_frame(value) or getattr(value, "labels", None) is not None:
             refuse("the type of a pandas object", USE_ARRAYS)
         return np.empty(0)
-    number = value.dtype.type(0)
+    number = (value.narrow_type or value.dtype).type(0)
     return number.item() if value.is_python else number
 
 
@@ -136,6 +139,14 @@ def _type_query(question: Any, value: Any, *arguments: Any) -> Any:
     perhaps_int = type(value) is StandIn and value.int_site is not None
     if perhaps_int and question(0, *arguments) != answer:
         current().require_fork(value.int_site)
+    if type(value) is StandIn:
+        note_made_real(value)
+        if any(question(boolean, *arguments) != answer for boolean in (False, np.False_)):
+            current().require_fork(value.bool_site)
+        if value.python_where is not None:
+            as_python = question(value.dtype.type(0).item(), *arguments)
+            if as_python != answer and current().decide(value.python_where):
+                return as_python
     return answer
 
 

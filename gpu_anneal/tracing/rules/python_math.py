@@ -15,6 +15,7 @@ from gpu_anneal.graph.node import Node, apply
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import Errors, current, refuse
+from gpu_anneal.tracing.values.complex_powers import note_cast_to_real
 from gpu_anneal.tracing.values.conversion import as_scalar, is_symbolic, lift
 from gpu_anneal.tracing.values.stand_in import (
     BOOL,
@@ -62,8 +63,14 @@ _UFUNC_NAMES = {"pow": "power", "lgamma": "gammaln"} | {
 }
 
 
+def _as_real(value: Any) -> StandIn:
+    """The one real number that Python's `float` makes of a value."""
+    note_cast_to_real(number := as_scalar(value))
+    return number
+
+
 def _math(name: str, *arguments: Any) -> StandIn:
-    nodes = [as_scalar(argument).node for argument in arguments]
+    nodes = [_as_real(argument).node for argument in arguments]
     result = REAL_RULES[_UFUNC_NAMES.get(name, name)](*nodes)
     if name in _FAILURES:
         errors, fails = _FAILURES[name]
@@ -74,7 +81,7 @@ def _math(name: str, *arguments: Any) -> StandIn:
 
 
 def _float(value: Any) -> StandIn:
-    return as_python_number(wrap(as_scalar(value).node))
+    return as_python_number(wrap(_as_real(value).node))
 
 
 def _log(x: Any, base: Any = None) -> Any:
@@ -113,7 +120,7 @@ UNCONDITIONAL_RULES.update({key: partial(_replacement, key, _SYMBOLIC[key]) for 
 
 
 def _to_integer(op: Op, value: Any) -> StandIn:
-    number = as_scalar(value)
+    number = _as_real(value)
     if number.dtype in (BOOL, INT):
         return as_python_number(wrap(number.node, dtype=INT))
     return as_python_number(checked(_EITHER, ~is_finite(number.node), apply(op, number.node), INT))

@@ -9,15 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, reduce
+from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import IDENTITIES, Op
 from gpu_anneal.graph.shapes import full, reshape
 from gpu_anneal.tracing.errors import USE_ARRAYS
+from gpu_anneal.tracing.ranges import reduced
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.values.conversion import as_array, lift, refuse_variable_length
+from gpu_anneal.tracing.values.complex_powers import note_made_real
+from gpu_anneal.tracing.values.conversion import as_array, lift, parts_as, refuse_variable_length
+from gpu_anneal.tracing.values.narrow_types import refuse_narrow_floats, require_exact
 from gpu_anneal.tracing.values.selection import Selection
-from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, INT, RULES, rule, wrap
+from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, FLOAT, INT, RULES, rule, wrap
 
+from .blocking import reduce_in_blocks
 from .iteration import iterate
 from .ufuncs import elementwise, select
 
@@ -44,6 +48,7 @@ def _values_and_mask(
 def _reduce(op: Op, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
     logical = op in (Op.LOGICAL_AND, Op.LOGICAL_OR)
     dtype = BOOL if logical else INT if values.dtype is BOOL else values.dtype
+    narrow = _narrow_type_of_result(op, values)
     if mask is not True:
         values = select(mask, values, IDENTITIES[op])
     if values.dtype is COMPLEX and op == Op.MULTIPLY and values.ndim == 1:
@@ -52,12 +57,37 @@ def _reduce(op: Op, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
         parts: tuple[Node, ...] = (values.truth,)
     else:
         parts = values.parts if op == Op.ADD and values.dtype is COMPLEX else (values.node,)
-    results = [reduce(op, part, axis) for part in parts]
+    axes = _axes(axis, values.ndim)
+    results = [reduce_in_blocks(op, part, axes) for part in parts]
+    if dtype is INT:
+        _bound_totals(op, parts[0], math.prod(values.shape[k] for k in axes), results[0])
     if keepdims:
-        axes = _axes(axis, values.ndim)
         shape = tuple(1 if k in axes else extent for k, extent in enumerate(values.shape))
         results = [reshape(result, shape) for result in results]
-    return wrap(*results, dtype=dtype)
+    result = wrap(*results, dtype=dtype)
+    result.narrow_type = narrow
+    return result
+
+
+def _narrow_type_of_result(op: Op, values: Any) -> np.dtype | None:
+    """NumPy's type of a reduction, if it is a narrow one. Refuses totals of narrow floats."""
+    narrow = values.narrow_type
+    if narrow is None or op in _EXTREMES:
+        return narrow
+    if op not in (Op.ADD, Op.MULTIPLY):
+        return None
+    if narrow.kind in "fc":
+        refuse_narrow_floats(narrow)
+    # Signed integers are added up as int64, and unsigned ones as uint64, which wraps below zero.
+    return np.dtype(np.uint64) if narrow.kind == "u" else None
+
+
+def _bound_totals(op: Op, integers: Node, count: int, totals: Node) -> None:
+    """Record the range of totals of up to `count` integers, and refuse it if it is too wide."""
+    if (ranges := current().context.ranges) is not None:
+        interval = reduced(op, ranges.of(integers), count)
+        require_exact(interval)
+        ranges.declare(totals, interval)
 
 
 def _axes(axis: Any, rank: int) -> tuple[int, ...]:
@@ -115,6 +145,8 @@ def _count(values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
 
 def _mean(skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
+    if values.dtype is INT:
+        values = values * 1.0
     return _reduce(Op.ADD, values, mask, axis, keepdims) / _count(values, mask, axis, keepdims)
 
 
@@ -129,6 +161,7 @@ def _variance(
 
 
 def squared_modulus(value: Any) -> Any:
+    note_made_real(value.whole if isinstance(value, Selection) else value)
     if isinstance(value, Selection) or value.dtype is not COMPLEX:
         return np.square(value * 1.0)
     return value.real**2 + value.imag**2
@@ -192,9 +225,15 @@ def _accumulate(op: Op, a: Any, axis: int | None = None) -> Any:
             total = elementwise(getattr(np, op), total, row)
             return [total], [total]
 
-        values = values if values.dtype is not BOOL else values * 1
-        start = wrap(full(values.shape[1:], IDENTITIES[op]), dtype=values.dtype)
-        _, (totals,) = iterate(step, [start], [values])
+        # Inside the loop integers are floats, since their range is checked once, out here.
+        dtype = INT if values.dtype is BOOL else values.dtype
+        rows = wrap(*parts_as(values, COMPLEX if dtype is COMPLEX else FLOAT))
+        start = wrap(full(values.shape[1:], IDENTITIES[op]))
+        _, (totals,) = iterate(step, [start], [rows])
+        totals = wrap(*totals.parts, dtype=dtype)
+        totals.narrow_type = _narrow_type_of_result(op, values)
+        if dtype is INT:
+            _bound_totals(op, values.node, length, totals.node)
     return totals if axis is None else np.moveaxis(totals, 0, axis)
 
 

@@ -22,6 +22,8 @@ from .splines import spline_rule
 from .ufuncs import select
 
 _LONGEST_QUADRATURE = 2048
+_LONGEST_FILTER_STATE = 32
+_LARGEST_FILTER_TAPE = 2**22
 
 
 def _logsumexp(a: Any, axis: Any = None, b: Any = None, keepdims: bool = False) -> Any:
@@ -79,6 +81,13 @@ def _weighted_sum(function: Any, y: Any, *settings: Any, axis: int = -1, **optio
 def _filter(b: Any, a: Any, x: Any) -> Any:
     """In transposed direct form II, as SciPy does it."""
     ahead, behind = (np.atleast_1d(as_ndarray(side)) for side in (b, a))
+    if len(ahead) > _LONGEST_FILTER_STATE:
+        # A gradient keeps the state of every step, so a long numerator becomes a convolution.
+        signals = as_ndarray(x)
+        convolved = numerics.convolve_rows(signals, ahead, 0, signals.shape[-1])
+        return _filter([1.0], behind, convolved) if len(behind) > 1 else convolved / behind[0]
+    if len(behind) > _LONGEST_FILTER_STATE and len(behind) * lift(x).size > _LARGEST_FILTER_TAPE:
+        refuse("so long a recursive filter on so long a signal", "use a filter of lower order")
     order = max(len(ahead), len(behind), 2)
     ahead, behind = (np.pad(side / behind[0], (0, order - len(side))) for side in (ahead, behind))
     samples = np.moveaxis(as_ndarray(x) * 1.0, -1, 0)[..., None]

@@ -14,11 +14,14 @@ from gpu_anneal.tracing.values.conversion import is_symbolic
 
 from .arrays import as_ndarray
 from .indexing import rows_at
+from .long_splines import long_spline
 from .ordering import interp, interval_of
 from .ufuncs import select
 
 # Their results are linear in the values that they are given.
 _LINEAR_BUILDERS = ("CubicSpline", "interp1d", "make_interp_spline")
+# Up to here a spline is a product with a dense matrix, which needs no sequential loop.
+_MAX_DENSE_KNOTS = 128
 
 
 def _polynomial_pieces(pieces: Any, x: Any) -> Any:
@@ -71,8 +74,10 @@ def _fit_spline(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> A
     )
     if is_symbolic(x) or as_ndarray(y).ndim != 1 or not (simple or set(options) == {"k"}):
         refuse(f"this use of {build.__name__}", "give it known knots and one column of values")
-    basis = build(x, np.eye(len(x)), *settings, **options, axis=0)
     values = as_ndarray(y).copy()
+    if len(x) > _MAX_DENSE_KNOTS:
+        return long_spline(build, x, values, *settings, **options)
+    basis = build(x, np.eye(len(x)), *settings, **options, axis=0)
     return lambda *where: basis(*where) @ values
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +13,8 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS, ExternalFloat
-from gpu_anneal.tracing.recording import NAN, Errors, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, NAN, Errors, current, refuse
+from gpu_anneal.tracing.values.complex_powers import note_cast_to_real, note_made_real, note_power
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_array,
@@ -22,6 +24,7 @@ from gpu_anneal.tracing.values.conversion import (
     parts_as,
     writable,
 )
+from gpu_anneal.tracing.values.narrow_types import promoted_type, ufunc_type
 from gpu_anneal.tracing.values.selection import Selection, any_selection, on_selections
 from gpu_anneal.tracing.values.stand_in import (
     BOOL,
@@ -34,6 +37,7 @@ from gpu_anneal.tracing.values.stand_in import (
     Symbolic,
     apply_rule,
     common_int_site,
+    require_known_booleans,
     rule,
     wrap,
 )
@@ -53,6 +57,9 @@ _NUMBERS = (StandIn, Selection, int, float, complex, np.generic, np.ndarray, ran
 _ARITHMETIC = {f: f.__name__ for f in (np.add, np.subtract, np.multiply, np.divide)}
 _FLOAT_SCALARS = frozenset({StandIn, float, np.float64, ExternalFloat})
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
+_SAME_FOR_BOOLEANS = _COMPARISONS | LOGICAL_RULES.keys()
+_REAL_FOR_COMPLEX = frozenset({"absolute", "equal", "not_equal", "isnan", "isinf", "isfinite"})
 _POWER_ERRORS = (ZeroDivisionError, OverflowError)
 
 
@@ -61,6 +68,8 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         return on_selections(lambda *whole: elementwise(ufunc, *whole), operands)
     values = [lift(operand) for operand in operands]
     name, dtype = ufunc.__name__, common_dtype(values)
+    if name not in _SAME_FOR_BOOLEANS:
+        require_known_booleans(values)
     if dtype is BOOL:
         name = ON_BOOLEANS.get(name, name)
     if name in LOGICAL_RULES:
@@ -79,6 +88,12 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
             result.int_site = common_int_site(values)
     else:
         refuse(f"the function {name}")
+    result.narrow_type = ufunc_type(ufunc, values, result)
+    for value in values:
+        if name in _REAL_FOR_COMPLEX:
+            note_made_real(value)
+        elif result.dtype is BOOL:
+            note_cast_to_real(value)
     return _labelled(result, values) if result.shape else result
 
 
@@ -108,11 +123,11 @@ def require_same_labels(first: Any, second: Any) -> None:
 
 @rule(Symbolic.operate)
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
-    if all(map(_is_python_number, operands)):
+    if all(map(_may_be_python_number, operands)):
         return _on_python_numbers(ufunc, [lift(operand) for operand in operands])
     if ufunc in _ARITHMETIC and _FLOAT_SCALARS.issuperset(map(type, operands)):
         left, right = map(lift, operands)
-        if left.dtype is right.dtype is FLOAT and not (left.int_site and right.int_site):
+        if _is_float64(left) and _is_float64(right) and not (left.int_site and right.int_site):
             # Most of what a long Python loop does, so it skips the general rule.
             return wrap(apply(_ARITHMETIC[ufunc], *left.parts, *right.parts))
     for item in operands:
@@ -122,7 +137,7 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
             if not hasattr(item, "__array__"):
                 return NotImplemented
     if any(isinstance(item, SEQUENCES) for item in operands) and any(
-        map(_is_python_number, operands)
+        map(is_python_number, operands)
     ):
         refuse("a list whose length depends on the variables", "make it an array first")
     return elementwise(ufunc, *operands)
@@ -133,26 +148,77 @@ def frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
     return RULES[frame_operator](ufunc, *operands)
 
 
-def _is_python_number(value: Any) -> bool:
+def _is_float64(value: StandIn) -> bool:
+    return value.dtype is FLOAT and value.narrow_type is None and value.bool_site is None
+
+
+def is_python_number(value: Any) -> bool:
+    """Whether a value is one of Python's own numbers, or stands for one."""
     return value.is_python if isinstance(value, StandIn) else type(value) in PYTHON_NUMBERS
 
 
+def _may_be_python_number(value: Any) -> bool:
+    if isinstance(value, StandIn):
+        return value.is_python or value.python_where is not None
+    return type(value) in PYTHON_NUMBERS
+
+
 def _on_python_numbers(ufunc: np.ufunc, values: list[StandIn]) -> StandIn:
-    """Unlike NumPy's, Python's booleans are integers and its division raises."""
-    if not ufunc.__name__.startswith("bitwise"):
-        values = [wrap(v.node, dtype=INT) if v.dtype is BOOL else v for v in values]
+    """An operator on values that are Python numbers, at least in some arms of a branch.
+
+    Unlike NumPy's, Python's booleans are integers, and its division and its power raise.
+    """
+    in_python = ALWAYS
+    for value in values:
+        if value.python_where is not None:
+            in_python &= value.python_where
+    if not ufunc.__name__.startswith("bitwise") and ufunc.__name__ not in _COMPARISONS:
+        if in_python is not ALWAYS:
+            require_known_booleans(values)
+            if common_dtype(values) is BOOL and not current().decide(in_python):
+                return elementwise(ufunc, *values)
+        values = [_as_number(value) for value in values]
+    elif ufunc.__name__.startswith("bitwise"):
+        require_known_booleans(values)
     result = elementwise(ufunc, *values)
     if result.dtype is not COMPLEX and ufunc in _DIVISIONS:
-        result = checked((ZeroDivisionError,), is_zero(values[1].node), result.node, result.dtype)
+        fails = is_zero(values[1].node) & in_python
+        result = _with_type_of(
+            result, checked((ZeroDivisionError,), fails, result.node, result.dtype)
+        )
     elif result.dtype is not COMPLEX and ufunc is np.power:
-        base, exponent = (value.node for value in values)
-        if exponent.op != Op.CONSTANT or not 0 <= exponent.arg <= 2 or current().handled:
-            # Only a square's overflow goes unchecked, as squares are in every fit.
-            fails = is_infinite(result.node) & is_finite(base) & is_finite(exponent)
-            whole = exponent.op == Op.CONSTANT and exponent.arg >= 0 and result.dtype is INT
-            result = checked(_POWER_ERRORS, fails, result.node, INT if whole else FLOAT)
-    result.is_python = True
+        result = _python_power(values[0], values[1], result, in_python)
+    result.is_python = in_python is ALWAYS
+    result.python_where = None if result.is_python else in_python
     return result
+
+
+def _as_number(value: StandIn) -> StandIn:
+    """A value that is or may be a boolean, as the integer that Python's arithmetic takes it for."""
+    if value.dtype is not BOOL and value.bool_site is None:
+        return value
+    number = wrap(value.node, dtype=INT if value.dtype is BOOL else value.dtype)
+    number.is_python, number.python_where = value.is_python, value.python_where
+    return _with_type_of(value, number)
+
+
+def _with_type_of(model: StandIn, value: StandIn) -> StandIn:
+    value.int_site, value.narrow_type = model.int_site, model.narrow_type
+    return value
+
+
+def _python_power(base: StandIn, exponent: StandIn, result: StandIn, in_python: Node) -> StandIn:
+    """`result`, which is `base ** exponent`, with the errors that Python raises."""
+    note_power(base, exponent, result.node)
+    literal = exponent.node.arg if exponent.node.op == Op.CONSTANT else math.nan
+    ranges = current().context.ranges
+    # Every fit has squares, so they are spared the test where they cannot overflow.
+    if 0 <= literal <= 1 or (literal == 2 and ranges and ranges.of(result.node).high < math.inf):
+        return result
+    fails = is_infinite(result.node) & is_finite(base.node) & is_finite(exponent.node) & in_python
+    stays_integer = literal >= 0 and result.dtype is INT
+    power = checked(_POWER_ERRORS, fails, result.node, INT if stays_integer else FLOAT)
+    return _with_type_of(result, power) if literal >= 0 else power
 
 
 def checked(errors: Errors, condition: Node, node: Node, dtype: np.dtype = FLOAT) -> Any:
@@ -188,7 +254,7 @@ def _call(ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **optio
         return target
     target = writable(target)
     # NumPy raises rather than truncate here, so it does not matter whether these are integers.
-    untyped = Array.viewing(*target.memory(), target.dtype)
+    untyped = Array.viewing(*target.memory(), target.dtype, target.narrow_type)
     untyped.int_site = None
     untyped[...] = result if mask is True else select(mask, result, target)
     return target
@@ -205,9 +271,12 @@ def select(condition: Any, *choices: Any) -> Any:
     if any_selection((condition, *choices)):
         return on_selections(select, (condition, *choices))
     test, first, second = lift(condition).truth, *map(lift, choices)
+    require_known_booleans([first, second])
     dtype = common_dtype([first, second])
     pairs = zip(parts_as(first, dtype), parts_as(second, dtype), strict=True)
-    return wrap(*(where(test, *pair) for pair in pairs), dtype=dtype)
+    selected = wrap(*(where(test, *pair) for pair in pairs), dtype=dtype)
+    selected.narrow_type = promoted_type([first, second])
+    return selected
 
 
 def _component(value: StandIn, which: int) -> Any:
@@ -220,10 +289,12 @@ def _component(value: StandIn, which: int) -> Any:
 @rule(np.real)
 def _real(val: Any) -> Any:
     value = lift(val)
+    note_made_real(value)
     return _component(value, 0) if value.dtype is COMPLEX else value
 
 
 @rule(np.imag)
 def _imag(val: Any) -> Any:
     value = lift(val)
+    note_made_real(value)
     return _component(value, 1) if value.dtype is COMPLEX else wrap(broadcast(ZERO, value.shape))

@@ -23,19 +23,22 @@ class Holder:
         self.owner, self.name = owner, name
 
     def read(self) -> Contents:
-        found = dict(getattr(self.owner, "__dict__", {}))
-        for key in self._slots():
-            with contextlib.suppress(AttributeError, ValueError):
-                found[key] = getattr(self.owner, key)
+        # This goes around `__getattr__` and `__getattribute__`, which may do anything.
+        found = {}
+        with contextlib.suppress(AttributeError):
+            found.update(self._base().__getattribute__(self.owner, "__dict__"))
+        for cls in type(self.owner).__mro__:
+            for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
+                if isinstance(member, MemberDescriptorType):
+                    with contextlib.suppress(AttributeError):
+                        found[name] = member.__get__(self.owner)
         return found
 
-    def _slots(self) -> list[str]:
-        classes = (cls for cls in type(self.owner).__mro__ if "__slots__" in vars(cls))
-        members = (item for cls in classes for item in vars(cls).items())
-        return [name for name, member in members if isinstance(member, MemberDescriptorType)]
+    def _base(self) -> Any:
+        return type if issubclass(type(self.owner), type) else object
 
     def write(self, key: Any, value: Any) -> None:
-        base: Any = type if isinstance(self.owner, type) else object
+        base = self._base()
         if value is ABSENT:
             base.__delattr__(self.owner, key)
         else:
@@ -50,8 +53,11 @@ class Holder:
 
 
 class Cell(Holder):
-    def _slots(self) -> list[str]:
-        return ["cell_contents"]
+    def read(self) -> Contents:
+        try:
+            return {"cell_contents": self.owner.cell_contents}
+        except ValueError:
+            return {}
 
     def describe(self, key: Any) -> str:
         return self.name

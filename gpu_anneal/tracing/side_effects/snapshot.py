@@ -69,25 +69,27 @@ class Snapshot:
                 waiting.extend(self._visit(name, item))
 
     def _visit(self, name: str, item: Any) -> Named:
-        kind = item if isinstance(item, type) else type(item)
-        if hasattr(type(item), "__next__"):
+        # `isinstance` would ask the object for its `__class__`, which a proxy may fail to give.
+        cls = type(item)
+        kind = item if issubclass(cls, type) else cls
+        if hasattr(cls, "__next__"):
             self.iterators.add(id(item))
-        if type(item) is np.ndarray:
+        if cls is np.ndarray:
             contents = item.tobytes() if item.size <= _LARGEST_WATCHED_ARRAY else None
             self.arrays[id(owner_of(item))] = WatchedArray(name, item, contents)
-        elif isinstance(item, tuple):
+        elif issubclass(cls, tuple):
             self._note_floats(item)
             yield from ((name, value) for value in item if type(value) not in _IMMUTABLE_TYPES)
-        elif isinstance(item, partial):
+        elif issubclass(cls, partial):
             yield from ((name, part) for part in (item.func, item.args, item.keywords))
-        elif isinstance(item, MethodType):
+        elif issubclass(cls, MethodType):
             yield from (("self", item.__self__), (name, item.__func__))
-        elif isinstance(item, staticmethod | classmethod | property | np.vectorize):
+        elif issubclass(cls, staticmethod | classmethod | property | np.vectorize):
             yield from ((name, getattr(item, k, None)) for k in ("__func__", "fget", "pyfunc"))
-        elif isinstance(item, FunctionType):
+        elif issubclass(cls, FunctionType):
             if not is_library(item.__code__.co_filename):
                 yield from self._visit_function(item)
-        elif isinstance(item, dict | list | deque | set | CellType | SimpleNamespace):
+        elif issubclass(cls, dict | list | deque | set | CellType | SimpleNamespace):
             yield from self._watch(holder_of(item, name))
         elif _is_user_module(sys.modules.get(kind.__module__)):
             yield from self._watch(Holder(item, kind.__name__ if item is kind else name))
@@ -102,10 +104,10 @@ class Snapshot:
             used = Globals(scope, names)
             self.contents.append((used, contents := used.read()))
             for name, value in contents.items():
-                if not isinstance(value, ModuleType):
+                if not issubclass(type(value), ModuleType):
                     yield name, value
                 elif _is_user_module(value) and not any(vars(value) is known for known in scopes):
-                    scopes.append(vars(value))
+                    scopes.append(value.__dict__)
         yield from zip(code.co_freevars, function.__closure__ or (), strict=True)
         defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         yield from (("a default argument", value) for value in defaults)

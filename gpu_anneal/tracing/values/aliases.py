@@ -73,4 +73,6 @@ def before_change(target: Any) -> None:
 def _storage(value: Any) -> Any:
     if isinstance(value, Array):
         return value.memory()[0][0]
+    if isinstance(value, np.flatiter):
+        return owner_of(value.base)
     return owner_of(value) if isinstance(value, np.ndarray) else value

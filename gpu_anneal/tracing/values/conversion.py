@@ -16,7 +16,20 @@ from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import ALWAYS, Shadow, current, refuse
 
 from .memory import Buffer, Layout, owner_of
-from .stand_in import BOOL, COMPLEX, FLOAT, INT, Array, StandIn, Symbolic, common_int_site, wrap
+from .narrow_types import promoted_type
+from .stand_in import (
+    BOOL,
+    COMPLEX,
+    FLOAT,
+    INT,
+    Array,
+    StandIn,
+    Symbolic,
+    common_int_site,
+    narrow_or_none,
+    require_known_booleans,
+    wrap,
+)
 
 SEQUENCES = (list, tuple, deque)
 _WIDENED = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
@@ -76,6 +89,8 @@ def _as_data(value: Any) -> StandIn:
         refuse(f"arithmetic with a {type(value).__name__}", "convert it to an array of floats")
     current().count_step(values.size // 10)
     dtype = _WIDENED[values.dtype.kind]
+    if not values.flags.c_contiguous and values.ndim > 1:
+        current().may_have_other_orders = True
     parts: tuple[Node, ...]
     if dtype is COMPLEX:
         parts = data(values.real), data(values.imag)
@@ -83,6 +98,7 @@ def _as_data(value: Any) -> StandIn:
         parts = (current().context.data(value, values, _kind(dtype)),)
     lifted = (Array if values.shape else StandIn)(parts, dtype)
     lifted.is_python = type(value) is ExternalFloat
+    lifted.narrow_type = narrow_or_none(values.dtype)
     if is_column(value):
         lifted.labels = value.index
     return lifted
@@ -91,10 +107,12 @@ def _as_data(value: Any) -> StandIn:
 def _stacked(items: Sequence[StandIn]) -> StandIn:
     if len({item.shape for item in items}) > 1:
         raise ValueError("the items of an array must all have one shape")
+    require_known_booleans(items)
     dtype = common_dtype(items)
     columns = zip(*(parts_as(item, dtype) for item in items), strict=True)
     stacked = wrap(*map(stack, columns), dtype=dtype)
     stacked.int_site = common_int_site(items)
+    stacked.narrow_type = promoted_type(items, weak=False)
     return stacked
 
 
@@ -149,12 +167,15 @@ def as_array(value: Any) -> Any:
     if isinstance(lifted, Array):
         return lifted
     array = Array(lifted.parts, lifted.dtype)
-    array.int_site = lifted.int_site
+    require_known_booleans([lifted])
+    array.int_site, array.narrow_type = lifted.int_site, lifted.narrow_type
     return array
 
 
 def shadowed(value: Any) -> Any:
     """`value`, unless it is a real array whose contents a shadow has taken over."""
+    if type(value) is np.flatiter and (base := shadowed(value.base)) is not value.base:
+        return base.flat
     if type(value) is not np.ndarray or not (shadows := current().shadows):
         return value
     owner = owner_of(value)
@@ -162,7 +183,8 @@ def shadowed(value: Any) -> Any:
         return value
     if value.dtype != owner.dtype:
         refuse("a view of an array as another type", "index the array itself")
-    return Array.viewing(shadow.buffers, Layout.within(value, owner), stand_in_dtype(owner.dtype))
+    layout, dtype = Layout.within(value, owner), stand_in_dtype(owner.dtype)
+    return Array.viewing(shadow.buffers, layout, dtype, narrow_or_none(owner.dtype))
 
 
 def current_items(iterable: Any) -> Any:

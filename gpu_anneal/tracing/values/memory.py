@@ -30,6 +30,14 @@ class Layout(NamedTuple):
         unit = owner.itemsize
         return cls(view.shape, offset // unit, tuple(step // unit for step in view.strides))
 
+    def is_permuted(self) -> bool:
+        """Whether the axes lie in memory in another order than row-major."""
+        if len(self.shape) < 2:
+            return False
+        pairs = zip(self.strides, self.shape, strict=True)
+        steps = [abs(step) for step, extent in pairs if step and extent > 1]
+        return steps != sorted(steps, reverse=True)
+
     def row(self, number: int) -> Layout:
         return Layout(self.shape[1:], self.offset + number * self.strides[0], self.strides[1:])
 
@@ -45,7 +53,7 @@ class Layout(NamedTuple):
         if 0 in self.shape:
             return None
         view = move(np.ndarray(self.shape, np.int8, memory, self.offset, self.strides))
-        shared = isinstance(view, np.ndarray) and view.base is memory and view.size
+        shared = isinstance(view, np.ndarray) and owner_of(view) is memory and view.size
         return Layout.within(view, memory) if shared else None
 
 
@@ -56,11 +64,15 @@ class Buffer:
     that was written, and filling an array element by element leaves no chain of copies.
     """
 
-    def __init__(self, contents: Node, guard: Node, int_site: Site = None):
+    def __init__(
+        self, contents: Node, guard: Node, int_site: Site = None, order_is_known: bool = True
+    ):
         self.shape, self.size = contents.shape, contents.size
         # The buffer exists only where this holds.
         self.guard = guard
         self.int_site = int_site
+        # Whether NumPy's elements are sure to lie in the same order as these.
+        self.order_is_known = order_is_known
         self.read_since_write = False
         self._initial = contents
         self._written = [contents]
@@ -134,6 +146,14 @@ class Buffer:
 
 def owner_of(array: np.ndarray) -> np.ndarray:
     """The array whose memory this one views, or itself."""
-    while isinstance(array.base, np.ndarray):
-        array = array.base
+    # Between a view from `as_strided` and its array lies an object that only has a `base`.
+    base: Any = array.base
+    while base is not None:
+        array = base if isinstance(base, np.ndarray) else array
+        base = getattr(base, "base", None)
     return array
+
+
+def is_vector(shape: Shape) -> bool:
+    """Whether at most one axis is longer than 1, so that all orders of the axes are the same."""
+    return len(shape) - shape.count(1) < 2

@@ -13,9 +13,9 @@ import numpy as np
 from gpu_anneal.graph.node import Node, Shape, apply, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.tracing.errors import USE_CALLBACK
-from gpu_anneal.tracing.recording import Site, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, Site, current, refuse
 
-from .memory import Buffer, Layout
+from .memory import Buffer, Layout, is_vector
 
 BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 FLOAT, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
@@ -155,18 +155,27 @@ class Symbolic:
 class StandIn(Symbolic):
     """A number, or with `Array` an array: one node, or two for the parts of a complex value."""
 
-    __slots__ = ("_parts", "dtype", "int_site", "is_python", "labels", "shape")
+    __slots__ = (
+        *("_parts", "dtype", "shape", "labels", "narrow_type"),
+        *("is_python", "python_where", "int_site", "bool_site"),
+    )
 
     def __init__(self, parts: tuple[Node, ...], dtype: np.dtype):
         self._parts = parts
         self.dtype = dtype
         self.shape: Shape = parts[0].shape
-        # Whether this stands for a Python number, whose arithmetic raises where NumPy's does not.
-        self.is_python = False
         # The index, if this stands for a pandas column.
         self.labels: Any = None
+        # NumPy's own type, such as float32 or uint8, if that is not `dtype`.
+        self.narrow_type: np.dtype | None = None
+        # Whether this stands for a Python number, whose arithmetic raises where NumPy's does not.
+        self.is_python = False
+        # If it is a Python number in only some arms of a branch, the condition under which it is.
+        self.python_where: Node | None = None
         # The branch that decides whether this float is an integer, as in `max(0, v)`.
         self.int_site: Site = None
+        # The branch that decides whether this number is a boolean, as in `v > 0 and w`.
+        self.bool_site: Site = None
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -179,6 +188,11 @@ class StandIn(Symbolic):
             refuse("this operation on complex numbers", "take their real part or modulus first")
         (node,) = self.parts
         return where(node, 1.0, 0.0) if node.kind is Kind.BOOL else node
+
+    @property
+    def python_condition(self) -> Node | None:
+        """The condition under which this is a Python number, or None if it never is."""
+        return ALWAYS if self.is_python else self.python_where
 
     @property
     def truth(self) -> Node:
@@ -247,23 +261,39 @@ class Mutable(Symbolic):
 class Array(StandIn, Mutable):
     """A stand-in with elements. It takes on memory when it is first viewed or assigned to."""
 
-    __slots__ = ("_buffers", "_guard", "layout")
+    __slots__ = ("_buffers", "_guard", "_order_is_known", "layout")
 
     def __init__(self, parts: tuple[Node, ...], dtype: np.dtype):
         super().__init__(parts, dtype)
         self._buffers: tuple[Buffer, ...] = ()
-        self._guard = current().guard
+        recording = current()
+        self._guard = recording.guard
+        # NumPy lays out a result like its operands, which stand-ins do not follow.
+        self._order_is_known = not recording.may_have_other_orders or is_vector(self.shape)
 
     @classmethod
-    def viewing(cls, buffers: tuple[Buffer, ...], layout: Layout, dtype: np.dtype) -> Array:
+    def viewing(
+        cls,
+        buffers: tuple[Buffer, ...],
+        layout: Layout,
+        dtype: np.dtype,
+        narrow_type: np.dtype | None = None,
+    ) -> Array:
         view = cls.__new__(cls)
         view._buffers, view.layout, view.dtype, view.shape = buffers, layout, dtype, layout.shape
-        view.is_python, view.labels, view.int_site = False, None, buffers[0].int_site
+        view.labels, view.narrow_type = None, narrow_type
+        view.is_python, view.python_where = False, None
+        view.int_site, view.bool_site = buffers[0].int_site, None
+        if layout.is_permuted():
+            current().may_have_other_orders = True
         return view
 
     def memory(self) -> tuple[tuple[Buffer, ...], Layout]:
         if not self._buffers:
-            self._buffers = tuple(Buffer(part, self._guard, self.int_site) for part in self._parts)
+            self._buffers = tuple(
+                Buffer(part, self._guard, self.int_site, self._order_is_known)
+                for part in self._parts
+            )
             self.layout = Layout.whole(self.shape)
         return self._buffers, self.layout
 
@@ -275,10 +305,11 @@ class Array(StandIn, Mutable):
 
     @property
     def flat(self) -> Any:
-        flat = self.ravel()
-        if flat.memory()[0] is not self.memory()[0]:
+        buffers, layout = self.memory()
+        flat = layout.rearranged(lambda elements: elements.reshape(-1), buffers[0].size)
+        if flat is None:
             refuse(".flat of an array that is not contiguous", "use .ravel()")
-        return flat
+        return _FlatIterator.viewing(buffers, flat, self.dtype, self.narrow_type)
 
     def tolist(self) -> Any:
         return [row.tolist() for row in self] if self.shape else self.item()
@@ -307,6 +338,27 @@ class Array(StandIn, Mutable):
 
     def sort(self, axis: int = -1) -> None:
         self[...] = RULES[np.sort](self, axis)
+
+
+class _FlatIterator(Array):
+    """`array.flat`. Assignments reach the array, but a slice of it is a copy."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key).copy()
+
+
+def narrow_or_none(dtype: np.dtype) -> np.dtype | None:
+    """`dtype`, unless it is one of the four types that stand-ins have."""
+    return None if dtype in (BOOL, INT, FLOAT, COMPLEX) else dtype
+
+
+def require_known_booleans(values: Sequence[StandIn]) -> None:
+    """Fork the branch that decides whether all of these values are booleans, if there is one."""
+    if all(value.dtype is BOOL or value.bool_site is not None for value in values):
+        for value in values:
+            current().require_fork(value.bool_site)
 
 
 def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:

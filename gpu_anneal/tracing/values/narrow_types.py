@@ -1,0 +1,136 @@
+"""Checks that computing in float64 gives what Python and NumPy compute in other types.
+
+Integers overflow or grow beyond 2**53, and float32 rounds every result. An operation is refused
+unless interval arithmetic shows that neither can happen anywhere in the search box.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.ranges import Interval
+from gpu_anneal.tracing.recording import NAN, current, refuse
+
+from .stand_in import BOOL, INT, StandIn, narrow_or_none
+
+# A float64 holds every integer up to here.
+_LARGEST_EXACT = 2.0**53
+# Adding so little to an integer beyond that errs by no more than rounding does.
+_SMALL_TERM = 2.0**31
+
+_ROUNDING = (Op.FLOOR, Op.CEIL, Op.RINT, Op.TRUNC)
+_DIVISIONS = frozenset({"remainder", "fmod", "floor_divide"})
+_PRODUCTS = frozenset({"multiply", "square", "power"})
+# Ufuncs whose result is the same in every precision.
+_NEVER_ROUND = frozenset(
+    {"positive", "negative", "absolute", "fabs", "conjugate", "sign", "copysign", "signbit"}
+    | {"maximum", "minimum", "fmax", "fmin", "floor", "ceil", "rint", "trunc"}
+    | {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+    | {"isnan", "isinf", "isfinite"}
+)
+
+
+def promoted_type(values: Sequence[StandIn], weak: bool = True) -> np.dtype | None:
+    """The narrow type to which NumPy promotes these values, if it is a narrow one.
+
+    With `weak`, Python numbers adapt to the other operands, as they do in ufuncs (NEP 50).
+    """
+    if all(value.narrow_type is None for value in values):
+        return None
+    operands = [
+        value.dtype.type(0).item() if weak and _is_weak(value) else value.narrow_type or value.dtype
+        for value in values
+    ]
+    narrow = narrow_or_none(np.result_type(*operands))
+    for value in values:
+        if narrow is not None and narrow.kind in "fc" and weak and _is_weak(value):
+            _require_unrounded(value, narrow)
+    return narrow
+
+
+def _is_weak(value: StandIn) -> bool:
+    return value.python_condition is not None
+
+
+def _require_unrounded(number: StandIn, narrow: np.dtype) -> None:
+    """Refuse a Python number that a cast to a narrow float may change."""
+    for part in () if number.dtype is BOOL else number.parts:
+        if part.op != Op.CONSTANT or not (part is NAN or narrow.type(part.arg).item() == part.arg):
+            refuse_narrow_floats(narrow)
+
+
+def ufunc_type(ufunc: np.ufunc, values: Sequence[StandIn], result: StandIn) -> np.dtype | None:
+    """The narrow type of a ufunc's result, if any. Refuses one that float64 does not reproduce."""
+    name, narrow = ufunc.__name__, promoted_type(values)
+    if result.dtype.kind in "fc" and name not in _NEVER_ROUND:
+        if narrow is not None or all(v.dtype is BOOL and not v.is_python for v in values):
+            # Small integers and booleans become small floats: np.exp(True) is a float16.
+            operands = [narrow or BOOL] * ufunc.nin
+            if narrow := narrow_or_none(ufunc.resolve_dtypes((*operands, None))[-1]):
+                refuse_narrow_floats(narrow)
+        return None
+    if result.dtype is INT:
+        _check_integer_ufunc(name, [value.node for value in values], result.node, narrow)
+    return None if result.dtype is BOOL else narrow
+
+
+def _check_integer_ufunc(
+    name: str, operands: list[Node], result: Node, narrow: np.dtype | None
+) -> None:
+    if (ranges := current().context.ranges) is None:
+        return
+    if name in _DIVISIONS:
+        for operand in operands:
+            if not _is_rounded_float(operand):
+                require_exact(ranges.of(operand))
+        # An integer divisor is never close to zero, which the intervals cannot know.
+        largest = ranges.of(operands[0]).magnitude
+        if name == "floor_divide" and ranges.of(result).magnitude > largest:
+            ranges.declare(result, Interval(-largest, largest))
+    elif narrow is not None or name in _PRODUCTS:
+        require_exact(ranges.of(result), narrow)
+    elif name in ("add", "subtract") and all(
+        ranges.of(operand).magnitude > _SMALL_TERM for operand in reversed(operands)
+    ):
+        for node in (*operands, result):
+            require_exact(ranges.of(node))
+
+
+def _is_rounded_float(node: Node) -> bool:
+    """Whether a node is `int(v)` or the like of a float, which is exact however large it is."""
+    while node.op == Op.GATHER or (node.op == Op.ADD and NAN in node.sources[1].sources):
+        node = node.sources[0]
+    return node.op in _ROUNDING
+
+
+def require_fits(node: Node, narrow: np.dtype | None) -> None:
+    """Refuse integers that may overflow their type, or that a float64 may not hold."""
+    if (ranges := current().context.ranges) is not None:
+        require_exact(ranges.of(node), narrow)
+
+
+def require_storable(node: Node, narrow: np.dtype) -> None:
+    """Refuse values that may change when they are assigned into an array of a narrow type."""
+    if narrow.kind in "fc":
+        refuse_narrow_floats(narrow)
+    require_fits(node, narrow)
+
+
+def require_exact(interval: Interval, narrow: np.dtype | None = None) -> None:
+    """Like `require_fits`, for integers that are known to lie in `interval`."""
+    if narrow is not None and narrow.kind in "iu":
+        limits = np.iinfo(narrow)
+        if interval.low < limits.min or interval.high > limits.max:
+            refuse(f"integers that may overflow {narrow}", "convert them with .astype(float)")
+    if interval.magnitude >= _LARGEST_EXACT:
+        refuse("integers that may exceed 2**53", "compute with floats, or narrow the bounds")
+
+
+def refuse_narrow_floats(narrow: np.dtype) -> NoReturn:
+    """Refuse arithmetic that NumPy rounds to a precision other than float64."""
+    refuse(f"arithmetic in {narrow}", "convert the data with .astype(float)")
