@@ -17,7 +17,7 @@ import numpy as np
 
 import gpu_anneal as ga
 from gpu_anneal.engine import checkpoints, limits
-from gpu_anneal.results.result import CELL_FIELDS
+from gpu_anneal.results.records import CELL_FIELDS
 
 RUNS: dict[str, dict[str, Any]] = {
     "one cell": {"args": 0.5, "maxfun": 100_000, "target": -1.0},

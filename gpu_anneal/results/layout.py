@@ -1,16 +1,14 @@
-"""What the writer and the reader of the HDF5 file agree on; see docs/file-format.md."""
+"""The constants of the HDF5 file, shared by its writer and reader; see docs/file-format.md."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
-from gpu_anneal.results.records import Chains, History, Progress, Record, Surface
-
 FORMAT = "gpu-anneal"
 FORMAT_VERSION = 1
 
-# Fields of a result that are attributes of the root, and those that are groups.
+# The fields of a result that are stored as they are, as attributes of the root group.
 ROOT_ATTRIBUTES = (
     "backend",
     "device",
@@ -20,18 +18,13 @@ ROOT_ATTRIBUTES = (
     "seconds",
     "compile_seconds",
 )
-RECORDS: dict[str, type[Record]] = {
-    "chains": Chains,
-    "history": History,
-    "progress": Progress,
-    "surface": Surface,
-}
+# The number of minima that a file stores, so that a summary need not read the chains.
 STORED_MINIMA = 10
 
 
 @dataclass(frozen=True)
 class State:
-    """What resuming needs: numeric arrays, and a dictionary that JSON can hold."""
+    """The data that a checkpoint stores for resuming: numeric arrays, and a dictionary as JSON."""
 
     arrays: dict[str, NDArray[Any]]
     meta: dict[str, Any]

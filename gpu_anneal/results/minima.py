@@ -1,4 +1,4 @@
-"""Distinct minima among the chains, and how reliably the best one was found."""
+"""Clustering of the chains into distinct minima, and the rate at which they found the best."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,12 +16,32 @@ from gpu_anneal.status import FEASIBLE
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
+# The probability on each side of the 95% confidence interval.
+_INTERVAL_TAIL = 0.025
+# The probability that `chains_needed` chains all miss the minimum.
+_RISK_OF_MISSING = 0.01
+_MINIMA_IN_REPR = 10
+
 
 class HitRate(NamedTuple):
-    """The share of chains that found the best minimum; arrays over the cells in a sweep.
+    """The share of chains that found the best minimum, with its uncertainty.
 
-    `low` and `high` bound its 95% Clopper-Pearson interval. At that share, `chains_needed` fresh
-    chains find the minimum again with 99% probability.
+    Each attribute is a float, or in a sweep an array over the cells.
+
+    Attributes
+    ----------
+    share : float or ndarray
+        The share of chains that found it; of groups, if the chains cooperate.
+    low, high : float or ndarray
+        The exact 95% confidence interval of `share` [1]_.
+    chains_needed : float or ndarray
+        The number of fresh chains that, at that share, find the minimum again with 99%
+        probability. Infinite if there was no hit.
+
+    References
+    ----------
+    .. [1] C. J. Clopper and E. S. Pearson, "The use of confidence or fiducial limits illustrated
+       in the case of the binomial", Biometrika 26 (1934), 404-413.
     """
 
     share: Any
@@ -30,20 +50,21 @@ class HitRate(NamedTuple):
     chains_needed: Any
 
     @classmethod
-    def of(cls, hits: ArrayLike, chains: int) -> Self:
+    def of(cls, hits: ArrayLike, trials: int) -> Self:
+        """Return the rate for so many `hits` in so many independent `trials`."""
         hits = np.asarray(hits)
-        misses = chains - hits
-        low = np.where(hits > 0, betaincinv(hits, misses + 1, 0.025), 0.0)
-        high = np.where(misses > 0, betaincinv(hits + 1, misses, 0.975), 1.0)
+        misses = trials - hits
+        low = np.where(hits > 0, betaincinv(hits, misses + 1, _INTERVAL_TAIL), 0.0)
+        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - _INTERVAL_TAIL), 1.0)
         with np.errstate(divide="ignore", invalid="ignore"):
-            share = hits / chains
-            needed = np.where(hits > 0, np.ceil(np.log(0.01) / np.log1p(-share)), np.inf)
-        fields = (share, low, high, np.maximum(needed, 1))
-        return cls(*(field if hits.ndim else float(field) for field in fields))
+            share = hits / trials
+            needed = np.ceil(np.log(_RISK_OF_MISSING) / np.log1p(-share))
+        fields = (share, low, high, np.where(hits > 0, np.maximum(needed, 1), np.inf))
+        return cls(*fields) if hits.ndim else cls(*map(float, fields))
 
 
 class Minimum(NamedTuple):
-    """One row of `Minima`."""
+    """One of the `Minima`: its best point `x`, the value `fun` there, and its `count` of chains."""
 
     x: Floats
     fun: float
@@ -52,7 +73,23 @@ class Minimum(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Minima(Record):
-    """Distinct minima, best first. Of `total` chains, `count` found each, and `chain` did best."""
+    """The distinct minima that the chains found, best first.
+
+    It is also a sequence of `Minimum`, so it has a length and can be indexed and iterated over.
+
+    Attributes
+    ----------
+    x : ndarray, shape (minimum, variable)
+        The best point found in each minimum.
+    fun : ndarray, shape (minimum,)
+        The objective's value at `x`.
+    count : ndarray, shape (minimum,)
+        The number of chains whose best point lies in the minimum.
+    chain : ndarray, shape (minimum,)
+        The index of the chain that found `x`.
+    total : int
+        The number of chains in the run, including those in no listed minimum.
+    """
 
     x: Annotated[Floats, "minimum variable"]
     fun: Annotated[Floats, "minimum"]
@@ -61,8 +98,8 @@ class Minima(Record):
     total: Annotated[int, ""]
 
     def hit_rate(self) -> HitRate:
-        """Return the share of chains at the first minimum, and what it says about another run."""
-        return HitRate.of(self.count[:1].sum(), self.total)
+        """Return the share of chains in the first minimum, with its uncertainty."""
+        return HitRate.of(self.count[0] if len(self) else 0, self.total)
 
     def __len__(self) -> int:
         return len(self.fun)
@@ -76,17 +113,21 @@ class Minima(Record):
     def __repr__(self) -> str:
         lines = [f"{len(self)} minima hold {self.count.sum()} of {self.total} chains"]
         with np.printoptions(threshold=6, edgeitems=2, precision=6, linewidth=200):
-            lines += [f"fun={fun:<16.10g} count={n:<8} x={x}" for x, fun, n in islice(self, 10)]
-        return "\n".join(lines + ["..."] * (len(self) > 10))
+            for x, fun, count in islice(self, _MINIMA_IN_REPR):
+                lines.append(f"fun={fun:<16.10g} count={count:<8} x={x}")
+        if len(self) > _MINIMA_IN_REPR:
+            lines.append("...")
+        return "\n".join(lines)
 
 
 def find_minima(
     result: "Result", by: str, limit: int | None, radius: float, tolerance: float
 ) -> Minima:
-    """Let the best chain not yet in a group found a new one, which takes all chains near it.
+    """Cluster the chains' best points; `Result.minima` describes the arguments.
 
-    This is leader clustering. Unlike single linkage, it cannot join two minima through a trail
-    of chains that have not settled.
+    This is leader clustering (J. A. Hartigan, Clustering Algorithms, 1975): the best chain not yet
+    in a cluster starts a new one, which takes all free chains near it. Unlike single linkage, it
+    cannot join two minima through a trail of chains that have not converged.
     """
     if by not in ("position", "value"):
         raise ValueError(f"by={by!r}: use 'position' or 'value'")
@@ -104,18 +145,18 @@ def find_minima(
     ranked = ranked[np.argsort(cost[ranked], kind="stable")]
 
     if by == "value":
-        groups = _groups_by_value(cost[ranked], tolerance)
+        clusters = _clusters_by_value(cost[ranked], tolerance)
     else:
         points = chains.x[ranked].astype(float, copy=False)
         points /= np.where(result.high > result.low, result.high - result.low, 1.0)
-        groups = _groups_by_position(points, radius)
-    ranks, counts = np.array(list(islice(groups, limit)), dtype=np.int64).reshape(-1, 2).T
+        clusters = _clusters_by_position(points, radius)
+    ranks, counts = np.array(list(islice(clusters, limit)), dtype=np.int64).reshape(-1, 2).T
     leaders = ranked[ranks]
     return Minima(chains.x[leaders], chains.fun[leaders], counts, leaders, len(cost))
 
 
-def _groups_by_value(costs: Floats, tolerance: float) -> Iterator[tuple[int, int]]:
-    """Yield the first index and the size of each group of sorted costs."""
+def _clusters_by_value(costs: Floats, tolerance: float) -> Iterator[tuple[int, int]]:
+    """Yield the leader's index and the size of each cluster of sorted costs."""
     first = 0
     while first < len(costs):
         end = int(np.searchsorted(costs, np.fmax(costs[first], costs[first] + tolerance), "right"))
@@ -123,25 +164,27 @@ def _groups_by_value(costs: Floats, tolerance: float) -> Iterator[tuple[int, int
         first = end
 
 
-def _groups_by_position(points: Floats, radius: float) -> Iterator[tuple[int, int]]:
-    """Yield the first index and the size of each group of points.
+def _clusters_by_position(points: Floats, radius: float) -> Iterator[tuple[int, int]]:
+    """Yield the leader's index and the size of each cluster of points, which come best first.
 
-    Near points cast near shadows on any line, so with the points sorted by their shadows, a group
-    lies in one slice. A k-d tree is far slower here: minima often form a lattice, which it splits
-    through the groups.
+    The points are sorted by their projections on a random line. Near points have near projections,
+    so each cluster lies within one slice. A k-d tree is far slower here: minima often form a
+    lattice, and its cuts then pass through the clusters.
     """
     direction = np.random.default_rng(0).standard_normal((points.shape[1],))
-    shadows = points @ direction
+    projections = points @ direction
     rounding = 1e-12 * max(points.max(initial=0), -points.min(initial=0))
-    reach = (radius + rounding) * np.abs(direction).sum()
-    order = np.argsort(shadows)
-    points, shadows = points[order], shadows[order]
+    half_width = (radius + rounding) * np.abs(direction).sum()
+    order = np.argsort(projections)
+    points, projections = points[order], projections[order]
 
     free = np.ones(len(points), dtype=bool)
-    for first, place in enumerate(np.argsort(order)):
-        if free[place]:
-            start = np.searchsorted(shadows, shadows[place] - reach, "left")
-            near = slice(start, np.searchsorted(shadows, shadows[place] + reach, "right"))
-            joining = free[near] & (cdist(points[[place]], points[near], "chebyshev")[0] <= radius)
-            free[near] &= ~joining
-            yield first, int(np.count_nonzero(joining))
+    for rank, leader in enumerate(np.argsort(order)):
+        if not free[leader]:
+            continue
+        start = np.searchsorted(projections, projections[leader] - half_width, "left")
+        stop = np.searchsorted(projections, projections[leader] + half_width, "right")
+        distances = cdist(points[[leader]], points[start:stop], "chebyshev")[0]
+        members = free[start:stop] & (distances <= radius)
+        free[start:stop] &= ~members
+        yield rank, int(np.count_nonzero(members))

@@ -1,20 +1,28 @@
-"""Keeping an output file safe: one writer at a time, and never half a file."""
+"""Safe output files: a lock against a second writer, and atomic replacement."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
+
+# The answers of a file system that has no locks, such as NFS without its lock daemon.
+_NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 @contextmanager
 def claim_output(
     path: str | os.PathLike[str], *, overwrite: bool = False, resume: bool = False
 ) -> Iterator[Path]:
-    """Reserve `path` for this writer, or raise an `OSError` that says why it cannot be had.
+    """Lock an output file against other writers, and yield its absolute path.
 
-    The lock belongs to the operating system, so it ends with its process, however that ends.
+    Raises
+    ------
+    OSError
+        If the file cannot be written, is being written, or exists though neither `overwrite` nor
+        `resume` is set.
     """
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
@@ -22,14 +30,8 @@ def claim_output(
     if target.exists() and not target.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device; give a file's name")
 
-    lock_file = _side_file(target, "lock")
-    lock = FileLock(lock_file, timeout=0)
     try:
-        lock.acquire()
-    except Timeout:
-        raise BlockingIOError(
-            f"Another run is writing {path}: wait for it, or choose another name"
-        ) from None
+        lock = _lock(target)
     except PermissionError:
         raise PermissionError(f"Cannot write {path}: no permission in {target.parent}") from None
     try:
@@ -41,14 +43,45 @@ def claim_output(
         yield target
     finally:
         # Unlink first: after the release, the file could already be the next writer's lock.
-        with suppress(OSError):
-            lock_file.unlink()
+        # A marker file's release is its removal.
+        if not isinstance(lock, SoftFileLock):
+            with suppress(OSError):
+                os.unlink(lock.lock_file)
         lock.release()
+
+
+def _lock(target: Path) -> BaseFileLock:
+    """Take the operating system's lock, which ends with its process however that ends.
+
+    On a file system without locks, create a marker file, which a killed run can leave behind.
+    """
+    lock_file = _side_file(target, "lock")
+    try:
+        return _acquired(FileLock(lock_file), target)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+    lock_file.unlink(missing_ok=True)
+    return _acquired(SoftFileLock(_side_file(target, "writing")), target)
+
+
+def _acquired(lock: BaseFileLock, target: Path) -> BaseFileLock:
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        message = f"Another run is writing {target}: wait for it, or choose another name"
+        if isinstance(lock, SoftFileLock):
+            message += f". If that run was killed, delete {lock.lock_file}"
+        raise BlockingIOError(message) from None
+    return lock
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of the claimed `target` once it is on disk."""
+    """Yield a temporary path to write to, then flush that file to disk and rename it to `target`.
+
+    The caller holds `claim_output(target)`. After an error, `target` is as it was.
+    """
     temporary = _side_file(target, "tmp")
     try:
         yield temporary

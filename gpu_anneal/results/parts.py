@@ -1,6 +1,7 @@
-"""The parts of a sweep that runs in waves: results for ranges of its cells, and their files.
+"""Partial results of a sweep that runs in batches: their files, and merging them into the whole.
 
-A part has one axis, whose values are the numbers of its cells in row-major order.
+A *part* is the result of one batch. It has one axis, whose values are the numbers of its cells in
+row-major order.
 """
 
 import dataclasses
@@ -14,88 +15,110 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_anneal.results.records import Axis, Record
-from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.results.records import CELL_FIELDS, Axis, Record
+from gpu_anneal.results.result import Result
 
-_PATTERN = "cells-*.h5"
-# Integers are padded with 0 and reals with NaN, apart from these.
-_PADDING = {"step": -1, "nfev": -1}
+_FILE_PATTERN = "cells-*.h5"
+# Integer arrays are padded with 0, apart from these.
+_INTEGER_PADDING = {"step": -1, "nfev": -1}
 
 
 def part_axis(cells: range) -> Axis:
+    """Return the one axis of the part that holds these cells."""
     return Axis("cell", np.arange(cells.start, cells.stop))
 
 
 def parts_folder(path: str | PathLike[str]) -> Path:
+    """Return the folder for the parts of the output file `path`."""
     target = Path(path).expanduser().resolve()
     return target.with_name(f"{target.name}.parts")
 
 
 def part_file(path: Path, cells: range) -> Path:
-    return parts_folder(path) / _PATTERN.replace("*", f"{cells[0]:07}-{cells[-1]:07}")
+    """Return the file for the part that holds these cells."""
+    return parts_folder(path) / _FILE_PATTERN.replace("*", f"{cells[0]:07}-{cells[-1]:07}")
 
 
 def part_files(path: str | PathLike[str]) -> list[Path]:
-    with suppress(FileNotFoundError):
-        return sorted(parts_folder(path).glob(_PATTERN))
-    return []
+    """Return the files of the parts that exist, in the order of their cells."""
+    try:
+        return sorted(parts_folder(path).glob(_FILE_PATTERN))
+    except FileNotFoundError:  # the run has just removed the folder
+        return []
 
 
 def remove_parts(path: Path) -> None:
-    """Files that others have put in the folder stay, and then so does the folder."""
+    """Delete the files of the parts, and their folder unless it holds other files."""
     folder = parts_folder(path)
-    for file in [*part_files(path), *folder.glob(f".{_PATTERN}.tmp")]:
+    for file in [*part_files(path), *folder.glob(f".{_FILE_PATTERN}.tmp")]:
         file.unlink()
     with suppress(OSError):
         folder.rmdir()
 
 
 def merged(base: Result, parts: Sequence[Result], summary: bool = False) -> Result:
-    """`base`, with the cells of the parts in place of its own.
+    """Return the sweep `base`, with the cells of `parts` in place of its own.
 
-    For a `summary`, records keep nothing but their shapes.
+    With `summary`, the records' arrays are placeholders that have a shape but take no memory.
     """
     if not parts:
         return base
-    spans = [slice(part.axes[0].values[0], part.axes[0].values[-1] + 1) for part in parts]
-
-    def overlaid(old: NDArray[Any], new: list[NDArray[Any]], padding: Any = 0) -> NDArray[Any]:
-        old = old.reshape(math.prod(base.shape), *old.shape[len(base.shape) :])
-        own = np.max([array.shape[1:] for array in (old, *new)], axis=0).astype(int).tolist()
-        dtype = np.result_type(*{array.dtype for array in (old, *new)})
-        whole = np.empty((len(old), *own), dtype)
-        for span, array in zip([slice(None), *spans], [old, *new], strict=True):
-            if array.shape[1:] != whole.shape[1:]:
-                whole[span] = np.nan if dtype.kind == "f" else padding
-            whole[span, *map(slice, array.shape[1:])] = array
-        return whole.reshape(*base.shape, *own)
-
-    def record(name: str) -> Record:
-        arrays = {}
-        for field, array, own in parts[0][name].arrays():
-            if array.ndim > len(own) and summary:
-                arrays[field] = np.broadcast_to(np.nan, base.shape + array.shape[1:])
-            elif array.ndim > len(own):
-                new = [getattr(part[name], field) for part in parts]
-                arrays[field] = overlaid(getattr(base[name], field), new, _PADDING.get(field, 0))
-        return dataclasses.replace(base[name], **arrays)
-
-    fields: dict[str, Any] = {name: record(name) for name in ("chains", "history", "progress")}
-    if not summary:
-        moves, samples = fields["history"].length, (fields["progress"].nfev >= 0).sum(axis=-1)
-        fields["history"] = _cut(fields["history"], "move", moves.max(initial=0))
-        fields["progress"] = _cut(fields["progress"], "sample", samples.max())
+    fields: dict[str, Any] = {"seconds": max(result.seconds for result in (base, *parts))}
     for name in CELL_FIELDS:
         if base[name] is not None:
-            fields[name] = overlaid(base[name], [part[name] for part in parts])
-    return Result(**{**base, **fields, "seconds": max(r.seconds for r in (base, *parts))})
+            fields[name] = _overlay(base, base[name], [(part, part[name]) for part in parts])
+    for name in ("chains", "history", "progress"):
+        fields[name] = _merged_record(name, base, parts, summary)
+    if not summary:
+        moves = fields["history"].length.max(initial=0)
+        samples = (fields["progress"].nfev >= 0).sum(axis=-1).max()
+        fields["history"] = _truncated(fields["history"], "move", moves)
+        fields["progress"] = _truncated(fields["progress"], "sample", samples)
+    return Result(**{**base, **fields})
 
 
-def _cut(record: Record, dimension: str, length: int) -> Record:
-    """Drop padding that only the replaced cells needed."""
-    arrays = {
-        name: np.split(array, [length], axis=own.index(dimension) - len(own))[0]
-        for name, array, own in record.arrays()
-        if dimension in own
-    }
+def _merged_record(name: str, base: Result, parts: Sequence[Result], summary: bool) -> Record:
+    arrays = {}
+    for array in parts[0][name].arrays():
+        if not array.is_swept:
+            continue
+        if summary:
+            arrays[array.name] = np.broadcast_to(np.nan, base.shape + array.values.shape[1:])
+        else:
+            old = getattr(base[name], array.name)
+            new = [(part, getattr(part[name], array.name)) for part in parts]
+            arrays[array.name] = _overlay(base, old, new, _INTEGER_PADDING.get(array.name, 0))
+    return dataclasses.replace(base[name], **arrays)
+
+
+def _overlay(
+    base: Result, old: NDArray[Any], new: list[tuple[Result, NDArray[Any]]], padding: int = 0
+) -> NDArray[Any]:
+    """Return the array `old` of `base`, with each part's array written over that part's cells.
+
+    All cells are padded to the size of the largest: floats with NaN, integers with `padding`.
+    """
+    cell_count = math.prod(base.shape)
+    layers = [(slice(None), old.reshape(cell_count, *old.shape[len(base.shape) :]))]
+    for part, array in new:
+        cells = part.axes[0].values
+        layers.append((slice(cells[0], cells[-1] + 1), array))
+
+    cell_shape = np.max([array.shape[1:] for _, array in layers], axis=0).astype(int).tolist()
+    dtype = np.result_type(*{array.dtype for _, array in layers})
+    whole = np.empty((cell_count, *cell_shape), dtype)
+    for span, array in layers:
+        if array.shape[1:] != whole.shape[1:]:
+            whole[span] = np.nan if dtype.kind == "f" else padding
+        whole[span, *map(slice, array.shape[1:])] = array
+    return whole.reshape(*base.shape, *cell_shape)
+
+
+def _truncated(record: Record, dimension: str, length: int) -> Record:
+    """Return the record cut to `length` along one dimension, to drop padding that no cell needs."""
+    arrays = {}
+    for name, values, dimensions in record.arrays():
+        if dimension in dimensions:
+            axis_from_end = dimensions.index(dimension) - len(dimensions)
+            arrays[name] = np.split(values, [length], axis=axis_from_end)[0]
     return dataclasses.replace(record, **arrays)

@@ -1,4 +1,4 @@
-"""HDF5 file -> result. Nothing in a file is ever run."""
+"""The reader of the HDF5 file. Nothing in a file is ever run."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -15,51 +15,71 @@ import numpy as np
 from gpu_anneal.results import layout
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.parts import merged, part_files
-from gpu_anneal.results.records import Axis, Record
-from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.results.records import CELL_FIELDS, RECORDS, Axis, Record
+from gpu_anneal.results.result import Result
 from gpu_anneal.status import UNFINISHED
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
-Reader = Callable[[h5py.Dataset], Any]
+DatasetReader = Callable[[h5py.Dataset], Any]
 
 
 class FileFormatError(ValueError):
-    """The file is truncated, damaged, not ours, or written by a newer release."""
+    """The error for a file that is damaged, is no gpu-anneal file, or is from a newer release."""
 
 
 def load(path: str | PathLike[str]) -> Result:
-    """Read the result of a run, finished or not. Needs no GPU and no objective."""
-    return _with_parts(path, summary=False)[0]
+    """Read the result of a run from its HDF5 file. This needs no GPU and no objective.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file written by `Result.save` or by a run with `out`, which may still be going on.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    OSError
+        If the file is missing or cannot be opened.
+    ValueError
+        If it is truncated or damaged, is no gpu-anneal file, or is from a newer release.
+    """
+    return _load_with_parts(path, summary=False)[0]
 
 
 def load_summary(path: str | PathLike[str]) -> tuple[Result, Minima | None]:
-    """Read only what a summary needs, however large the file is.
+    """Read a result without its large arrays, and its best minima if the file stores them.
 
-    Returns the result, in which the arrays of chains and other records have their shapes but
-    hold only NaN, and the best minima if the file stores them.
+    The arrays of the result's records are placeholders: they have their shapes, but hold only NaN.
     """
-    return _with_parts(path, summary=True)
+    return _load_with_parts(path, summary=True)
 
 
-def _with_parts(path: str | PathLike[str], summary: bool) -> tuple[Result, Minima | None]:
-    read = (lambda dataset: np.broadcast_to(np.nan, dataset.shape)) if summary else _read
-    # Listed first: if the run merges them meanwhile, either the file has it all or one is missed.
-    files = part_files(path)
+def _load_with_parts(path: str | PathLike[str], summary: bool) -> tuple[Result, Minima | None]:
+    """Read the file, and merge in the parts that a sweep in batches keeps beside it."""
+    read = _placeholder if summary else _read
+    # List the parts first. If the run merges them meanwhile, either the main file has all their
+    # cells, or a part is missed below and the reading starts again.
+    part_paths = part_files(path)
     with _open(path) as file:
         result = _read_result(file, read)
         minima = _read_record(file["minima"], Minima, _read) if "minima" in file else None
-        if not (files and "state" in file and np.isin(result.status, UNFINISHED).any()):
-            return result, minima
+        is_resumable = "state" in file and np.isin(result.status, UNFINISHED).any()
+    if not (part_paths and is_resumable):
+        return result, minima
+
     parts = []
-    for part in files:
+    for part_path in part_paths:
         try:
-            with _open(part) as file:
+            with _open(part_path) as file:
                 parts.append(_read_result(file, read))
         except (FileNotFoundError, FileFormatError):
-            if part.exists():
+            if part_path.exists():
                 raise
-            return _with_parts(path, summary)
+            return _load_with_parts(path, summary)
     return merged(result, parts, summary), None
 
 
@@ -76,34 +96,35 @@ def load_state(path: str | PathLike[str]) -> layout.State | None:
 
 @contextmanager
 def _open(path: str | PathLike[str]) -> Iterator[h5py.File]:
+    """Open a file of this format for reading, and turn h5py's errors into `FileFormatError`."""
     path = Path(path).expanduser()
     with path.open("rb") as stream:
-        start = stream.read(len(HDF5_SIGNATURE))
-    if not HDF5_SIGNATURE.startswith(start):
-        raise FileFormatError(f"{path} is not a gpu-anneal file: it is not HDF5")
-    try:
-        # Writers replace the file and never change it, so readers need no lock.
-        with h5py.File(path, "r", locking=False) as file:
-            _check_format(file)
-            yield file
-    except FileFormatError:
-        raise
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise FileFormatError(f"{path} is truncated or damaged: {error}") from error
+        if not HDF5_SIGNATURE.startswith(stream.read(len(HDF5_SIGNATURE))):
+            raise FileFormatError(f"{path} is not a gpu-anneal file: it is not HDF5")
+        try:
+            # Given a stream, HDF5 takes no lock, and does not mind how others in this process have
+            # the file open. No lock is needed: writers replace the file and never change it.
+            with h5py.File(stream, "r") as file:
+                _check_format(file, path)
+                yield file
+        except FileFormatError:
+            raise
+        except (OSError, KeyError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+            raise FileFormatError(f"{path} is truncated or damaged: {error}") from error
 
 
-def _check_format(file: h5py.File) -> None:
+def _check_format(file: h5py.File, path: Path) -> None:
     if str(file.attrs.get("format")) != layout.FORMAT:
-        raise FileFormatError(f"{file.filename} is HDF5, but not a gpu-anneal file")
+        raise FileFormatError(f"{path} is HDF5, but not a gpu-anneal file")
     version = file.attrs["format_version"]
     if version > layout.FORMAT_VERSION:
         raise FileFormatError(
-            f"{file.filename} has format version {version}, newer than the version "
+            f"{path} has format version {version}, newer than the version "
             f"{layout.FORMAT_VERSION} that this release reads: upgrade gpu-anneal"
         )
 
 
-def _read_result(file: h5py.File, read_bulk: Reader) -> Result:
+def _read_result(file: h5py.File, read_large: DatasetReader) -> Result:
     best = file["best"]
     sweep = [file[name] for name in json.loads(file.attrs["sweep"])]
     return Result(
@@ -114,17 +135,21 @@ def _read_result(file: h5py.File, read_bulk: Reader) -> Result:
         **{name: file.attrs[name] for name in layout.ROOT_ATTRIBUTES},
         **{name: _read(best[name]) for name in CELL_FIELDS if name in best},
         **{
-            name: _read_record(file[name], kind, read_bulk)
-            for name, kind in layout.RECORDS.items()
+            name: _read_record(file[name], kind, read_large)
+            for name, kind in RECORDS.items()
             if name in file
         },
     )
 
 
-def _read_record(group: h5py.Group, kind: type[Record], read: Reader) -> Any:
+def _read_record(group: h5py.Group, kind: type[Record], read: DatasetReader) -> Any:
     return kind(
-        **{spec.name: read(group[spec.name]) for spec in fields(kind) if spec.name in group}
+        **{field.name: read(group[field.name]) for field in fields(kind) if field.name in group}
     )
+
+
+def _placeholder(dataset: h5py.Dataset) -> Any:
+    return np.broadcast_to(np.nan, dataset.shape)
 
 
 def _read(dataset: h5py.Dataset) -> Any:

@@ -1,12 +1,13 @@
-"""The parts of a result. Each array is annotated with its dimensions, which the HDF5 file repeats.
+"""The arrays that make up a result, grouped into records.
 
-In a sweep an array has the sweep's axes in front of those dimensions, unless all cells share it.
+Each array is annotated with the names of its dimensions, which the HDF5 file and the CSV tables
+use. In a sweep, an array has the sweep's axes in front of those, unless all cells share it.
 """
 
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Self, get_args
+from typing import Annotated, Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,31 +15,82 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
 
+# The fields of a result that each cell of a sweep has for itself, with their dimensions in a cell.
+CELL_FIELDS: dict[str, tuple[str, ...]] = {
+    "x": ("variable",),
+    "fun": (),
+    "success": (),
+    "status": (),
+    "message": (),
+    "nit": (),
+    "nfev": (),
+    "hits": (),
+    "tolerance": (),
+    "low": ("variable",),
+    "high": ("variable",),
+    "on_bound": ("variable",),
+    "maxcv": (),
+}
+
+
+class NamedArray(NamedTuple):
+    """An array with its name, and the names of the dimensions that it has in one cell."""
+
+    name: str
+    values: NDArray[Any]
+    dimensions: tuple[str, ...]
+
+    @property
+    def is_swept(self) -> bool:
+        """Whether the axes of a sweep come before its `dimensions`."""
+        return self.values.ndim > len(self.dimensions)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Record:
-    """Named arrays that can list themselves and give up one cell of a sweep."""
+    """The base class of a group of arrays with named dimensions."""
 
-    def arrays(self) -> Iterator[tuple[str, NDArray[Any], tuple[str, ...]]]:
-        """Yield the name, value and declared dimensions of each field that is present."""
-        for spec in dataclasses.fields(self):
-            value = getattr(self, spec.name)
+    def arrays(self) -> Iterator[NamedArray]:
+        """Yield each field that is not None."""
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
             if value is not None:
-                yield spec.name, np.asarray(value), tuple(get_args(spec.type)[1].split())
+                _, dimensions = get_args(field.type)
+                yield NamedArray(field.name, np.asarray(value), tuple(dimensions.split()))
 
     def cell(self, index: tuple[int, ...]) -> Self:
-        """Return the part that belongs to one cell of a sweep."""
-        swept = {name: array[index] for name, array, own in self.arrays() if array.ndim > len(own)}
-        return dataclasses.replace(self, **swept)
+        """Return the record of one cell of a sweep."""
+        of_cell = {array.name: array.values[index] for array in self.arrays() if array.is_swept}
+        return dataclasses.replace(self, **of_cell)
 
     def __repr__(self) -> str:
-        shapes = ", ".join(f"{name}: {array.shape}" for name, array, _ in self.arrays())
+        shapes = ", ".join(f"{name}: {values.shape}" for name, values, _ in self.arrays())
         return f"{type(self).__name__}({shapes})"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Chains(Record):
-    """Where every chain ended. `x`, `fun` and `maxcv` describe the best point it saw."""
+    """The final state of every chain.
+
+    Attributes
+    ----------
+    x : ndarray, shape (chain, variable)
+        The best point that the chain saw.
+    fun : ndarray, shape (chain,)
+        The objective's value at `x`.
+    last_x : ndarray, shape (chain, variable)
+        The point at which the chain ended.
+    last_fun : ndarray, shape (chain,)
+        The objective's value at `last_x`.
+    initial_temperature, temperature : ndarray, shape (chain,)
+        The temperature at the start and at the end.
+    rejections : ndarray, shape (chain,)
+        The count of rejected proposals that triggers cooling.
+    accepted : ndarray, shape (chain,)
+        The number of accepted proposals.
+    maxcv : ndarray of shape (chain,), or None
+        The largest violation of a constraint at `x`. None without constraints.
+    """
 
     x: Annotated[Floats, "chain variable"]
     fun: Annotated[Floats, "chain"]
@@ -53,10 +105,20 @@ class Chains(Record):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class History(Record):
-    """The start and the accepted points of the recorded chains.
+    """The paths of the recorded chains: each one's start and its accepted moves.
 
-    A chain's first `length` moves are real; the rest are padding, -1 in `step` and NaN elsewhere.
-    With `stride` 1 every acceptance is kept, otherwise the last in each window of `stride` steps.
+    Attributes
+    ----------
+    step : ndarray, shape (recorded_chain, move)
+        The step at which the move was made.
+    x : ndarray, shape (recorded_chain, move, variable)
+        The point that the move reached.
+    fun, temperature : ndarray, shape (recorded_chain, move)
+        The objective's value and the chain's temperature there.
+    length : ndarray, shape (recorded_chain,)
+        The number of the chain's moves. The rest is padding: -1 in `step`, NaN elsewhere.
+    stride : int
+        1 if every accepted move is kept. Otherwise only the last in each `stride` steps is.
     """
 
     step: Annotated[Integers, "recorded_chain move"]
@@ -69,10 +131,25 @@ class History(Record):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Progress(Record):
-    """Samples of all chains over the run, padded like `History` where cells differ in length.
+    """Statistics of all chains, sampled over the run.
 
-    `quantiles` are those of the chains' values at `levels`, `temperature` is a typical chain's,
-    and `acceptance` is the share of proposals accepted since the sample before.
+    Where the cells of a sweep differ in their number of samples, the rest is padding: -1 in `step`
+    and `nfev`, NaN elsewhere.
+
+    Attributes
+    ----------
+    step, nfev : ndarray, shape (sample,)
+        The steps and the evaluations made by the time of the sample.
+    best : ndarray, shape (sample,)
+        The best value so far.
+    quantiles : ndarray, shape (sample, level)
+        Quantiles of the chains' values.
+    levels : ndarray, shape (level,)
+        The levels of those quantiles, between 0 and 1.
+    temperature : ndarray, shape (sample,)
+        The temperature of a typical chain.
+    acceptance : ndarray, shape (sample,)
+        The share of proposals that were accepted since the sample before.
     """
 
     step: Annotated[Integers, "sample"]
@@ -88,8 +165,16 @@ class Progress(Record):
 class Surface(Record):
     """The objective on a grid through the best point, over one variable or two.
 
-    `fun[i, j]` is the value with `x[variables[0]] = rows[i]` and `x[variables[1]] = columns[j]`.
-    Over one variable, `columns` is None and `fun` has one column.
+    Attributes
+    ----------
+    variables : ndarray, shape (surface_variable,)
+        The indices of the variables that vary. The others are as at the best point.
+    fun : ndarray, shape (row, column)
+        The objective's values. Over one variable there is one column.
+    rows : ndarray, shape (row,)
+        The first variable's value in each row.
+    columns : ndarray of shape (column,), or None
+        The second variable's value in each column. None over one variable.
     """
 
     variables: Annotated[Integers, "surface_variable"]
@@ -98,9 +183,26 @@ class Surface(Record):
     columns: Annotated[Floats | None, "column"] = None
 
 
+# The fields of a result that are records. Each is a group in the HDF5 file.
+RECORDS: dict[str, type[Record]] = {
+    "chains": Chains,
+    "history": History,
+    "progress": Progress,
+    "surface": Surface,
+}
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """One axis of a sweep. `values` holds a number or a text for each position along it."""
+    """One axis of a sweep.
+
+    Attributes
+    ----------
+    name : str
+        The name of what varies along the axis.
+    values : ndarray
+        A number or a text for each position.
+    """
 
     name: str
     values: NDArray[Any]
@@ -109,5 +211,6 @@ class Axis:
         return len(self.values)
 
     def label(self, position: int) -> str:
+        """Return the value at `position` as short text."""
         value = self.values[position]
         return f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)

@@ -1,8 +1,9 @@
-"""What a run returns."""
+"""The class `Result`, which a run returns."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -11,38 +12,86 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from gpu_anneal.results.minima import HitRate, Minima, find_minima
-from gpu_anneal.results.records import Axis, Chains, History, Progress, Surface
+from gpu_anneal.results.output import claim_output
+from gpu_anneal.results.records import (
+    CELL_FIELDS,
+    RECORDS,
+    Axis,
+    Chains,
+    History,
+    NamedArray,
+    Progress,
+    Surface,
+)
+from gpu_anneal.results.text import printable
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The fields that every cell of a sweep has for itself, with their dimensions in one cell.
-CELL_FIELDS: dict[str, tuple[str, ...]] = {
-    "x": ("variable",),
-    "fun": (),
-    "success": (),
-    "status": (),
-    "message": (),
-    "nit": (),
-    "nfev": (),
-    "hits": (),
-    "tolerance": (),
-    "low": ("variable",),
-    "high": ("variable",),
-    "on_bound": ("variable",),
-    "maxcv": (),
-}
-
 
 class Result(OptimizeResult):
-    """The outcome of a run. Values are in the user's sign, also with `maximize`.
+    """The outcome of a run: SciPy's `OptimizeResult`, with more fields and a few methods.
 
-    Two chains share a minimum by value if they differ by at most `tolerance`, and by position if
-    every variable differs by at most `radius` times its range.
+    Values are in the objective's own sign, also after `maximize`. In a sweep, the fields from `x`
+    to `maxcv` are arrays with the sweep's axes in front; the constructor repeats a value that is
+    given without them for every cell.
 
-    In a sweep, the fields in `CELL_FIELDS` have the sweep's `axes` in front; a value given
-    without them is repeated for every cell.
+    Attributes
+    ----------
+    x : ndarray, shape (variable,)
+        The best point that any chain saw.
+    fun : float
+        The objective's value at `x`.
+    success : bool
+        Whether the run met its stop rule.
+    status : Status
+        Why the run ended.
+    message : str
+        The same in words, with advice.
+    nit, nfev : int
+        The number of steps taken, and of points evaluated.
+    hits : int
+        The number of chains that reached the best minimum independently.
+    tolerance : float
+        The largest difference in value that counts as the same minimum.
+    low, high : ndarray, shape (variable,)
+        The bounds.
+    on_bound : ndarray of bool, shape (variable,)
+        Whether `x` lies on a bound.
+    maxcv : float or None
+        The largest violation of a constraint at `x`. None without constraints.
+    radius : float
+        The largest difference in each variable, as a share of its range, that counts as the same
+        minimum.
+    names : tuple of str
+        The names of the variables.
+    maximize : bool
+        Whether the run looked for the largest value.
+    seed : int
+        The value of `rng` that repeats the run.
+    settings : dict
+        The method and its settings.
+    backend, device : str
+        What ran the chains, and on which processor.
+    traced : bool
+        Whether the objective was traced, rather than called as a black box.
+    seconds, compile_seconds : float
+        The time spent searching, and compiling.
+    chains : Chains
+        The final state of every chain.
+    history : History
+        The paths of the recorded chains.
+    progress : Progress
+        Statistics of all chains over the run.
+    surface : Surface or None
+        The objective on a grid through `x`.
+    axes : tuple of Axis
+        The axes of a sweep. Empty for a plain run.
+
+    See Also
+    --------
+    gpu_anneal.load : Read a result from its file.
     """
 
     def __init__(
@@ -121,30 +170,59 @@ class Result(OptimizeResult):
         return tuple(len(axis) for axis in self.axes)
 
     def cell(self, *index: int) -> Result:
-        """Return one cell of a sweep as a plain result; give one position per axis."""
+        """Return one cell of a sweep as a plain result.
+
+        Parameters
+        ----------
+        *index : int
+            The cell's position along each axis, counted from 0.
+
+        Returns
+        -------
+        Result
+
+        Raises
+        ------
+        IndexError
+            If the sweep has no such cell.
+        """
         if len(index) != len(self.axes):
             names = [axis.name for axis in self.axes]
             raise IndexError(f"cell() takes one position for each axis of {names}, not {index}")
-        own = {
-            name: np.asarray(self[name])[index] for name in CELL_FIELDS if self[name] is not None
-        }
-        for name in ("chains", "history", "progress", "surface"):
+        fields = {name: values[index] for name, values, _ in self.cell_arrays()}
+        records = {name: self[name].cell(index) for name in RECORDS if self[name] is not None}
+        return Result(**{**self, **fields, **records, "axes": ()})
+
+    def cell_arrays(self) -> Iterator[NamedArray]:
+        """Yield the fields from `x` to `maxcv` that are not None, as a record yields its arrays."""
+        for name, dimensions in CELL_FIELDS.items():
             if self[name] is not None:
-                own[name] = self[name].cell(index)
-        return Result(**{**self, **own, "axes": ()})
+                yield NamedArray(name, np.asarray(self[name]), dimensions)
 
     def hit_rate(self) -> HitRate:
-        """Return the share of chains among `hits`, and what it says about another run."""
-        rate = HitRate.of(self.hits, self.witnesses())
-        return rate._replace(chains_needed=rate.chains_needed * self.settings.get("group", 1))
+        """Return the share of chains that found the best minimum.
 
-    def witnesses(self) -> int:
-        """Return how many hits there could be: the chains, or their groups if they cooperate."""
-        return int(-(-self.chains.fun.shape[-1] // self.settings.get("group", 1)))
+        Returns
+        -------
+        HitRate
+            The share, its confidence interval, and the chains that another run would need.
+        """
+        rate = HitRate.of(self.hits, self._trials)
+        return rate._replace(chains_needed=rate.chains_needed * self._group_size)
 
     def hits_text(self) -> str:
-        unit = "chains" if self.witnesses() == self.chains.fun.shape[-1] else "groups of chains"
-        return f"{self.hits:,} of {self.witnesses():,} {unit}"
+        """Return the hits of a plain run in words, such as "3 of 64 chains"."""
+        unit = "chains" if self._group_size == 1 else "groups of chains"
+        return f"{self.hits:,} of {self._trials:,} {unit}"
+
+    @property
+    def _group_size(self) -> int:
+        return int(self.settings.get("group", 1))
+
+    @property
+    def _trials(self) -> int:
+        """The number of independent searches. Chains that cooperate in a group count as one."""
+        return math.ceil(self.chains.fun.shape[-1] / self._group_size)
 
     def minima(
         self,
@@ -154,10 +232,27 @@ class Result(OptimizeResult):
         radius: float | None = None,
         tolerance: float | None = None,
     ) -> Minima:
-        """Group the chains' best points into distinct minima, and return the `limit` best.
+        """Cluster the chains' best points into distinct minima.
 
-        Group by value where symmetry makes many points the same minimum. `radius` and
-        `tolerance` replace the result's own. Infeasible chains and NaN are left out.
+        Parameters
+        ----------
+        by : {"position", "value"}
+            What makes two points the same minimum. "value" suits problems whose symmetry gives
+            one minimum many positions.
+        limit : int or None
+            The number of minima to find, from the best down. None finds all.
+        radius, tolerance : float, optional
+            Replace the result's own, which apply by position and by value respectively.
+
+        Returns
+        -------
+        Minima
+            The minima, best first. Chains that saw no finite, feasible value are left out.
+
+        Raises
+        ------
+        ValueError
+            For a sweep: pick a `cell` first.
         """
         if self.axes:
             raise ValueError("Each cell of a sweep has its own minima: use cell(...).minima()")
@@ -166,19 +261,40 @@ class Result(OptimizeResult):
         return find_minima(self, by, limit, radius, tolerance)
 
     def plot(self, kind: str = "overview", *, chain: int = 0) -> Figure:
-        """Return a Matplotlib figure, in which `chain` is the recorded chain to follow.
+        """Draw the result.
 
-        A plain run has the kinds "surface", "path", "progress", "distribution" and "minima"; a
-        sweep has "fun", "median", "hits", "success" and "nfev". "overview" shows them all.
+        Parameters
+        ----------
+        kind : str
+            For a plain run, "surface", "path", "progress", "distribution" or "minima". For a
+            sweep, "fun", "median", "hits", "success" or "nfev". "overview" shows them all.
+        chain : int
+            The recorded chain that "surface" and "path" follow.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
-        from gpu_anneal.results.plots import plot
+        from gpu_anneal.results.plots import plot  # Matplotlib is slow to import
 
         return plot(self, kind, chain)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
-        """Write an HDF5 file that `load` reads back. It appears whole or not at all."""
-        from gpu_anneal.results.output import claim_output
-        from gpu_anneal.results.writing import write_result
+        """Write the result to an HDF5 file, which appears whole or not at all.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file, in a folder that exists.
+        overwrite : bool
+            Whether to replace a file that exists.
+
+        Raises
+        ------
+        OSError
+            If the file exists, another run is writing it, or it cannot be written.
+        """
+        from gpu_anneal.results.writing import write_result  # h5py is slow to import
 
         with claim_output(path, overwrite=overwrite) as claimed:
             write_result(claimed, self)
@@ -201,5 +317,5 @@ class Result(OptimizeResult):
             shown["hits"] = self.hits_text()
         shown |= {"backend": self.backend, "seed": self.seed, "seconds": f"{self.seconds:.3g}"}
         with np.printoptions(threshold=12, edgeitems=3, linewidth=88):
-            lines = [f"{name:>8}: {value}" for name, value in shown.items()]
+            lines = [f"{name:>8}: {printable(value)}" for name, value in shown.items()]
         return "\n".join(line.replace("\n", "\n" + " " * 10) for line in lines)

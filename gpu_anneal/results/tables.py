@@ -1,4 +1,4 @@
-"""Results as CSV tables."""
+"""Conversion of results to CSV tables."""
 
 import csv
 import io
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy.io import mmwrite
 
 from gpu_anneal.results.records import Floats, Integers
-from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.results.result import Result
+from gpu_anneal.results.text import printable
 
-# The dimensions that number the rows of each table, after those of a sweep.
+# Each table has a row for each index of these dimensions, in each cell of a sweep.
 TABLES = {
     "chains": ("chain",),
     "best": (),
@@ -23,15 +24,17 @@ TABLES = {
 }
 MOST_MINIMA = 1000
 VALUES_PER_BLOCK = 2**18
-# Python writes a number more readably, but takes a microsecond.
+# Larger tables use scientific notation: Python's is easier to read, but takes a microsecond each.
 MOST_PLAIN_VALUES = 10**6
+# A spreadsheet runs a cell that starts with one of these as a formula.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t")
 
 
 def write_csv(result: Result, table: str, stream: TextIO) -> None:
     """Write one of the `TABLES`, without the padding of history and progress."""
     columns = list(_columns(result, table))
     shape = np.broadcast_shapes(*(column.shape for _, column in columns))
-    headings = [heading for heading, _ in columns]
+    headings = [printable(heading) for heading, _ in columns]
     arrays = [np.broadcast_to(_quoted_if_text(column), shape or (1,)) for _, column in columns]
     step = arrays[headings.index("step")] if "step" in headings else None
     rows = np.arange(arrays[0].size) if step is None else np.flatnonzero(step >= 0)
@@ -41,21 +44,24 @@ def write_csv(result: Result, table: str, stream: TextIO) -> None:
     rows_per_block = max(1, VALUES_PER_BLOCK // len(arrays))
     for start in range(0, len(rows), rows_per_block):
         block = np.unravel_index(rows[start : start + rows_per_block], arrays[0].shape)
-        pieces = _pieces((array[block] for array in arrays), large)
+        pieces = _formatted((array[block] for array in arrays), large)
         stream.write("\n".join(map(",".join, zip(*pieces, strict=True))) + "\n")
 
 
-def _pieces(columns: Iterable[NDArray[Any]], large: bool) -> Iterator[Iterable[str]]:
-    """Yield the text of each row, for one column or for several neighbours at a time."""
-    for fast, run in groupby(columns, lambda column: large and column.dtype.kind == "f"):
-        if fast:
-            yield _scientific_rows(np.array(list(run), dtype=float))
+def _formatted(columns: Iterable[NDArray[Any]], large: bool) -> Iterator[Iterable[str]]:
+    """Yield the text of each column's rows. In a large table, adjacent floats come as one piece."""
+    for scientific, adjacent in groupby(columns, lambda column: large and column.dtype.kind == "f"):
+        if scientific:
+            yield _scientific_rows(np.array(list(adjacent), dtype=float))
         else:
-            yield from (map(str, column.tolist()) for column in run)
+            yield from (map(str, column.tolist()) for column in adjacent)
 
 
 def _scientific_rows(columns: Floats) -> list[str]:
-    """SciPy's Matrix Market writer gives the same digits as `repr`, many times faster."""
+    """Return each row as comma-separated numbers in scientific notation.
+
+    SciPy's Matrix Market writer gives the same digits as `repr`, many times faster.
+    """
     buffer = io.BytesIO()
     mmwrite(buffer, columns, symmetry="general")
     # After a header, it has a line for each number, in the order of our rows.
@@ -67,24 +73,21 @@ def _scientific_rows(columns: Floats) -> list[str]:
 
 
 def _columns(result: Result, table: str) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Yield each heading with an array that broadcasts to the rows.
+    """Yield each column's heading, with an array that broadcasts to the table's rows.
 
     A user's name only ever ends a heading, so it can neither clash nor start a formula.
     """
     if table == "best":
-        present = [name for name in CELL_FIELDS if result[name] is not None]
-        arrays = [(name, np.asarray(result[name]), CELL_FIELDS[name]) for name in present]
+        available = result.cell_arrays()
+    elif table == "minima":
+        available = result.minima(limit=MOST_MINIMA).arrays()
     else:
-        arrays = list(
-            (result.minima(limit=MOST_MINIMA) if table == "minima" else result[table]).arrays()
-        )
+        available = result[table].arrays()
     rows = TABLES[table]
-    arrays = [entry for entry in arrays if entry[2][: len(rows)] == rows]
+    arrays = [array for array in available if array.dimensions[: len(rows)] == rows]
 
-    _, first, _ = arrays[0]
-    positions: tuple[Integers, ...] = np.indices(
-        first.shape[: len(result.axes) + len(rows)], sparse=True
-    )
+    table_shape = arrays[0].values.shape[: len(result.axes) + len(rows)]
+    positions: tuple[Integers, ...] = np.indices(table_shape, sparse=True)
     for axis, position in zip(result.axes, positions, strict=False):
         yield f"sweep.{axis.name}", np.asarray(axis.values)[position]
     yield from zip(rows, positions[len(result.axes) :], strict=True)
@@ -104,5 +107,5 @@ def _quoted_if_text(column: NDArray[Any]) -> NDArray[Any]:
 
 def _quoted(label: object) -> str:
     """Quote text, and put an apostrophe before any that a spreadsheet would run."""
-    text = str(label).replace('"', '""')
-    return f'"\'{text}"' if text.startswith(tuple("=+-@\t\r")) else f'"{text}"'
+    text = printable(label).replace('"', '""')
+    return f'"\'{text}"' if text.startswith(FORMULA_STARTS) else f'"{text}"'

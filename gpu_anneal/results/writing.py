@@ -1,4 +1,6 @@
-"""Result -> HDF5 file, laid out so that netCDF readers see named dimensions."""
+"""The writer of the HDF5 file, which it lays out so that netCDF readers see named dimensions."""
+
+from __future__ import annotations
 
 import json
 import os
@@ -6,7 +8,7 @@ import platform
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import h5py
@@ -18,17 +20,18 @@ from gpu_anneal._version import __version__
 from gpu_anneal.results import layout
 from gpu_anneal.results.export import to_json
 from gpu_anneal.results.output import replacing
-from gpu_anneal.results.result import CELL_FIELDS, Result
+from gpu_anneal.results.records import RECORDS, Axis, NamedArray
 from gpu_anneal.status import Status
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 # netCDF's mark for a dimension without coordinates, which then takes no space.
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
-Array = tuple[str, NDArray[Any], tuple[str, ...]]  # name, value, dimensions in one cell
-
 
 def write_result(path: Path, result: Result, state: layout.State | None = None) -> None:
-    """Replace the file at `path`, which `claim_output` gave and still holds.
+    """Write a result to `path` atomically. The caller holds `claim_output(path)`.
 
     With a `state` the file is a checkpoint, and `reading.load_state` gives that state back.
     """
@@ -76,64 +79,68 @@ def _write_attributes(file: h5py.File, result: Result) -> None:
 
 
 def _write_groups(file: h5py.File, result: Result) -> None:
-    groups = {name: list(result[name].arrays()) for name in layout.RECORDS if result[name]}
-    groups["best"] = [
-        (name, np.asarray(result[name]), dimensions)
-        for name, dimensions in CELL_FIELDS.items()
-        if result[name] is not None
-    ]
-    # Grouping would cost a checkpoint more time than writing it does.
+    groups = {name: list(result[name].arrays()) for name in RECORDS if result[name] is not None}
+    groups["best"] = list(result.cell_arrays())
+    # Clustering would cost a checkpoint more time than writing it does.
     if not result.axes and result.status != Status.RUNNING:
         groups["minima"] = list(result.minima(limit=layout.STORED_MINIMA).arrays())
 
-    taken = {*groups, "minima", "state"}
+    taken_names = {*groups, "minima", "state"}
     for arrays in groups.values():
-        taken.update(word for name, _, dimensions in arrays for word in (name, *dimensions))
-    sweep = []
-    for position, axis in enumerate(result.axes):
-        usable = re.fullmatch(r"(?!sweep_|size_)[A-Za-z]\w*", axis.name) and axis.name not in taken
-        sweep.append(axis.name if usable else f"sweep_{position}")
-        taken.add(sweep[-1])
-        _write_coordinate(file, sweep[-1], axis.values).attrs["long_name"] = axis.name
-    file.attrs["sweep"] = to_json(sweep)
+        for array in arrays:
+            taken_names.update([array.name, *array.dimensions])
+    sweep = _write_sweep_axes(file, result.axes, taken_names)
     _write_coordinate(file, "variable", result.names)
-
     for name, arrays in groups.items():
         _write_arrays(file.create_group(name), arrays, sweep)
+
+
+def _write_sweep_axes(file: h5py.File, axes: Sequence[Axis], taken_names: set[str]) -> list[str]:
+    """Write each axis as a coordinate, and return the names that they have in the file."""
+    names: list[str] = []
+    for position, axis in enumerate(axes):
+        is_plain_word = re.fullmatch(r"(?!sweep_|size_)[A-Za-z]\w*", axis.name)
+        is_free = axis.name not in taken_names and axis.name not in names
+        names.append(axis.name if is_plain_word and is_free else f"sweep_{position}")
+        _write_coordinate(file, names[-1], axis.values).attrs["long_name"] = axis.name
+    file.attrs["sweep"] = to_json(names)
+    return names
 
 
 def _write_state(group: h5py.Group, state: layout.State) -> None:
     # Python's own JSON, not the strict kind: infinity has to come back as it went in.
     group.attrs["meta"] = json.dumps(state.meta, default=lambda value: value.tolist())
     arrays = [
-        (quote(name, safe=""), np.asarray(array), tuple(_size_names(np.shape(array))))
-        for name, array in state.arrays.items()
+        NamedArray(quote(name, safe=""), np.asarray(values), _dimensions_by_size(np.shape(values)))
+        for name, values in state.arrays.items()
     ]
     _write_arrays(group, arrays, sweep=())
 
 
-def _size_names(shape: tuple[int, ...]) -> Iterable[str]:
-    return (f"size_{size}_axis_{position}" for position, size in enumerate(shape))
+def _dimensions_by_size(shape: tuple[int, ...]) -> tuple[str, ...]:
+    """Return names for dimensions that have none, as netCDF readers need one for each."""
+    return tuple(f"size_{size}_axis_{position}" for position, size in enumerate(shape))
 
 
-def _write_arrays(group: h5py.Group, arrays: Iterable[Array], sweep: Sequence[str]) -> None:
-    for name, array, own in arrays:
-        dataset = _write_dataset(group, name, array)
-        dimensions = (*sweep, *own) if array.ndim > len(own) else own
-        for slot, dimension, size in zip(dataset.dims, dimensions, array.shape, strict=True):
-            slot.attach_scale(_scale(group, dimension, size))
+def _write_arrays(group: h5py.Group, arrays: Iterable[NamedArray], sweep: Sequence[str]) -> None:
+    for array in arrays:
+        dataset = _write_dataset(group, array.name, array.values)
+        names = (*sweep, *array.dimensions) if array.is_swept else array.dimensions
+        for dimension, name, size in zip(dataset.dims, names, dataset.shape, strict=True):
+            dimension.attach_scale(_dimension_scale(group, name, size))
 
 
-def _scale(group: h5py.Group, dimension: str, size: int) -> h5py.Dataset:
-    """Return the root's scale of this name, or else the group's, made on first use."""
-    if dimension in group.file:
-        return group.file[dimension]
-    if dimension not in group:
-        group.create_dataset(dimension, (size,), "f4").make_scale(f"{BARE_DIMENSION}{size:10}")
-    return group[dimension]
+def _dimension_scale(group: h5py.Group, name: str, size: int) -> h5py.Dataset:
+    """Return the dataset that stands for a dimension: the root's, or else one in the group."""
+    if name in group.file:
+        return group.file[name]
+    if name not in group:
+        group.create_dataset(name, (size,), "f4").make_scale(f"{BARE_DIMENSION}{size:10}")
+    return group[name]
 
 
 def _write_coordinate(file: h5py.File, name: str, values: ArrayLike) -> h5py.Dataset:
+    """Write a dimension that has a value at each position."""
     dataset = _write_dataset(file, name, np.asarray(values))
     dataset.make_scale(name)
     return dataset

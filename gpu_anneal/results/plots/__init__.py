@@ -1,20 +1,25 @@
 """Figures of a result. Each kind is a function that draws on a panel of its own."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from matplotlib import pyplot
 from matplotlib.figure import Figure, SubFigure
 
 from gpu_anneal.results.plots import one_chain, population, sweeps
-from gpu_anneal.results.result import Result
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 PANEL_INCHES = (6.0, 4.6)
 
 
 def plot(result: Result, kind: str, chain: int) -> Figure:
-    """Draw one kind of panel, or for "overview" every kind."""
+    """Return a figure with one kind of panel, or for "overview" with every kind."""
     panels = _panels(result, chain)
     if kind != "overview":
         if kind not in panels:
@@ -32,6 +37,7 @@ def plot(result: Result, kind: str, chain: int) -> Figure:
 
 
 def _panels(result: Result, chain: int) -> dict[str, Callable[[SubFigure, Result], None]]:
+    """Return the function that draws each kind of panel that this result has."""
     if result.axes:
         return {name: partial(sweeps.draw_sweep, quantity=name) for name in sweeps.QUANTITIES}
     recorded = len(result.history.length)

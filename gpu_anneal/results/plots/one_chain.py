@@ -1,26 +1,37 @@
-"""The two classic figures, which follow one recorded chain."""
+"""Figures of one recorded chain: its points on the objective's surface, and its path."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from gpu_anneal.results.plots.scales import ValueScale, finite, literal, say, spans_decades
+from gpu_anneal.results.plots.scales import (
+    ValueScale,
+    drawable,
+    plain_label,
+    show_message,
+    spans_decades,
+)
 from gpu_anneal.results.records import Floats
-from gpu_anneal.results.result import Result
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 
 def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
-    """The objective, with the start in green, accepted points in red and the last in yellow."""
+    """Draw the objective, with the chain's start, accepted points and last point on it."""
     x, fun, _ = _moves(result, chain)
     surface = result.surface
     if surface is None and not len(fun):
-        return say(panel, "The run stored no surface and recorded no chain")
+        show_message(panel, "The run stored no surface and recorded no chain")
+        return
     variables = range(min(2, len(result.names))) if surface is None else surface.variables
-    names = [literal(result.names[variable]) for variable in variables]
+    names = [plain_label(result.names[variable]) for variable in variables]
     path = [x[:, variable] for variable in variables]
-    scale = ValueScale.fitting(result, fun if surface is None else surface.fun)
+    scale = ValueScale.for_values(result, fun if surface is None else surface.fun)
 
     axes: Any
     if len(names) == 1:
@@ -53,30 +64,30 @@ def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
         _mark_path(axes, path)
         # Inside the axes, the legend's dots would pass for points.
         panel.legend(title=f"chain {chain}", loc="outside lower center", ncols=3, fontsize="small")
-    return None
 
 
 def _mark_path(axes: Any, path: list[Floats]) -> None:
-    ringed = {"markersize": 10, "markeredgecolor": "black"}
+    outlined = {"markersize": 10, "markeredgecolor": "black"}
     for label, part, colour, style in (
         ("accepted", slice(1, None), "red", {"markersize": 3}),
-        ("start", slice(1), "limegreen", ringed),
-        ("last", slice(-1, None), "yellow", ringed),
+        ("start", slice(1), "limegreen", outlined),
+        ("last", slice(-1, None), "yellow", outlined),
     ):
         points = (coordinate[part] for coordinate in path)
         axes.plot(*points, "o", color=colour, label=label, zorder=3, **style)
 
 
 def draw_path(panel: SubFigure, result: Result, chain: int) -> None:
-    """Value and temperature over the accepted moves."""
+    """Draw the chain's value and temperature over its accepted moves."""
     _, fun, temperature = _moves(result, chain)
     if not len(fun):
-        return say(panel, "The run recorded no chain")
-    scale = ValueScale.fitting(result, fun)
+        show_message(panel, "The run recorded no chain")
+        return
+    scale = ValueScale.for_values(result, fun)
     upper, lower = panel.subplots(2, sharex=True)
     upper.plot(scale(fun), ".-", markersize=3, linewidth=1)
     upper.set(title=f"Accepted moves of chain {chain}", ylabel=scale.label, yscale=scale.name)
-    lower.plot(finite(temperature), ".-", markersize=3, linewidth=1, color="tab:red")
+    lower.plot(drawable(temperature), ".-", markersize=3, linewidth=1, color="tab:red")
     stride = int(result.history.stride)
     lower.set(
         xlabel="accepted move" + (f" (at most one in {stride} steps)" if stride > 1 else ""),
@@ -84,7 +95,6 @@ def draw_path(panel: SubFigure, result: Result, chain: int) -> None:
         yscale="log" if spans_decades(temperature[temperature > 0]) else "linear",
     )
     lower.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
-    return None
 
 
 def _moves(result: Result, chain: int) -> tuple[Floats, Floats, Floats]:
@@ -92,5 +102,5 @@ def _moves(result: Result, chain: int) -> tuple[Floats, Floats, Floats]:
     history = result.history
     if not len(history.length):
         return np.empty((0, len(result.names))), np.empty(0), np.empty(0)
-    real = (chain, slice(history.length[chain]))
-    return history.x[real], history.fun[real], history.temperature[real]
+    unpadded = (chain, slice(history.length[chain]))
+    return history.x[unpadded], history.fun[unpadded], history.temperature[unpadded]

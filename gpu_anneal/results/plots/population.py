@@ -1,23 +1,41 @@
 """Figures of all chains together."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import PercentFormatter
 
-from gpu_anneal.results.plots.scales import ValueScale, finite, literal, say, spans_decades
-from gpu_anneal.results.result import Result
+from gpu_anneal.results.plots.scales import (
+    ValueScale,
+    drawable,
+    plain_label,
+    show_message,
+    spans_decades,
+)
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 HISTOGRAM_BINS = 50
+NARROWEST_HISTOGRAM = 1e-9
 
 
 def draw_progress(panel: SubFigure, result: Result) -> None:
-    """The best value and the chains' quantiles, temperature and acceptance over the run."""
+    """Draw the best value, the chains' quantiles, temperature and acceptance over the run."""
     progress = result.progress
-    real = progress.step >= 0
-    if not real.any():
-        return say(panel, "The run took no sample of its progress")
-    step, best, quantiles = progress.step[real], progress.best[real], progress.quantiles[real]
-    scale = ValueScale.fitting(result, np.append(quantiles, best))
+    unpadded = progress.step >= 0
+    if not unpadded.any():
+        show_message(panel, "The run took no sample of its progress")
+        return
+    step, best, quantiles = (
+        progress.step[unpadded],
+        progress.best[unpadded],
+        progress.quantiles[unpadded],
+    )
+    scale = ValueScale.for_values(result, np.append(quantiles, best))
     values, cooling, accepting = panel.subplots(3, sharex=True, height_ratios=(3, 1, 1))
 
     shades = np.linspace(0.9, 0.35, len(progress.levels))
@@ -27,26 +45,28 @@ def draw_progress(panel: SubFigure, result: Result) -> None:
     values.set(title="Best value and quantiles of chains", ylabel=scale.label, yscale=scale.name)
     values.legend(fontsize="small", ncols=2, loc="best")
 
-    temperature = finite(progress.temperature[real])
+    temperature = drawable(progress.temperature[unpadded])
     cooling.plot(step, temperature, ".-", markersize=3, color="tab:red")
     logarithmic = spans_decades(temperature[temperature > 0])
     cooling.set(ylabel="temp.", yscale="log" if logarithmic else "linear")
-    accepting.plot(step, progress.acceptance[real], ".-", markersize=3, color="tab:green")
+    accepting.plot(step, progress.acceptance[unpadded], ".-", markersize=3, color="tab:green")
     accepting.set(xlabel="step", ylabel="accepted", ylim=(0, 1))
     accepting.yaxis.set_major_formatter(PercentFormatter(1))
-    return None
 
 
 def draw_distribution(panel: SubFigure, result: Result) -> None:
-    """Histograms of the best and the last value of each chain."""
+    """Draw histograms of the best and the last value of each chain."""
     samples = {"best of chain": result.chains.fun, "last of chain": result.chains.last_fun}
     everything = np.concatenate(list(samples.values()))
     if not np.isfinite(everything).any():
-        return say(panel, "No chain found a finite value")
-    scale = ValueScale.fitting(result, everything)
+        show_message(panel, "No chain found a finite value")
+        return
+    scale = ValueScale.for_values(result, everything)
     low, high = np.nanmin(scale(everything)), np.nanmax(scale(everything))
     # Values that are all alike still need bins of some width.
-    high = max(high, low + (1e-9 * abs(low) or 1e-9 * (high == low)))
+    high = max(high, low + NARROWEST_HISTOGRAM * abs(low))
+    if high == low:
+        high = low + NARROWEST_HISTOGRAM
     count = HISTOGRAM_BINS + 1
     edges = np.geomspace(low, high, count) if scale.name == "log" else np.linspace(low, high, count)
 
@@ -57,23 +77,23 @@ def draw_distribution(panel: SubFigure, result: Result) -> None:
     axes.set_ylim(bottom=0.5)
     axes.set_title(f"Final values of {len(result.chains.fun):,} chains")
     axes.legend(fontsize="small")
-    return None
 
 
 def draw_minima(panel: SubFigure, result: Result) -> None:
-    """The best minima, over the two variables in which they differ most."""
+    """Draw the best minima, over the two variables in which they differ most."""
     minima = result.minima()
     if not len(minima):
-        return say(panel, "No chain found a finite, feasible value")
-    scale = ValueScale.fitting(result, minima.fun)
+        show_message(panel, "No chain found a finite, feasible value")
+        return
+    scale = ValueScale.for_values(result, minima.fun)
     width = np.where(result.high > result.low, result.high - result.low, np.inf)
     variables = np.sort(np.argsort(-(minima.x / width).std(axis=0), kind="stable")[:2])
-    across, *up = variables
+    across = variables[0]
 
-    axes = panel.add_subplot(xlabel=literal(result.names[across]))
-    if up:
-        heights = minima.x[:, up[0]]
-        axes.set_ylabel(literal(result.names[up[0]]))
+    axes = panel.add_subplot(xlabel=plain_label(result.names[across]))
+    if len(variables) == 2:
+        heights = minima.x[:, variables[1]]
+        axes.set_ylabel(plain_label(result.names[variables[1]]))
         # Show the whole box, or minima that differ by rounding would look far apart.
         axes.update_datalim([result.low[variables], result.high[variables]])
     else:
@@ -92,8 +112,7 @@ def draw_minima(panel: SubFigure, result: Result) -> None:
         linewidths=0.5,
     )
     axes.plot(minima.x[0, across], heights[0], "+", color="red", markersize=20)
-    if np.ptp(finite(minima.fun)) > result.tolerance:
+    if np.ptp(drawable(minima.fun)) > result.tolerance:
         panel.colorbar(dots, ax=axes, label=scale.label)
     kind = "Maxima" if result.maximize else "Minima"
     axes.set_title(f"{kind} ({len(minima)}), sized by chains; + is the best")
-    return None

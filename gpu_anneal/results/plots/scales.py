@@ -1,7 +1,9 @@
-"""What all panels share: a scale for values, and labels that stay text."""
+"""Helpers for all panels: the scale of the objective's values, and safe labels."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
@@ -9,7 +11,10 @@ from matplotlib.figure import SubFigure
 from numpy.typing import ArrayLike
 
 from gpu_anneal.results.records import Floats
-from gpu_anneal.results.result import Result
+from gpu_anneal.results.text import printable
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 # Matplotlib overflows when it pads an axis that ends near the largest float.
 LARGEST_DRAWN = 1e150
@@ -17,24 +22,25 @@ LARGEST_DRAWN = 1e150
 
 @dataclass(frozen=True)
 class ValueScale:
-    """Shows values as they are or, if they span decades, as their log distance from the best."""
+    """An axis for the objective's values: linear, or logarithmic in the distance from the best."""
 
     best: float = 0.0
     floor: float | None = None  # shorter distances are drawn here; None on a linear scale
 
     @classmethod
-    def fitting(cls, result: Result, values: ArrayLike) -> Self:
-        distances = np.abs(finite(values) - finite(result.fun))
+    def for_values(cls, result: Result, values: ArrayLike) -> Self:
+        """Return the logarithmic scale if the distances span decades, or else the linear one."""
+        distances = np.abs(drawable(values) - drawable(result.fun))
         distances = distances[distances > np.fmax(result.tolerance, 0.0)]
         if not spans_decades(distances):
             return cls()
-        return cls(float(finite(result.fun)), max(result.tolerance, distances.min() / 10))
+        return cls(float(drawable(result.fun)), max(result.tolerance, distances.min() / 10))
 
     def __call__(self, values: ArrayLike) -> Floats:
         """Return the numbers to draw; NaN where there is nothing to draw."""
         if self.floor is None:
-            return finite(values)
-        return np.maximum(np.abs(finite(values) - self.best), self.floor)
+            return drawable(values)
+        return np.maximum(np.abs(drawable(values) - self.best), self.floor)
 
     @property
     def name(self) -> str:
@@ -48,7 +54,7 @@ class ValueScale:
         return Normalize() if self.floor is None else LogNorm()
 
 
-def finite(values: ArrayLike) -> Floats:
+def drawable(values: ArrayLike) -> Floats:
     """Return the values with NaN for infinity, and the rest cut to a size that can be drawn."""
     array = np.asarray(values, dtype=float)
     return np.where(np.isfinite(array), np.clip(array, -LARGEST_DRAWN, LARGEST_DRAWN), np.nan)
@@ -60,11 +66,11 @@ def spans_decades(values: Floats) -> bool:
     return bool(values.size and values.min() > 0 and values.max() > 100 * np.quantile(values, 0.25))
 
 
-def literal(text: object) -> str:
-    """Keep Matplotlib from reading a user's name as mathematics."""
-    return str(text).replace("$", r"\$")
+def plain_label(text: object) -> str:
+    """Return a user's text as a label that Matplotlib does not read as mathematics."""
+    return printable(text).replace("$", r"\$")
 
 
-def say(panel: SubFigure, text: str) -> None:
+def show_message(panel: SubFigure, text: str) -> None:
     """Fill a panel that has nothing to draw with the reason."""
     panel.text(0.5, 0.5, text, ha="center", va="center", color="dimgray")

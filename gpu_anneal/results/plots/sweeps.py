@@ -1,15 +1,20 @@
 """Figures of a sweep: a curve over one axis, a heat map over two."""
 
+from __future__ import annotations
+
 import warnings
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axis import Axis as DrawnAxis
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import MaxNLocator
 
-from gpu_anneal.results.plots.scales import finite, literal, spans_decades
+from gpu_anneal.results.plots.scales import drawable, plain_label, spans_decades
 from gpu_anneal.results.records import Axis, Floats
-from gpu_anneal.results.result import Result
+
+if TYPE_CHECKING:
+    from gpu_anneal.results.result import Result
 
 QUANTITIES = {
     "fun": "Best value",
@@ -23,12 +28,12 @@ MOST_JOINED_POINTS = 100
 
 
 def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
-    """One quantity over the first two axes, averaged over any others."""
+    """Draw one quantity over the first two axes, averaged over any others."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # cells of NaN
         values = np.nanmean(_by_cell(result, quantity), axis=tuple(range(2, len(result.axes))))
     title = QUANTITIES[quantity]
     if len(result.axes) > 2:
-        title += f", mean over {', '.join(literal(axis.name) for axis in result.axes[2:])}"
+        title += f", mean over {', '.join(plain_label(axis.name) for axis in result.axes[2:])}"
     is_share = quantity in ("hits", "success")
     scale = "log" if not is_share and spans_decades(values) else "linear"
     axes = panel.add_subplot(title=title)
@@ -44,7 +49,7 @@ def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
     (axis,) = result.axes
     if axis.values.dtype.kind in "iuf" and np.isfinite(axis.values).all():
         across = axis.values
-        axes.set(xlabel=literal(axis.name), xscale="log" if spans_decades(across) else "linear")
+        axes.set(xlabel=plain_label(axis.name), xscale="log" if spans_decades(across) else "linear")
     else:
         across = np.arange(len(axis))
         _label_positions(axes.xaxis, axis)
@@ -61,13 +66,13 @@ def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
 
 def _by_cell(result: Result, quantity: str) -> Floats:
     if quantity == "median":
-        return np.nanmedian(finite(result.chains.fun), axis=-1)
-    return finite(result.hit_rate().share if quantity == "hits" else result[quantity])
+        return np.nanmedian(drawable(result.chains.fun), axis=-1)
+    return drawable(result.hit_rate().share if quantity == "hits" else result[quantity])
 
 
 def _label_positions(drawn: DrawnAxis, axis: Axis) -> None:
     """Label evenly spaced cells with the axis's values, which may be uneven or text."""
     ticks = MaxNLocator(MOST_TICKS, integer=True).tick_values(0, max(len(axis) - 1, 1))
     positions = [int(tick) for tick in ticks if 0 <= tick < len(axis)]
-    drawn.set_ticks(positions, [literal(axis.label(position)) for position in positions])
-    drawn.set_label_text(literal(axis.name))
+    drawn.set_ticks(positions, [plain_label(axis.label(position)) for position in positions])
+    drawn.set_label_text(plain_label(axis.name))
