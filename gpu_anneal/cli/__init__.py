@@ -16,18 +16,21 @@ from gpu_anneal.cli.demo import demo
 from gpu_anneal.cli.doctor import doctor
 from gpu_anneal.cli.files import export, plot, show
 from gpu_anneal.cli.run import run
+from gpu_anneal.results.text import printable
 
 INTERRUPTED_EXIT_CODE = 128 + signal.SIGINT
 
 
-class ShortErrors(click.Group):
-    """Turns every failure into a short message and an exit code."""
+class ErrorReportingGroup(click.Group):
+    """A group of commands that reports each error as a short message and an exit code."""
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(printable(error.format_message()), error.ctx) from None
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise  # click deals with these
         except KeyboardInterrupt:
@@ -36,15 +39,15 @@ class ShortErrors(click.Group):
         except Exception as error:
             if ctx.params["debug"]:
                 raise
-            raise click.ClickException(_describe(error)) from error
+            raise click.ClickException(printable(_error_message(error))) from error
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    click.echo(f"Warning: {message}", err=True)
+    click.echo(f"Warning: {printable(message)}", err=True)
 
 
-def _describe(error: Exception) -> str:
-    """Return the message and its notes, with the place if it is in the user's model file."""
+def _error_message(error: Exception) -> str:
+    """Return an error's message and notes, with its line if that is in the user's model file."""
     text = str(error)
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
@@ -59,7 +62,7 @@ def _describe(error: Exception) -> str:
 
 @click.group(
     "gpu-anneal",
-    cls=ShortErrors,
+    cls=ErrorReportingGroup,
     commands=[demo, run, show, plot, export, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

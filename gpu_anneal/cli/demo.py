@@ -1,4 +1,4 @@
-"""`gpu-anneal demo`."""
+"""The command `demo`, which anneals a small example by the classic rule."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import click
 import gpu_anneal as ga
 from gpu_anneal.cli import options
 from gpu_anneal.cli.files import save_figure
-from gpu_anneal.cli.paths import FILE, overwrite_option, unused_path
+from gpu_anneal.cli.paths import FILE, announce_saved, overwrite_option, unused_path
 
 FORMULA = "20 + x^2 + y^2 - 10*(cos(2*pi*x) + cos(2*pi*y))"
 BOUNDS = {"x": (0.0, 0.1), "y": (0.0, 0.1)}
@@ -35,11 +35,11 @@ def demo(chains: int, seed: int | None, out: Path | None, overwrite: bool) -> No
         overwrite=overwrite,
     )
     print_result(result, None, as_json=False, file=out)
-    ends = result.chains
+    final = result.chains
     click.echo("Chain 0, which the figures follow:")
-    click.echo(f"  best point {format_point(ends.x[0])}, value {ends.fun[0]:.6g}")
-    click.echo(f"  last point {format_point(ends.last_x[0])}, value {ends.last_fun[0]:.6g}\n")
-    click.echo(f"Saved {out}")
+    click.echo(f"  best point {format_point(final.x[0])}, value {final.fun[0]:.6g}")
+    click.echo(f"  last point {format_point(final.last_x[0])}, value {final.last_fun[0]:.6g}\n")
+    announce_saved(out)
     for kind in ("surface", "path"):
         stem = str(out.with_name(f"{out.stem}-{kind}"))
         figure = Path(f"{stem}.png") if overwrite else unused_path(stem, ".png")

@@ -1,4 +1,4 @@
-"""`gpu-anneal show`, `plot` and `export`: the commands that read a result's file."""
+"""The commands `show`, `plot` and `export`, which read a result's file."""
 
 import sys
 from collections.abc import Iterator
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Literal
 
 import click
 
-from gpu_anneal.cli.paths import EXISTING_FILE, FILE, overwrite_option, unused_path
+from gpu_anneal.cli.paths import EXISTING_FILE, FILE, announce_saved, overwrite_option, unused_path
 
 if TYPE_CHECKING:
+    from gpu_anneal.results.minima import Minima
     from gpu_anneal.results.result import Result
 
 file_argument = click.argument("file", type=EXISTING_FILE)
@@ -37,14 +38,10 @@ def show(
 
     if cell or by or limit:
         result = _load(file, cell, needs_cell=True)
-        print_result(
-            result,
-            result.minima(by or "position", limit=limit or STORED_MINIMA),
-            as_json=as_json,
-            file=file,
-        )
+        minima: Minima | None = result.minima(by or "position", limit=limit or STORED_MINIMA)
     else:
-        print_result(*load_summary(file), as_json=as_json, file=file)
+        result, minima = load_summary(file)
+    print_result(result, minima, as_json=as_json, file=file)
 
 
 @click.command()
@@ -93,6 +90,7 @@ def export(file: Path, cell: str | None, table: str, out: Path | None, overwrite
 def save_figure(
     result: "Result", kind: str, out: Path, *, chain: int = 0, overwrite: bool = False
 ) -> None:
+    """Draw one kind of figure, in the format that the suffix of `out` names."""
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")  # a window would need a display, and is never shown
@@ -104,14 +102,16 @@ def save_figure(
 
 @contextmanager
 def _saving(out: Path, overwrite: bool) -> Iterator[Path]:
+    """Yield a temporary path to write to, which then becomes `out`."""
     from gpu_anneal.results.output import claim_output, replacing
 
     with claim_output(out, overwrite=overwrite) as claimed, replacing(claimed) as temporary:
         yield temporary
-    click.echo(f"Saved {out}")
+    announce_saved(out)
 
 
 def _load(file: Path, cell: str | None, needs_cell: bool = False) -> "Result":
+    """Return the result in `file`, or the cell of it that `--cell` picks."""
     from gpu_anneal.results.reading import load
 
     result = load(file)

@@ -1,11 +1,12 @@
-"""Callbacks that turn the text of an option into values."""
+"""Parsers for the values of the command line's options."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import click
 
-WORDS = {"none": None, "true": True, "false": False}
+CONSTANTS = {"none": None, "true": True, "false": False}
 
 
 def setting_value(text: str) -> Any:
@@ -13,22 +14,27 @@ def setting_value(text: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
-    return WORDS.get(text.lower(), text)
+    return CONSTANTS.get(text.lower(), text)
 
 
 def count(text: str) -> int:
-    """A whole number, which may be written like 1e6."""
+    """Parse a whole number, which may be written like 1e6."""
     number = setting_value(text)
     if not isinstance(number, int | float) or number % 1:
         raise click.BadParameter(f"{text!r} is not a whole number")
     return int(number)
 
 
-def point(text: str) -> list[float]:
-    return [float(item) for item in text.split(",")]
+def point(text: str) -> list[float] | dict[str, float]:
+    """Parse `A,B,...` or `NAME=A,NAME=B,...`."""
+    items = text.split(",")
+    if "=" not in text:
+        return [float(item) for item in items]
+    return {name: float(value) for name, value in _by_name(items, "NAME=VALUE").items()}
 
 
 def device(text: str) -> str | list[int]:
+    """Parse a kind of device, or the numbers of GPUs."""
     if text in ("auto", "cpu", "gpu"):
         return text
     try:
@@ -40,19 +46,22 @@ def device(text: str) -> str | list[int]:
 
 
 def settings(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-    return {name: setting_value(text) for name, text in _by_name(option, texts).items()}
+    """Parse each `NAME=VALUE`."""
+    return {name: setting_value(text) for name, text in _by_name(texts, option.metavar).items()}
 
 
 def sweeps(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-    named = _by_name(option, texts)
+    """Parse each `NAME=A,B,...`."""
+    named = _by_name(texts, option.metavar)
     return {name: list(map(setting_value, text.split(","))) for name, text in named.items()}
 
 
 def variables(
     _: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, tuple[float, float]]:
+    """Parse each `NAME=LOW:HIGH`."""
     intervals = {}
-    for name, text in _by_name(option, texts).items():
+    for name, text in _by_name(texts, option.metavar).items():
         try:
             low, high = map(float, text.split(":"))
         except ValueError:
@@ -61,12 +70,13 @@ def variables(
     return intervals
 
 
-def _by_name(option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _by_name(texts: Iterable[str], form: str | None) -> dict[str, str]:
+    """Split each text into a name and a value. An error shows `form` as the right spelling."""
     named: dict[str, str] = {}
     for text in texts:
         name, _, value = text.rpartition("=")
         if not name or not value:
-            raise click.BadParameter(f"{text!r} is not {option.metavar}")
+            raise click.BadParameter(f"{text!r} is not {form}")
         if name in named:
             raise click.BadParameter(f"{name!r} is given twice")
         named[name] = value

@@ -1,21 +1,25 @@
-"""The PROBLEM of `gpu-anneal run`: a built-in function, a Python file or a formula."""
+"""The PROBLEM of `gpu-anneal run`: a built-in function, a formula or a Python model file."""
 
 import difflib
 import re
 import runpy
 import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
+import numpy as np
 
+from gpu_anneal.problem.box import named_pairs
 from gpu_anneal.problem.builtins import BUILTINS
 from gpu_anneal.problem.formula import parse_formula
 
 Variables = dict[str, tuple[float, float]]
 
 # Besides its objective, a model file may define these arguments of `minimize`.
-MODEL_NAMES = ("bounds", "args", "x0", "integrality", "constraints")
+MODEL_ARGUMENTS = ("bounds", "args", "x0", "integrality", "constraints")
 
 
 class Problem(NamedTuple):
@@ -25,8 +29,29 @@ class Problem(NamedTuple):
     arguments: dict[str, Any]
 
 
-def read_problem(text: str, variables: Variables, dimension: int | None) -> Problem:
-    """Return the problem that `text` names; `variables`, if any, replace its bounds."""
+def read_problem(
+    text: str,
+    variables: Variables,
+    dimension: int | None,
+    integers: tuple[str, ...],
+    x0: list[float] | dict[str, float] | None,
+) -> Problem:
+    """Return the problem that `text` names, with the options that change it applied."""
+    name, arguments = _named_problem(text, variables, dimension)
+    names, _ = named_pairs(arguments["bounds"])
+    if integers:
+        arguments["integrality"] = _with_integers(arguments.get("integrality"), integers, [*names])
+    if isinstance(x0, list) and [name for name in names if name in variables] != [*variables]:
+        raise click.UsageError(
+            f"--var has another order than the model, {', '.join(names)}, so --x0 is ambiguous: "
+            "give it as NAME=VALUE,..."
+        )
+    if x0 is not None:
+        arguments["x0"] = x0
+    return Problem(name, arguments)
+
+
+def _named_problem(text: str, variables: Variables, dimension: int | None) -> Problem:
     if dimension is not None and (variables or text not in BUILTINS):
         raise click.UsageError(f"--dim goes, without --var, with one of {', '.join(BUILTINS)}")
     if text in BUILTINS:
@@ -39,16 +64,17 @@ def read_problem(text: str, variables: Variables, dimension: int | None) -> Prob
         function = parse_formula(text, list(variables))
         return Problem("formula", {"func": function, "bounds": variables})
 
-    close = difflib.get_close_matches(text, BUILTINS, n=1)
+    if similar := difflib.get_close_matches(text, BUILTINS, n=1):
+        raise click.UsageError(
+            f"No built-in function is called {text!r}. Did you mean {similar[0]!r}?"
+        )
     raise click.UsageError(
-        f"No built-in function is called {text!r}. Did you mean {close[0]!r}?"
-        if close
-        else "Give a formula with --var NAME=LOW:HIGH for each variable, a .py file, "
+        "Give a formula with --var NAME=LOW:HIGH for each variable, a .py file, "
         f"or one of {', '.join(BUILTINS)}"
     )
 
 
-def _read_model(path: Path, name: str, variables: Variables) -> Problem:
+def _read_model(path: Path, function: str, variables: Variables) -> Problem:
     path = path.resolve()
     if not path.is_file():
         raise click.UsageError(f"There is no file {path}")
@@ -56,13 +82,57 @@ def _read_model(path: Path, name: str, variables: Variables) -> Problem:
     sys.path.insert(0, str(path.parent))  # as `python model.py` would, for its own imports
     defined = runpy.run_path(str(path))
 
-    if not callable(defined.get(name)):
+    if not callable(defined.get(function)):
         raise click.UsageError(
-            f"{path.name} defines no function {name!r}: define it, or name one as {path.name}:NAME"
+            f"{path.name} defines no function {function!r}: define it, "
+            f"or name one as {path.name}:NAME"
         )
-    arguments = {key: defined[key] for key in MODEL_NAMES if key in defined}
+    arguments = {key: defined[key] for key in MODEL_ARGUMENTS if key in defined}
+    if isinstance(arguments.get("bounds"), Iterator):  # zip(low, high) can be read only once
+        arguments["bounds"] = list(arguments["bounds"])
     if variables:
-        arguments["bounds"] = variables
+        arguments["bounds"] = _model_bounds(arguments, variables)
     if "bounds" not in arguments:
         raise click.UsageError(f"{path.name} defines no bounds: define them, or give --var")
-    return Problem(path.stem, {"func": defined[name], **arguments})
+    return Problem(path.stem, {"func": defined[function], **arguments})
+
+
+def _model_bounds(model: dict[str, Any], variables: Variables) -> dict[str, Any]:
+    """Return a model's bounds with those of `--var` in their place, matched by name.
+
+    The model's order stays, since its objective, `x0`, `integrality` and constraints rely on it.
+    Only where the model has no names for its variables does `--var` list them all, in order.
+    """
+    bounds, x0 = model.get("bounds"), model.get("x0")
+    if isinstance(bounds, Mapping):
+        own = {str(name): pair for name, pair in bounds.items()}
+    elif bounds is not None and any(re.fullmatch(r"x\[\d+\]", name) for name in variables):
+        names, pairs = named_pairs(bounds)
+        if not isinstance(pairs, list):
+            raise click.UsageError("--var cannot change a part of bounds that are swept as a whole")
+        own = dict(zip(names, pairs, strict=True))
+    elif isinstance(x0, Mapping) and set(map(str, x0)) == set(variables):
+        own = dict.fromkeys(map(str, x0))
+    else:
+        return variables
+    _check_names("--var", variables, [*own])
+    return own | variables
+
+
+def _with_integers(integrality: Any, integers: tuple[str, ...], names: list[str]) -> list[Any]:
+    """Return a model's `integrality`, with the variables of `--integer` added to it."""
+    _check_names("--integer", integers, names)
+    try:
+        flags = np.broadcast_to(False if integrality is None else integrality, len(names)).tolist()
+    except ValueError:
+        raise click.UsageError(
+            f"The model's integrality must hold True or False for each of {len(names)} variables"
+        ) from None
+    return [name in integers or flag for name, flag in zip(names, flags, strict=True)]
+
+
+def _check_names(option: str, given: Iterable[str], names: list[str]) -> None:
+    for name in given:
+        if name not in names:
+            listed = textwrap.shorten(", ".join(names), 200, placeholder=" ...")
+            raise click.UsageError(f"{option} {name}: no such variable. The problem has {listed}")

@@ -1,5 +1,7 @@
-"""A result as text on the terminal."""
+"""Printing of a result, as tables or as JSON."""
 
+import re
+import shlex
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,43 +12,67 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from gpu_anneal.cli.paths import announce_saved
 from gpu_anneal.results.export import summary, to_json
 from gpu_anneal.results.layout import STORED_MINIMA
 from gpu_anneal.results.minima import Minima
+from gpu_anneal.results.reading import load_summary
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
-from gpu_anneal.status import Status
+from gpu_anneal.results.text import printable
+from gpu_anneal.status import UNFINISHED, Status
 
 MOST_CELLS = 40
 MOST_VARIABLES = 12
 MOST_VARIABLES_IN_A_ROW = 3
+WIDTH_WITHOUT_TERMINAL = 120
 
 
-def report(result: Result, *, as_json: bool, saved: Path | None) -> None:
-    """Print the outcome of a run that has just ended."""
+def print_outcome(result: Result, *, as_json: bool, saved: Path | None) -> None:
+    """Print the result of a run that has just ended, and where it was saved."""
     minima = None if result.axes else result.minima(limit=STORED_MINIMA)
     print_result(result, minima, as_json=as_json, file=saved)
     if saved:
-        click.echo(f"Saved {saved}", err=as_json)
+        announce_saved(saved, on_stderr=as_json)
+
+
+def print_partial_outcome(result: Result, *, as_json: bool, out: Path) -> None:
+    """Print what a run had found when an exception ended it, and whether `out` holds that."""
+    is_saved = _file_holds(out, result)
+    print_outcome(result, as_json=as_json, saved=out if is_saved else None)
+    if not is_saved:
+        click.echo(f"This result could not be saved in {printable(out)}.", err=True)
+    elif np.isin(result.status, UNFINISHED).any():
+        options = printable(shlex.join(["-o", str(out), "--resume"]))
+        click.echo(f"To continue, repeat the command with {options}", err=True)
+
+
+def _file_holds(path: Path, result: Result) -> bool:
+    """Whether the last save worked. If it failed, the file is missing or holds something older."""
+    try:
+        stored, _ = load_summary(path)
+    except (OSError, ValueError):
+        return False
+    return all(np.array_equal(stored[name], result[name]) for name in ("seed", "status", "nfev"))
 
 
 def print_result(
     result: Result, minima: Minima | None, *, as_json: bool, file: Path | None
 ) -> None:
-    """Print the result without touching its large arrays."""
+    """Print a result. Of its records only the shapes are read, so it may be a summary."""
     if as_json:
         click.echo(to_json({"file": file and str(file), **summary(result, minima)}))
         return
     if result.axes:
-        tables = [_facts(_sweep_facts(result) | _run_facts(result)), _cells(result)]
+        tables = [_facts_table(_sweep_facts(result) | _run_facts(result)), _cells_table(result)]
     else:
-        tables = [_facts(_best_facts(result) | _run_facts(result)), _variables(result)]
+        tables = [_facts_table(_best_facts(result) | _run_facts(result)), _variables_table(result)]
     if minima is not None and len(minima) > 1:
-        tables.append(_minima(minima, result.maximize))
+        tables.append(_minima_table(minima, result.maximize))
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 120
+        console.width = WIDTH_WITHOUT_TERMINAL
     for table in tables:
         console.print(table, "")
 
@@ -83,18 +109,18 @@ def _run_facts(result: Result) -> dict[str, str]:
     }
 
 
-def _variables(result: Result) -> Table:
+def _variables_table(result: Result) -> Table:
     table = _table("variable", "best", "low", "high", "")
     for index, name in enumerate(result.names[:MOST_VARIABLES]):
         bounds = (f"{edge[index]:.6g}" for edge in (result.low, result.high))
         note = "on a bound" if result.on_bound[index] else ""
-        table.add_row(_printable(name), f"{result.x[index]:.10g}", *bounds, note)
+        table.add_row(_one_line(name), f"{result.x[index]:.10g}", *bounds, note)
     if len(result.names) > MOST_VARIABLES:
         table.caption = f"{len(result.names) - MOST_VARIABLES:,} more variables: see --json"
     return table
 
 
-def _minima(minima: Minima, maximize: bool) -> Table:
+def _minima_table(minima: Minima, maximize: bool) -> Table:
     table = _table("maximum" if maximize else "minimum", "value", "chains", "point")
     for rank, (x, fun, count) in enumerate(minima, start=1):
         table.add_row(str(rank), f"{fun:.10g}", f"{count:,}", format_point(x))
@@ -103,7 +129,7 @@ def _minima(minima: Minima, maximize: bool) -> Table:
     return table
 
 
-def _cells(result: Result) -> Table:
+def _cells_table(result: Result) -> Table:
     table = _table(*(axis.name for axis in result.axes), "best", "hits", "status", "point")
     cells = result.fun.size
     shown = [*range(cells)]
@@ -112,7 +138,7 @@ def _cells(result: Result) -> Table:
         table.caption = f"{cells - MOST_CELLS:,} cells left out: see export --table best"
     for cell in zip(*np.unravel_index(shown, result.shape), strict=True):
         table.add_row(
-            *(_printable(axis.label(at)) for axis, at in zip(result.axes, cell, strict=True)),
+            *(_one_line(axis.label(at)) for axis, at in zip(result.axes, cell, strict=True)),
             f"{result.fun[cell]:.8g}",
             f"{result.hits[cell]:,}",
             Status(result.status[cell]).label,
@@ -123,31 +149,34 @@ def _cells(result: Result) -> Table:
 
 
 def format_point(x: Floats) -> str:
+    """Return a point's first few coordinates as text."""
     shown = [f"{value:.6g}" for value in x[:MOST_VARIABLES_IN_A_ROW]]
-    return f"({', '.join(shown + ['...'] * (len(x) > len(shown)))})"
+    if len(x) > len(shown):
+        shown.append("...")
+    return f"({', '.join(shown)})"
 
 
-def _facts(facts: dict[str, str]) -> Table:
+def _facts_table(facts: dict[str, str]) -> Table:
     table = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, text in facts.items():
-        table.add_row(name, _printable(text))
+        table.add_row(name, _one_line(text))
     return table
 
 
 def _table(*headings: str) -> Table:
     # A number cut short would be a wrong number, so cells fold.
-    columns: Iterable[Column] = (Column(_printable(text), overflow="fold") for text in headings)
+    columns: Iterable[Column] = (Column(_one_line(text), overflow="fold") for text in headings)
     return Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left"
     )
 
 
 def _percent(share: float) -> str:
-    # Close to 1, the digits that matter are those of the rest.
-    digits = 3 if share in (0, 1) else 3 - min(0, int(np.log10(1 - share)) + 1)
+    """Return a share with three digits, and more near 100%, so that 99.996% is not rounded up."""
+    leading_nines = 0 if share == 1 else int(-np.log10(1 - share))
+    digits = 3 + max(0, leading_nines - 1)
     return f"{100 * share:.{digits}g}%"
 
 
-def _printable(text: str) -> str:
-    """Keep text from a file from sending commands to the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+def _one_line(text: str) -> str:
+    return re.sub(r"[\t\n]", " ", printable(text))

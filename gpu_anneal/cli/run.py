@@ -1,4 +1,4 @@
-"""`gpu-anneal run`."""
+"""The command `run`, which optimises a problem and saves the result."""
 
 import difflib
 import inspect
@@ -14,8 +14,8 @@ from gpu_anneal.cli import options
 from gpu_anneal.cli.paths import FILE, overwrite_option, unused_path
 
 
-class FormulaFirst(click.Command):
-    """Reads a first argument such as -cos(x) as a formula, not as short options."""
+class FormulaCommand(click.Command):
+    """A command whose first argument may be a formula that looks like options, such as -cos(x)."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and re.match(r"-(?!-|o|[hq]$)", args[0]):
@@ -23,7 +23,7 @@ class FormulaFirst(click.Command):
         return super().parse_args(ctx, args)
 
 
-@click.command(cls=FormulaFirst)
+@click.command(cls=FormulaCommand)
 @click.argument("problem")
 @click.option("--dim", type=int, help="Number of variables of a built-in function.")
 @click.option(
@@ -32,7 +32,7 @@ class FormulaFirst(click.Command):
     multiple=True,
     metavar="NAME=LOW:HIGH",
     callback=options.variables,
-    help="A variable and its bounds; repeat for each.",
+    help="A variable and its bounds; repeat for each. A model file's are matched by name.",
 )
 @click.option("--integer", multiple=True, metavar="NAME", help="Keep this variable whole.")
 @click.option("--maximize", is_flag=True, help="Look for the largest value.")
@@ -55,7 +55,7 @@ class FormulaFirst(click.Command):
     help="Values of a setting to try; several sweeps form a grid.",
 )
 @click.option("--chains", type=options.count, help="Number of independent chains.")
-@click.option("--x0", type=options.point, metavar="A,B,...", help="Start of the first chain.")
+@click.option("--x0", type=options.point, metavar="[NAME=]A,...", help="Start of the first chain.")
 @click.option("--seed", "rng", type=int, help="Repeat the run that had this seed.")
 @click.option("--target", type=float, help="Stop at this value.")
 @click.option("--maxtime", type=float, metavar="SECONDS", help="Stop after this time.")
@@ -77,6 +77,7 @@ def run(
     dim: int | None,
     variables: dict[str, tuple[float, float]],
     integer: tuple[str, ...],
+    x0: list[float] | dict[str, float] | None,
     maximize: bool,
     method: str,
     settings: dict[str, Any],
@@ -98,55 +99,47 @@ def run(
       gpu-anneal run model.py[:function] -o fit.h5 --resume
     """
     from gpu_anneal.cli.problems import read_problem
-    from gpu_anneal.cli.report import report
+    from gpu_anneal.cli.report import print_outcome, print_partial_outcome
 
     if keywords["resume"] and out is None:
         raise click.UsageError("--resume needs -o, the file to continue")
-    name, arguments = read_problem(problem, variables, dim)
+    name, arguments = read_problem(problem, variables, dim, integer, x0)
     out = out or unused_path(name, ".h5")
     arguments |= {key: value for key, value in keywords.items() if value is not None}
     arguments |= {"method": _method(method, settings, sweep), "out": out}
-    if integer:
-        arguments["integrality"] = _integrality(integer, arguments["bounds"])
     if quiet:
         arguments["disp"] = False
 
     with ExitStack() as stack:
         if scheduler:
-            arguments["client"] = stack.enter_context(_client(scheduler))
+            arguments["client"] = stack.enter_context(_dask_client(scheduler))
         try:
             result = (ga.maximize if maximize else ga.minimize)(**arguments)
-        except (KeyboardInterrupt, OSError) as stop:
-            if (partial := getattr(stop, "result", None)) is not None:
-                report(partial, as_json=as_json, saved=None if isinstance(stop, OSError) else out)
+        except BaseException as error:
+            # An exception that ends a search, Ctrl-C included, carries what had been found.
+            if isinstance(found := getattr(error, "result", None), ga.Result):
+                print_partial_outcome(found, as_json=as_json, out=out)
             raise
-    report(result, as_json=as_json, saved=out)
+    print_outcome(result, as_json=as_json, saved=out)
     if not _found_a_point(result):
         raise click.exceptions.Exit(1)
 
 
 def _method(name: str, settings: dict[str, Any], sweep: dict[str, list[Any]]) -> Any:
+    """Return the method that `--method` names, with `--set` and `--sweep` applied."""
     kind: Any = ga.Classic if name == "classic" else ga.Adaptive
     known = inspect.signature(kind).parameters
     for setting in (*settings, *sweep):
         if setting not in known:
-            close = difflib.get_close_matches(setting, known, n=1)
-            hint = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+            similar = difflib.get_close_matches(setting, known, n=1)
+            hint = f"Did you mean {similar[0]!r}?" if similar else f"It has {', '.join(known)}."
             raise click.UsageError(f"The {name} method has no setting {setting!r}. {hint}")
         if setting in settings and setting in sweep:
             raise click.UsageError(f"Give {setting!r} to --set or to --sweep, not both")
     return kind(**settings, **{key: ga.Each(values, key) for key, values in sweep.items()})
 
 
-def _integrality(whole: tuple[str, ...], bounds: Any) -> list[bool]:
-    names = list(bounds) if isinstance(bounds, dict) else []
-    for name in whole:
-        if name not in names:
-            raise click.UsageError(f"--integer {name}: no --var or named bound is called that")
-    return [name in whole for name in names]
-
-
-def _client(address: str) -> Any:
+def _dask_client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
@@ -157,6 +150,7 @@ def _client(address: str) -> Any:
 
 
 def _found_a_point(result: Any) -> bool:
+    """Whether at least one cell ended at a finite, feasible point."""
     import numpy as np
 
     from gpu_anneal.status import Status

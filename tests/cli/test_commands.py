@@ -114,6 +114,100 @@ def test_model_file_with_args_and_a_neighbour():
     assert printed["x"] == pytest.approx([0.25], abs=0.01)
 
 
+NAMED = "bounds = {'a': (0, 1), 'b': (0, 2)}\n"
+UNNAMED = "bounds = [(0, 1), (0, 2)]\n"
+
+
+def write_model(definitions):
+    Path("model.py").write_text(
+        f"def objective(x):\n    return (x[0] - 2.2) ** 2 + (x[1] - 6.6) ** 2\n{definitions}"
+    )
+
+
+def test_variables_of_a_model_are_matched_by_name():
+    write_model(NAMED + "integrality = [True, False]")
+    printed = json_of(f"run model.py --var b=0:10 --var a=0:8 {QUICK}")
+    found = dict(zip(printed["names"], printed["x"], strict=True))
+    assert found == pytest.approx({"a": 2, "b": 6.6}, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "bounds"),
+    [
+        (NAMED, "--var b=3:4", {"a": (0, 1), "b": (3, 4)}),
+        (UNNAMED, "--var x[1]=3:4", {"x[0]": (0, 1), "x[1]": (3, 4)}),
+        (UNNAMED, "--var q=3:4 --var p=5:6", {"q": (3, 4), "p": (5, 6)}),
+        ("x0 = {'a': 5, 'b': 3}", "--var b=3:4 --var a=5:6", {"a": (5, 6), "b": (3, 4)}),
+    ],
+)
+def test_the_variables_of_a_model_keep_their_order(keywords, model, options, bounds):
+    write_model(model)
+    command(f"run model.py {options}")
+    assert list(keywords["bounds"].items()) == list(bounds.items())
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "integrality"),
+    [
+        (NAMED + "integrality = [True, False]", "b", [True, True]),
+        (NAMED + "integrality = True", "b", [True, True]),
+        (NAMED + "integrality = None", "b", [False, True]),
+        (UNNAMED, "x[0]", [True, False]),
+    ],
+)
+def test_integer_adds_to_the_integrality_of_a_model(keywords, model, name, integrality):
+    write_model(model)
+    command(f"run model.py --integer {name}")
+    assert keywords["integrality"] == integrality
+
+
+def test_bounds_that_can_be_read_only_once(keywords):
+    write_model("bounds = zip([0, 0], [1, 2])")
+    command("run model.py --integer x[1]")
+    assert list(keywords["bounds"]) == [(0, 1), (0, 2)]
+
+
+def test_a_start_by_name():
+    write_model(NAMED)
+    command(f"run model.py --var b=0:10 --var a=0:8 --x0 b=7,a=1 {QUICK}")
+    assert load("model.h5").history.x[0, 0].tolist() == [1, 7]
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (NAMED, "--var B=0:1 --var a=0:1", "--var B: no such variable. The problem has a, b"),
+        (UNNAMED, "--var x[2]=0:1", "The problem has x[0], x[1]"),
+        (NAMED, "--var b=0:9 --var a=0:9 --x0 7,1", "ambiguous"),
+        (NAMED + "integrality = [0, 1, 0]", "--integer a", "each of 2 variables"),
+    ],
+)
+def test_options_that_do_not_fit_the_model(model, options, message):
+    write_model(model)
+    assert message in command(f"run model.py {options}", 2).stderr
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, FileNotFoundError])
+@pytest.mark.parametrize("in_file", [Status.FAILED, Status.RUNNING, None])
+def test_a_run_that_fails_tells_what_it_found_and_where_that_is(monkeypatch, error, in_file):
+    found = example(status=Status.FAILED)
+
+    def fail(out, **_):
+        if in_file is not None:
+            example(status=in_file).save(out)
+        raised = error("the cause")
+        raised.result = found
+        raise raised
+
+    monkeypatch.setattr(ga, "minimize", fail)
+    output = command("run sphere", 1).output
+    assert f"{found.fun:.12g}" in output
+    assert output.endswith("the cause\n")
+    is_saved = in_file == Status.FAILED
+    assert ("Saved sphere.h5" in output) == ("-o sphere.h5 --resume" in output) == is_saved
+    assert ("could not be saved" in output) != is_saved
+
+
 def test_error_in_the_objective_names_its_line():
     Path("model.py").write_text("def objective(x):\n    return {}['k']\nbounds = [(0, 1)]\n")
     assert "model.py, line 2: KeyError: 'k'" in command(f"run model.py {QUICK}", 1).stderr
@@ -194,6 +288,27 @@ def test_show_prints_odd_names_as_text():
     assert "\x1b" not in output
     assert f"{result.fun:.12g}" in output
     assert "1 of 50 chains, 2% (95% interval 0.0506% to 10.6%)" in output
+
+
+@pytest.mark.parametrize(
+    ("line", "exit_code"),
+    [
+        ("show {}.h5", 0),
+        ("export {}.h5 --table best", 0),
+        ("export {}.h5 -o {}.csv", 0),
+        ("show {}.h5 --cell {}", 2),
+        ("run sphere -o {}.h5", 1),
+        ("run warns.py", 2),
+    ],
+)
+def test_no_command_passes_control_characters_to_the_terminal(line, exit_code):
+    text = "a\x1b]0;title\x07\x9b2J\r"
+    axes = [Axis(text, np.array([text]))]
+    example(names=[text, "y"], message=text, device=text, axes=axes).save(f"{text}.h5")
+    Path("warns.py").write_text(f"import warnings; warnings.warn({text!r})")
+    output = command(line.replace("{}", shlex.quote(text)), exit_code).output
+    assert output.replace("\n", "").isprintable()
+    assert r"a\x1b]0;" in output
 
 
 def test_show_regroups_one_cell():

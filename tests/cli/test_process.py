@@ -35,6 +35,17 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "scipy", "h5py", "matplotlib", "rich"}
 
 
+def test_a_plain_run_imports_neither_h5py_nor_matplotlib():
+    script = (
+        "import sys, gpu_anneal as ga\n"
+        "ga.minimize(lambda x: x @ x, [(0, 1)], method='classic', chains=8, fuse=False).minima()\n"
+        "print(*sys.modules)"
+    )
+    imported = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert "scipy" in imported
+    assert not {"h5py", "matplotlib"} & set(imported)
+
+
 @pytest.mark.skipif(os.name != "posix", reason="Windows has no such signals")
 def test_sigterm_saves_and_exits_130(tmp_path):
     model, out = tmp_path / "model.py", tmp_path / "run.h5"

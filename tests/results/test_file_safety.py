@@ -6,13 +6,17 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
 import pytest
+import xarray
 
+import gpu_anneal as ga
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.reading import load
+from gpu_anneal.results.writing import write_result
 from tests.results.example_results import example
 
 ROOT = Path(__file__).parents[2]
@@ -69,6 +73,49 @@ def test_reader_keeps_a_whole_file_while_it_is_replaced(path):
         example(seed=2, chains=7).save(path, overwrite=True)
         assert (reader.attrs["seed"], len(reader["chains/fun"][()])) == ("1", 50)
         assert load(path).seed == 2
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot replace an open file")
+@pytest.mark.parametrize(
+    "opened",
+    [h5py.File, partial(h5py.File, mode="r+"), xarray.open_datatree],
+    ids=["h5py", "h5py for writing", "xarray"],
+)
+def test_a_file_that_is_open_in_this_process_loads_and_resumes(tmp_path, opened):
+    path = tmp_path / "run.h5"
+    run = partial(
+        ga.minimize, lambda x: x @ x, [(0, 1)], method="classic", chains=8, fuse=False, out=path
+    )
+    stopped = run(maxfun=400)
+    with opened(path):
+        assert load(path).nfev == stopped.nfev
+        assert run(resume=True).nfev > stopped.nfev
+
+
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])
+def test_file_system_without_locks(path, monkeypatch, number):
+    def refuse(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    example(seed=2).save(path, overwrite=True)
+    with claim_output(path, overwrite=True):
+        for _ in range(2):
+            with pytest.raises(BlockingIOError, match=r"killed, delete .*\.run\.h5\.writing"):
+                example(seed=3).save(path, overwrite=True)
+    assert load(path).seed == 2
+    assert os.listdir(path.parent) == ["run.h5"]
+
+
+def test_hdf5_takes_no_locks_of_its_own(path):
+    """Its calls cannot be mocked from Python, but they would fail on files that are locked."""
+    fcntl = pytest.importorskip("fcntl")
+    with path.open() as old, path.with_name(".run.h5.tmp").open("w") as new:
+        for file in (old, new):
+            fcntl.flock(file, fcntl.LOCK_EX)
+        assert load(path).seed == 1
+        write_result(path, example(seed=2))
+    assert load(path).seed == 2
 
 
 def test_killed_writer_leaves_a_whole_file_and_no_lock(path):

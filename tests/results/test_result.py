@@ -33,6 +33,10 @@ def test_repr_stays_short(axes):
     assert len(repr(example(n=100, chains=3, axes=axes)).splitlines()) < 12
 
 
+def test_repr_spells_out_control_characters():
+    assert r"a\x1b[2J" in repr(example(axes=[Axis("a\x1b[2J", np.arange(2))]))
+
+
 def test_cell_is_a_plain_result():
     sweep = example(axes=GRID)
     cell = sweep.cell(2, 1)
