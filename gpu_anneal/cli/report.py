@@ -44,7 +44,7 @@ def print_partial_outcome(result: Result, *, as_json: bool, out: Path) -> None:
         click.echo(f"This result could not be saved in {printable(out)}.", err=True)
     elif np.isin(result.status, UNFINISHED).any():
         options = printable(shlex.join(["-o", str(out), "--resume"]))
-        click.echo(f"To continue, repeat the command with {options}", err=True)
+        click.echo(f"To continue it, run with {options}", err=True)
 
 
 def _file_holds(path: Path, result: Result) -> bool:

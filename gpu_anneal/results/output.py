@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, SoftFileLock, Timeout
 
 # The answers of a file system that has no locks, such as NFS without its lock daemon.
+# For ENOSYS, filelock itself turns to a marker file.
 _NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
@@ -69,10 +70,10 @@ def _acquired(lock: BaseFileLock, target: Path) -> BaseFileLock:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        message = f"Another run is writing {target}: wait for it, or choose another name"
-        if isinstance(lock, SoftFileLock):
-            message += f". If that run was killed, delete {lock.lock_file}"
-        raise BlockingIOError(message) from None
+        raise BlockingIOError(
+            f"Another run is writing {target}: wait for it, or choose another name. "
+            f"If that run was killed, delete {lock.lock_file}"
+        ) from None
     return lock
 
 

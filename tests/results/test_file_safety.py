@@ -92,7 +92,8 @@ def test_a_file_that_is_open_in_this_process_loads_and_resumes(tmp_path, opened)
         assert run(resume=True).nfev > stopped.nfev
 
 
-@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP])
+@pytest.mark.filterwarnings("ignore:flock not supported")
+@pytest.mark.parametrize("number", [errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOSYS])
 def test_file_system_without_locks(path, monkeypatch, number):
     def refuse(*_):
         raise OSError(number, os.strerror(number))
@@ -101,7 +102,7 @@ def test_file_system_without_locks(path, monkeypatch, number):
     example(seed=2).save(path, overwrite=True)
     with claim_output(path, overwrite=True):
         for _ in range(2):
-            with pytest.raises(BlockingIOError, match=r"killed, delete .*\.run\.h5\.writing"):
+            with pytest.raises(BlockingIOError, match=r"killed, delete .*\.run\.h5\."):
                 example(seed=3).save(path, overwrite=True)
     assert load(path).seed == 2
     assert os.listdir(path.parent) == ["run.h5"]
