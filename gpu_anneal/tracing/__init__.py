@@ -1,8 +1,20 @@
-"""From a Python function to a graph.
+"""The tracer, which turns a Python function into a graph.
 
-The function runs once on stand-ins (`standin`), whose operations follow `rules`. Its syntax tree is
-rewritten (`rewriting`) so that both arms of a branch run and merge (`branches`). Python's loops run
-unrolled, and `rolling` folds them up again. `state` and `verification` refuse what is in doubt.
+The function runs on *stand-ins*: objects that behave like NumPy's numbers and arrays, but record
+each operation as a node instead of computing it. Start at `tracer.py`.
+
+| Part | Job |
+|---|---|
+| `values` | The stand-ins: their types, their memory, and conversion to them |
+| `rules` | What each function of Python, NumPy, SciPy and pandas does to stand-ins |
+| `rewriting` | Intercepts what cannot be overloaded, such as `if` and calls |
+| `control_flow` | Runs both arms of a branch and merges them, or traces each path apart |
+| `side_effects` | Detects state that outlives a call, which a graph cannot keep |
+| `rolling` | Turns unrolled Python loops back into array operations and loop nodes |
+| `verification` | Compares the finished graph with the function |
+
+Three words recur. To *refuse* is to raise `Untraceable`. A *guard* is the condition under which the
+running code takes effect. To *fork* a branch is to run the function once for each outcome.
 """
 
 from .calling import call_in_loop, call_objective, call_vector

@@ -1,4 +1,4 @@
-"""Calling the user's function itself, at one point."""
+"""Calling the user's function on real numbers, at one point."""
 
 from __future__ import annotations
 
@@ -18,13 +18,29 @@ _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
 def call_objective(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> float:
-    """`func` at a copy of `point`. Where its arithmetic raises, NaN."""
+    """The value of an objective at one point, with NumPy's warnings silenced.
+
+    Parameters
+    ----------
+    func : callable
+        The objective, called as `func(x, *args)`.
+    point : ndarray
+        The variables. The function gets a copy, which it may change.
+    args : sequence
+        Further arguments.
+
+    Returns
+    -------
+    float
+        NaN if the function raises an arithmetic error, such as `math.log(0)` does. Other
+        exceptions pass through, with the point in a note.
+    """
     with np.errstate(all="ignore"):
         return call_in_loop(func, point, args)
 
 
 def call_in_loop(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> float:
-    """The same, for a caller that silences NumPy's warnings once, as that takes a microsecond."""
+    """`call_objective` for a hot loop, whose caller silences NumPy's warnings itself."""
     result = _call(func, point, args)
     if isinstance(result, float):
         return float(result)
@@ -38,7 +54,13 @@ def call_in_loop(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any
 
 
 def call_vector(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> np.ndarray:
-    """The flattened values of `func` at a copy of `point`. Where its arithmetic raises, one NaN."""
+    """`call_objective` for a function with several values, such as a constraint.
+
+    Returns
+    -------
+    ndarray
+        The values, flattened, or a single NaN if the function raises an arithmetic error.
+    """
     with np.errstate(all="ignore"):
         return _real_values(_call(func, point, args), "real numbers").ravel()
 
@@ -54,6 +76,7 @@ def _call(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> A
 
 
 def _is_arithmetic(error: Exception) -> bool:
+    """Whether an exception only says that the function has no value at this point."""
     if isinstance(error, ArithmeticError | np.linalg.LinAlgError):
         return True
     worded_so = type(error) is ValueError and str(error).startswith(_DOMAIN_ERRORS)
@@ -71,6 +94,7 @@ def raised_explicitly(error: BaseException) -> bool:
 
 
 def _real_values(result: Any, wanted: str) -> np.ndarray:
+    """A function's result as an array of floats. `wanted` words the error if it is not one."""
     try:
         values = np.asarray(result)
         if values.dtype == object and all(hasattr(item, "__float__") for item in values.flat):

@@ -1,4 +1,4 @@
-"""Saying no, and where in the user's code."""
+"""The exception `Untraceable`, and how to find the line of the user's code that caused it."""
 
 from __future__ import annotations
 
@@ -29,7 +29,17 @@ USE_CALLBACK = "leave that out, and watch the search with callback= or result.hi
 
 
 class Untraceable(Exception):
-    """The function cannot become a graph, so it has to be called as it is."""
+    """The error for a function that cannot become a graph, and must run as a black box.
+
+    Parameters
+    ----------
+    what : str
+        The cause, worded to follow "cannot trace".
+    remedy : str
+        What to write instead, worded to follow "Instead,".
+    place : tuple of str and int, optional
+        The file and the line of the cause.
+    """
 
     def __init__(self, what: str, remedy: str = USE_NUMPY, place: SourceLine | None = None):
         super().__init__(what, remedy, place)
@@ -44,7 +54,7 @@ class Untraceable(Exception):
 
 @cache
 def is_library(filename: str) -> bool:
-    """Whether code in this file is run as it is, and never blamed for a refusal."""
+    """Whether a file belongs to Python, NumPy, SciPy, pandas or the tracer, and not to the user."""
     path = Path(filename)
     if filename.startswith("<frozen") or any(map(path.is_relative_to, _OURS + _NUMERICAL)):
         return True
@@ -53,12 +63,12 @@ def is_library(filename: str) -> bool:
 
 
 def current_line() -> SourceLine | None:
-    """The innermost line of the user's that is running."""
+    """The innermost line of the user's code on the call stack."""
     return _first_of_users(traceback.walk_stack(sys._getframe()))
 
 
 def from_error(error: BaseException) -> Untraceable:
-    """The refusal for an exception that stand-ins ran into."""
+    """The `Untraceable` for an exception that was raised while the function ran on stand-ins."""
     place = _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
     return Untraceable(f"this line ({describe_error(error)})", place=place)
 

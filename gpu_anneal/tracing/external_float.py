@@ -1,4 +1,4 @@
-"""Python floats that reach the function from outside, and so may differ in the next run."""
+"""Floats from outside the function, which become data so that new values do not recompile."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 
 
 def _keeping_type(name: str) -> Callable[..., Any]:
+    """A method of `float`, changed to return an `ExternalFloat`."""
     operation = getattr(float, name)
 
     def method(self: float, *others: Any) -> Any:
@@ -21,7 +22,10 @@ def _keeping_type(name: str) -> Callable[..., Any]:
 
 
 class ExternalFloat(float):
-    """A float that becomes data rather than a literal, so that a new value does not recompile."""
+    """A float from `args`, a closure or an attribute, or one that was computed from those.
+
+    It is an argument of the generated code, whereas a literal float is written into it.
+    """
 
     __slots__ = ()
 

@@ -1,4 +1,8 @@
-"""What is known about one run of a function on stand-ins."""
+"""The state of the tracer while the user's function runs on stand-ins.
+
+A function may run several times: once for each path, and again when a branch turns out not to
+merge. A `Recording` belongs to one run, and a `TraceContext` to all of them.
+"""
 
 from __future__ import annotations
 
@@ -38,37 +42,40 @@ Errors = tuple[type[Exception], ...]
 
 
 class TraceSignal(BaseException):
-    """Steers the run. It passes through the user's exception handlers."""
+    """An exception that steers the tracer. The user's `except` clauses do not catch it."""
 
 
 class Restart(TraceSignal):
-    """The trace has to begin again, with what this run has learnt."""
+    """The signal to trace again from the start, using what this run has found out."""
 
 
 class Unmergeable(Restart):
-    """The arms of a branch differ in more than numbers, so each needs a run of its own."""
+    """The signal that the branch at `site` must be forked, as its arms cannot be merged."""
 
     def __init__(self, site: Site):
         self.site = site
 
 
 class Unmerged(NamedTuple):
-    """In place of values that do not merge. Harmless, unless the function goes on to use it."""
+    """A placeholder for two values that could not be merged. Using it forks their branch."""
 
     site: Site
 
 
 class EarlyExit(NamedTuple):
-    """The function ends where `condition` holds, unless it has ended before."""
+    """A `return` or an error that ends the function with `value` where `condition` holds."""
 
     condition: Node
     value: Node
-    # If Python would raise here: a node that is then NaN.
+    # For an error: a node that is NaN wherever the error is raised.
     nan_result: Node | None = None
 
 
 class Shadow(NamedTuple):
-    """A real array that was assigned a stand-in, and the buffers that took over its contents."""
+    """The buffers that replace a real array's contents once a stand-in is assigned into it.
+
+    `before` is a copy of the contents, which are restored when the run ends.
+    """
 
     array: np.ndarray
     before: np.ndarray
@@ -77,7 +84,11 @@ class Shadow(NamedTuple):
 
 @dataclass
 class LoopRecord:
-    """When each iteration of a Python loop began, and the last ended, as lengths of `made`."""
+    """One execution of a Python loop, and the loops inside it.
+
+    `boundaries` are the positions in `TraceContext.created` at which each iteration began, and at
+    which the last one ended.
+    """
 
     boundaries: list[int] = field(default_factory=list)
     inner: list[LoopRecord] = field(default_factory=list)
@@ -85,7 +96,7 @@ class LoopRecord:
 
 @dataclass
 class TraceContext:
-    """What all runs of one function share."""
+    """The state that all runs of one trace share."""
 
     # The module that rewritten code calls into. It is passed in, as it imports most of the tracer.
     hooks: ModuleType
@@ -108,14 +119,14 @@ class TraceContext:
     _numbers: dict[int, tuple[np.float64, Node]] = field(default_factory=dict)
 
     def number(self, value: np.float64) -> Node:
-        """`data`, at less cost, for what a loop over an array meets in every iteration."""
+        """The data node of a NumPy scalar: a fast form of `data` for loops over arrays."""
         self.steps += 1
         if id(value) not in self._numbers:
             self._numbers[id(value)] = value, data(value)
         return self._numbers[id(value)][1]
 
     def data(self, source: Any, values: np.ndarray, kind: Kind) -> Node:
-        """One node for an object, for as long as it holds the same `values`."""
+        """The data node of an object, which is reused for as long as its values stay the same."""
         if id(source) in self._data:
             reference, node = self._data[id(source)]
             held = node.arg.values
@@ -127,7 +138,7 @@ class TraceContext:
 
 
 def reference_to(target: Any) -> Callable[[], Any]:
-    """Weak, if the type allows it."""
+    """A weak reference to an object, or a strong one if its type allows no other."""
     try:
         return weakref.ref(target)
     except TypeError:
@@ -135,7 +146,7 @@ def reference_to(target: Any) -> Callable[[], Any]:
 
 
 class Recording:
-    """One run. `decisions` answers the truth tests that cannot be merged, in order."""
+    """The state of one run of the function. `decisions` are the outcomes of its forks, in order."""
 
     def __init__(self, context: TraceContext, decisions: list[bool]):
         self.context = context
@@ -144,35 +155,39 @@ class Recording:
         self.fork_line: SourceLine | None = None
         self.forks_everywhere = False
         self.exits: list[EarlyExit] = []
-        # Where the code that is running has any effect, and the branch that last narrowed that.
+        # The condition under which the running code takes effect, and the innermost branch.
         self.guard = ALWAYS
         self.site: Site = None
         self.regions: list[Region] = []
+        # The code of the traced function itself, until its body is entered.
         self.outermost: CodeType | None = None
         self.open_loops = [LoopRecord(inner=context.loops)]
-        self.jumps_on_values = 0
+        self.conditional_jumps = 0
         # The exceptions that each handler of the enclosing `try` statements catches.
         self.handled: list[Any] = []
+        # The exception that `raises` last raised on the user's behalf.
         self.simulated_error: Exception | None = None
         # By id: the lists and dicts that were made inside a branch, and its guard.
         self.creation_guards: dict[int, tuple[Any, Node]] = {}
         self.shadows: dict[int, Shadow] = {}
-        # By id: the data frames that were assigned a stand-in, and the tables that took over.
-        self.tables: dict[int, tuple[Any, Any]] = {}
-        # By id: objects that a branch merged into a copy, and the copies. See `aliases`.
+        # By id: the data frames that were assigned a stand-in, and their replacements.
+        self.traced_frames: dict[int, tuple[Any, Any]] = {}
+        # By the id of each member. See `values.aliases`.
         self.alias_groups: dict[int, dict[int, Any]] = {}
         self.deferred_aliases: list[Any] | None = None
         # Whether NumPy may by now have made an array that is not in row-major order.
         self.may_have_other_orders = False
         self.seeded_generators: list[Any] = []
-        # Kept here as well as raised, in case the user's code catches it.
+        # The reason that ended the run. It is kept in case the user's code catches it.
         self.interruption: BaseException | None = None
 
     def interrupt(self, reason: BaseException) -> NoReturn:
+        """End the run by raising `reason`, which still counts if the user's code catches it."""
         self.interruption = self.interruption or reason
         raise reason
 
     def count_step(self, elements: int = 0) -> None:
+        """Count one operation on so many elements, and refuse a trace that grows too long."""
         self.context.steps += 1 + elements // _ELEMENTS_PER_OPERATION
         if self.context.steps > MAX_OPERATIONS:
             refuse(
@@ -181,7 +196,7 @@ class Recording:
             )
 
     def decide(self, condition: Node) -> bool:
-        """Follow one outcome of a test. Another run follows the other."""
+        """Fork on a condition: the outcome that this run follows. Another run follows the other."""
         if condition.op == Op.CONSTANT:
             return condition.arg
         if condition not in self.decided:
@@ -194,30 +209,32 @@ class Recording:
         return self.decided[condition]
 
     def note_creation(self, container: Any) -> Any:
+        """Remember the guard under which a mutable object was made, and return the object."""
         if self.guard is not ALWAYS:
             self.creation_guards[id(container)] = container, self.guard
         return container
 
     def may_change(self, target: Any) -> bool:
-        """Whether the running code has effect wherever `target` exists."""
+        """Whether `target` may be changed for real, as the guard holds wherever it exists."""
         return self.guard is self.creation_guards.get(id(target), (None, ALWAYS))[1]
 
     def require_unguarded(self, target: Any = None) -> None:
-        """Called before a change that cannot be confined to one arm of a branch."""
+        """Fork the enclosing branch, if any, before a change that a guard cannot confine."""
         if not self.may_change(target):
             self.interrupt(Unmergeable(self.site))
 
     def require_fork(self, site: Site) -> None:
-        """Called where it matters which arm of this branch was taken. None is no branch."""
+        """Fork the branch at `site`, because its outcome matters. None means no branch."""
         if site is not None:
             self.interrupt(Unmergeable(site))
 
     def forks_at(self, site: Site) -> bool:
+        """Whether the branch at `site` is forked, rather than merged."""
         return self.forks_everywhere or site in self.context.forking_sites
 
     @contextmanager
     def forking(self) -> Iterator[None]:
-        """No branch in this block is merged, so its values have the types that Python's have."""
+        """A context in which every branch is forked, so values have exactly Python's types."""
         before, self.forks_everywhere = self.forks_everywhere, True
         try:
             yield
@@ -225,7 +242,12 @@ class Recording:
             self.forks_everywhere = before
 
     def raises(self, errors: Errors, condition: Node, nan_result: Node | None = None) -> None:
-        """Python raises one of `errors` where `condition` holds, so there the point is NaN."""
+        """Record that Python raises one of `errors` where `condition` holds.
+
+        The function's value is NaN there, unless an enclosing `try` catches the error. Then the run
+        forks, and raises it on one path. `nan_result` is a node that is NaN wherever `condition`
+        holds, if there is one.
+        """
         if condition is NEVER:
             return
         if not any(issubclass(error, handled) for error in errors for handled in self.handled):
@@ -241,6 +263,7 @@ _current: ContextVar[Recording] = ContextVar("recording")
 
 
 def current() -> Recording:
+    """The recording of the run that is under way in this thread."""
     try:
         return _current.get()
     except LookupError:
@@ -249,6 +272,7 @@ def current() -> Recording:
 
 @contextmanager
 def active(recording: Recording) -> Iterator[None]:
+    """A context in which `recording` is the current one. It restores shadowed arrays at the end."""
     token = _current.set(recording)
     try:
         # The function may change NumPy's error handling, and must not do so for later runs.
@@ -261,10 +285,12 @@ def active(recording: Recording) -> Iterator[None]:
 
 
 def refuse(what: str, remedy: str = USE_NUMPY) -> NoReturn:
+    """Raise `Untraceable` for the line of the user's code that is running."""
     current().interrupt(Untraceable(what, remedy, current_line()))
 
 
 def too_many_paths(place: SourceLine | None) -> Untraceable:
+    """The error for a function that forks too often."""
     return Untraceable(
         f"branches that cannot be merged and give more than {MAX_PATHS} paths",
         "choose between values with np.where, and loop a fixed number of times",

@@ -1,4 +1,4 @@
-"""The two ways in: an objective, and a small function of nodes."""
+"""The entry points of the tracer: `trace` for objectives, and `trace_call` for helpers."""
 
 from __future__ import annotations
 
@@ -33,12 +33,22 @@ from .values.conversion import result_node
 from .values.stand_in import INT, StandIn, wrap
 from .verification import Verifier
 
-# While a function is traced its counters hold stand-ins, which no other trace may meet.
+# A traced function's objects hold stand-ins for a while, which no other trace may meet.
 _TRACE_LOCK = threading.RLock()
 
 
 class Traced(NamedTuple):
-    """`value` as a graph over the symbol `point`, and warnings for the user."""
+    """The result of tracing a function.
+
+    Attributes
+    ----------
+    point : Node
+        The symbol that stands for the variables.
+    value : Node
+        The function's value, as a graph over `point`.
+    notes : tuple of str
+        Warnings for the user.
+    """
 
     point: Node
     value: Node
@@ -61,11 +71,34 @@ def trace(
     integer: np.ndarray | bool = False,
     sign: float = 0.0,
 ) -> Traced:
-    """The graph of `func(x, *args)`, compared with `func` itself inside the box, or `Untraceable`.
+    """Turn `func(x, *args)` into a graph, and check the graph against the function.
 
-    The value is a scalar, or without `scalar` a vector. An item of `args` may be swept data.
-    `func` only sees whole numbers in the variables that `integer` marks. If the caller minimises
-    `sign * func`, the infinity that always loses may stand for NaN, and NaN for it.
+    Parameters
+    ----------
+    func : callable
+        The user's function.
+    low, high : ndarray
+        Bounds on the variables. The graph is valid only between them, so in a sweep they
+        must enclose the bounds of every cell.
+    args : sequence
+        Further arguments. A data node among them is swept: it has one value for each cell.
+    scalar : bool
+        Whether the function must return one number. Otherwise its value is flattened.
+    integer : ndarray of bool
+        The variables that take only whole values.
+    sign : float
+        1 if the caller minimises, -1 if it maximises, and 0 if neither. The check takes NaN
+        and the infinity that can never be optimal for equal.
+
+    Returns
+    -------
+    Traced
+
+    Raises
+    ------
+    Untraceable
+        If the function cannot become a graph, for whatever reason. Any other exception is
+        one that the function itself raised on real numbers.
     """
     low, high = np.asarray(low, float), np.asarray(high, float)
     point = symbol(low.shape)
@@ -81,10 +114,25 @@ def trace(
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
-    """The node of `func(*operands)`, which is not verified.
+    """Turn a call on nodes, such as that of a user's move or schedule, into a node.
 
-    Nodes among the operands become stand-ins, and so do those that an operand or its methods
-    return.
+    Unlike `trace`, this never calls the function on real numbers, so the result is not checked.
+
+    Parameters
+    ----------
+    func : callable
+        The function to trace.
+    *operands
+        Its arguments. Nodes become stand-ins, and so do nodes that an argument's methods return.
+
+    Returns
+    -------
+    Node
+
+    Raises
+    ------
+    Untraceable
+        If the call cannot become a graph.
     """
     with _tracing(func):
         monitor = SideEffectMonitor(_named_roots(func, ()), lambda: None)
@@ -93,7 +141,7 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
 
 @contextmanager
 def _tracing(func: Callable[..., Any], verifier: Verifier | None = None) -> Iterator[None]:
-    """The frame around a trace, which only `Untraceable` and the function's own errors leave."""
+    """A context that turns any failure, except the function's own, into `Untraceable`."""
     try:
         with _TRACE_LOCK, np.errstate(all="ignore"):
             yield
@@ -111,6 +159,7 @@ def _tracing(func: Callable[..., Any], verifier: Verifier | None = None) -> Iter
 
 
 def _named_roots(func: Any, args: Sequence[Any]) -> dict[str, Any]:
+    """The objects from which the search for side effects starts, by their names in messages."""
     return {"self": func} | {f"args[{k}]": arg for k, arg in enumerate(args)}
 
 
@@ -121,6 +170,7 @@ def _graph_of(
     ranges: Ranges | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
 ) -> Node:
+    """The graph of `func(*operands)`, with all its paths joined and its loops rolled."""
     context = TraceContext(
         hooks,
         ranges,
@@ -143,7 +193,7 @@ def _graph_of(
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """An unrolled loop makes a million objects and no cycles, so searching them only costs time."""
+    """Pause the cycle collector, which would keep scanning the many nodes of a long loop."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -154,6 +204,7 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 def _stand_in(operand: Any, convert_object: Callable[[Any], Any]) -> Any:
+    """What the traced function receives in place of an operand."""
     if isinstance(operand, Node):
         if operand.kind is Kind.INT:
             return wrap(apply(Op.INT_TO_REAL, operand), dtype=INT)
@@ -163,7 +214,7 @@ def _stand_in(operand: Any, convert_object: Callable[[Any], Any]) -> Any:
 
 
 class _NodeAdapter:
-    """An object whose calls and methods take and return nodes, made to deal in stand-ins."""
+    """A proxy through which traced code can use an object that takes and returns nodes."""
 
     def __init__(self, wrapped: Any):
         self._wrapped = wrapped
@@ -181,6 +232,7 @@ def _node_of(item: Any) -> Any:
 
 
 def _code_of(func: Any) -> CodeType | None:
+    """The code object that runs when `func` is called, if that is Python code."""
     # Only types are asked, as any attribute of the user's object may raise.
     while type(func) in (partial, MethodType):
         func = func.func if type(func) is partial else func.__func__
@@ -190,5 +242,6 @@ def _code_of(func: Any) -> CodeType | None:
 
 
 def _definition(func: Any) -> SourceLine | None:
+    """The line on which a function is defined, for a refusal that has no line of its own."""
     code = _code_of(func)
     return (code.co_filename, code.co_firstlineno) if code else None

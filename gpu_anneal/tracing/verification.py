@@ -1,4 +1,4 @@
-"""Comparing a graph with the function that it came from."""
+"""Checking a graph against the function that it came from, at sample points."""
 
 from __future__ import annotations
 
@@ -36,7 +36,10 @@ _PERTURBATIONS = 8
 
 @dataclass
 class Verifier:
-    """Calls the real function at seeded points of the box, each in a cell of the sweep."""
+    """The real function's values at seeded points of the box, and their comparison with a graph.
+
+    Each point lies in a random cell of the sweep. The fields are the parameters of `trace`.
+    """
 
     func: Callable[..., Any]
     args: Sequence[Any]
@@ -63,6 +66,7 @@ class Verifier:
         return np.clip(np.where(self.integer, np.rint(points), points), self.low, self.high)
 
     def call(self, point: np.ndarray, cell: int | np.integer) -> np.ndarray:
+        """The real function's values at one point, with the swept arguments of one cell."""
         args = [arg.arg.at(cell).copy() if isinstance(arg, Node) else arg for arg in self.args]
         call = call_objective if self.scalar else call_vector
         try:
@@ -72,19 +76,20 @@ class Verifier:
             raise
 
     def sample(self, numbers: Iterable[int]) -> None:
-        """Have the values at these points."""
+        """Call the function at the points with these numbers, unless that has been done."""
         for k in numbers:
             if k not in self.values:
                 self.values[k] = self.call(self.points[k], self.cells[k])
 
     def verify(self, point: Node, value: Node) -> None:
+        """Raise `Untraceable` if the graph differs from the function by more than rounding."""
         self.sample(range(_POINTS))
         if len({found.tobytes() for found in self.values.values() if np.isfinite(found).any()}) < 2:
             self.sample(range(_POINTS + _FURTHER_POINTS))
-        count, tests = len(self.values), _conditions_in(value)
-        if tests:
+        count, conditions = len(self.values), _conditions_in(value)
+        if conditions:
             count = max(count, min(_MAX_CANDIDATES, _SEARCH_WORK // (1 + work([value]))))
-        traced, *outcomes = self._evaluate([value, *tests], point, count)
+        traced, *outcomes = self._evaluate([value, *conditions], point, count)
         traced = traced.reshape(-1, count)
         self.sample(_with_new_outcomes([np.isnan(traced), *outcomes], len(self.values)))
         for k in self.values:
@@ -104,6 +109,7 @@ class Verifier:
         return [np.concatenate(pieces, -1) for pieces in zip(*results, strict=True)]
 
     def _agrees(self, k: int, traced: np.ndarray) -> bool:
+        """Whether the graph's values at point `k` are those of the function."""
         expected = self.values[k]
         if expected.shape != traced.shape and not np.isnan(expected).all():
             return False
@@ -114,11 +120,11 @@ class Verifier:
             return bool(same.all() or (same | (error <= self._noise(k))).all())
 
     def _loses(self, values: np.ndarray) -> np.ndarray:
-        """Where the values are worse than every number."""
+        """Where the values can never be optimal: NaN, or the infinity on the wrong side."""
         return np.isnan(values) | (self.sign * values == np.inf)
 
     def _noise(self, k: int) -> np.ndarray:
-        """How much the function changes when the point moves by little more than rounding."""
+        """The difference that rounding can explain at point `k`, from tiny moves of the point."""
         point = self.points[k]
         if not np.array_equal(self.call(point, self.cells[k]), self.values[k], equal_nan=True):
             raise Untraceable(
@@ -144,13 +150,16 @@ def _largest_array(roots: Sequence[Node]) -> int:
 
 
 def _conditions_in(value: Node) -> list[Node]:
-    """Some of the conditions on which `value` depends, from all parts of its graph."""
-    tests = list(dict.fromkeys(n.sources[0] for n in in_order([value]) if n.op == Op.WHERE))
-    return tests[:: 1 + len(tests) // _MAX_TESTS]
+    """An evenly spread sample of the conditions on which a graph selects values."""
+    conditions = list(dict.fromkeys(n.sources[0] for n in in_order([value]) if n.op == Op.WHERE))
+    return conditions[:: 1 + len(conditions) // _MAX_TESTS]
 
 
 def _with_new_outcomes(outcomes: Sequence[np.ndarray], known: int) -> Iterator[int]:
-    """Points at which a test comes out as at none of the first `known`. Points are on axis -1."""
+    """The numbers of a few points that take branches which the first `known` points miss.
+
+    Each of `outcomes` holds the values of one condition, with the points on its last axis.
+    """
     tables = [outcome.reshape(-1, outcome.shape[-1]) for outcome in outcomes]
     events = np.array([side.any(0) for table in tables for side in (table, ~table)])
     unseen = events[~events[:, :known].any(1)]

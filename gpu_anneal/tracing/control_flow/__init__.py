@@ -1,1 +1,1 @@
-"""x"""
+"""Branches, jumps and errors whose conditions depend on the variables."""

@@ -1,7 +1,8 @@
-"""Control flow on values: run every arm, each under its guard, and merge where they meet.
+"""If-conversion: each arm of a branch runs under its guard, and the results are merged.
 
-A region is a piece of code with one exit, at which flows arrive: by running off its end, or by a
-`return`, `break` or `continue` aimed at it. The variables of all arrivals are merged there.
+A *region* is a piece of code with one exit: a function, a loop, an iteration or a branch. Control
+*arrives* at that exit by running off the end, or by a `return`, `break` or `continue`. It may
+arrive several times, under different guards, and the local variables of all arrivals are merged.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from types import CellType
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import Op
@@ -30,25 +31,26 @@ from gpu_anneal.tracing.values.stand_in import RULES, StandIn, Symbolic, wrap
 
 from .merging import UNBOUND, merge, merge_variable, require_merged
 
-_TAKEN = {True: (nullcontext(True),), False: (nullcontext(False),)}
-# A `while` that is left on a value more often than this is taken to have no other end.
+# A `while` loop with more conditional jumps than this is taken to have no fixed end.
 _MAX_WHILE_EXITS = 1500
 
 
 class Jump(TraceSignal):
-    """The flow that was running has arrived somewhere else."""
+    """The signal that a `return`, `break` or `continue` skips the rest of the running arm."""
 
 
 class Region:
+    """A context manager around code with one exit. `cells` hold the local variables to merge."""
+
     def __init__(self, cells: tuple[CellType, ...]):
         self.recording = current()
         self.cells = cells
         self.guard, self.site = self.recording.guard, self.recording.site
-        # Where flows have arrived so far, and their merged values.
+        # The condition under which control has arrived so far, and the merged variables.
         self.reached: Node | None = None
         self.values: list[Any] = []
         self.aliases: list[Any] = []
-        # Whether some flow has left without passing the exit.
+        # Whether some jump has left the region without passing its exit.
         self.escaped = False
 
     def __enter__(self) -> Any:
@@ -64,7 +66,7 @@ class Region:
         return True
 
     def pop(self, kind: type[BaseException] | None) -> bool:
-        """Leave the region. False if an exception has to pass through."""
+        """Leave the region. Returns False if an exception has to pass through."""
         self.recording.regions.pop()
         if kind is None or kind is Jump:
             return True
@@ -73,9 +75,11 @@ class Region:
         return False
 
     def variables(self) -> list[Any]:
+        """The present values of the variables that are merged at the exit."""
         return [_contents(cell) for cell in self.cells]
 
     def assign(self, values: Iterable[Any]) -> None:
+        """Set the variables that `variables` reads."""
         for cell, value in zip(self.cells, values, strict=True):
             if value is not UNBOUND:
                 cell.cell_contents = value
@@ -83,6 +87,7 @@ class Region:
                 del cell.cell_contents
 
     def arrive(self, values: list[Any]) -> None:
+        """Record that control reaches the exit with these values, under the present guard."""
         guard = self.recording.guard
         if self.reached is not None:
             with deferring_aliases(self.aliases):
@@ -91,13 +96,14 @@ class Region:
         self.reached, self.values = guard, values
 
     def merged(self, values: list[Any]) -> list[Any]:
+        """The values of a new arrival, merged with those of the earlier ones."""
         guard, site = self.recording.guard, self.recording.site
         return [
             merge_variable(guard, *pair, site) for pair in zip(values, self.values, strict=True)
         ]
 
     def resume(self) -> None:
-        """Go on behind the region, with whatever has arrived."""
+        """Continue after the region with the merged values, or jump on if nothing arrived."""
         if self.reached is None:
             raise Jump
         self.assign(self.values)
@@ -110,13 +116,16 @@ class Region:
             self.recording.guard, self.recording.site = self.guard, self.site
 
     def jump(self) -> NoReturn:
+        """Execute a `break` or a `continue` that ends this region."""
         self.leave_for_exit(self.variables())
 
     def leave_for_exit(self, values: list[Any]) -> NoReturn:
+        """Arrive at the exit from anywhere inside, and abandon the running arm."""
         regions = self.recording.regions
         for crossed in regions[regions.index(self) + 1 :]:
             crossed.escaped = True
-        self.recording.jumps_on_values += self.recording.guard is not self.guard
+        if self.recording.guard is not self.guard:
+            self.recording.conditional_jumps += 1
         self.arrive(values)
         raise Jump
 
@@ -129,7 +138,10 @@ def _contents(cell: CellType) -> Any:
 
 
 class FunctionRegion(Region):
-    """A call. `variables` is a closure over its local variables, which gives access to them."""
+    """The body of a function, whose result is all that is merged at its exit.
+
+    `variables` is a closure over the function's locals, through which inner regions reach them.
+    """
 
     def __init__(self, variables: Callable[[], Any]):
         super().__init__(())
@@ -141,11 +153,12 @@ class FunctionRegion(Region):
             self.recording.outermost = None
 
     def leave(self, value: Any = None) -> NoReturn:
+        """Execute `return value`."""
         if not self.is_outermost or self.guard is self.recording.guard:
             self.leave_for_exit([value])
         # Whatever follows cannot change this result, so it need not be guarded against it.
         self.recording.exits.append(EarlyExit(self.recording.guard, result_node(value)))
-        self.recording.jumps_on_values += 1
+        self.recording.conditional_jumps += 1
         raise Jump
 
     def variables(self) -> list[Any]:
@@ -163,12 +176,12 @@ class FunctionRegion(Region):
 
 
 class LoopRegion(Region):
-    """A `for` or a `while`, which `break` aims at."""
+    """A `for` or `while` loop: the region that `break` ends."""
 
     def __init__(self, function: FunctionRegion):
         super().__init__(function.locals)
         self.loop = LoopRecord()
-        self._jumps_before = self.recording.jumps_on_values
+        self._jumps_before = self.recording.conditional_jumps
 
     def __enter__(self) -> Self:
         self.recording.open_loops[-1].inner.append(self.loop)
@@ -181,14 +194,14 @@ class LoopRegion(Region):
         return super().pop(kind)
 
     def iteration(self) -> Region:
-        """The region that `continue` aims at."""
+        """Begin an iteration, and return the region that `continue` ends."""
         self.recording.count_step()
         self.loop.boundaries.append(len(self.recording.context.created))
         return Region(self.cells)
 
     def check_while_test(self, test: Any) -> bool:
-        """The test of a `while`."""
-        endless = self.recording.jumps_on_values - self._jumps_before > _MAX_WHILE_EXITS
+        """The outcome of a `while` test, which must not depend on the variables."""
+        endless = self.recording.conditional_jumps - self._jumps_before > _MAX_WHILE_EXITS
         if isinstance(test := truth(test), Node) or endless:
             refuse(
                 "a `while` loop whose length depends on the variables",
@@ -197,16 +210,28 @@ class LoopRegion(Region):
         return test
 
 
+class _Appended(NamedTuple):
+    """A list from outside a branch, and the items that each arm appended to it."""
+
+    target: list[Any]
+    if_true: list[Any]
+    if_false: list[Any]
+
+    def items(self, outcome: bool) -> list[Any]:
+        return self.if_true if outcome else self.if_false
+
+
 class BranchRegion(Region):
-    """A branch on a value. It is entered once for each arm."""
+    """An `if` whose test depends on the variables. Iterating yields it once for each arm."""
 
     def __init__(self, test: Node, cells: tuple[CellType, ...], site: Site):
         super().__init__(cells)
         self.test, self.own_site = test, site
         self.taken = True
         self.arm_guard = self.guard
-        # For each list that an arm appends to: the list, and the items of each arm.
-        self.appended: dict[int, tuple[list[Any], dict[bool, list[Any]]]] = {}
+        # By the id of the list.
+        self.appended: dict[int, _Appended] = {}
+        # The outcomes of the test whose arms have run to their end.
         self._finished: list[bool] = []
 
     def __iter__(self) -> Iterator[Self]:
@@ -225,8 +250,8 @@ class BranchRegion(Region):
         return self.taken
 
     def __exit__(self, kind: type[BaseException] | None, *_: Any) -> bool:
-        for target, appended in self.appended.values():
-            del target[len(target) - len(appended[self.taken]) :]
+        for each in self.appended.values():
+            del each.target[len(each.target) - len(each.items(self.taken)) :]
         if kind is None:
             self._finished.append(self.taken)
             self.arrive(self.variables())
@@ -244,18 +269,21 @@ class BranchRegion(Region):
         super().resume()
 
     def note_append(self, target: list[Any], item: Any) -> None:
-        _, appended = self.appended.setdefault(id(target), (target, {True: [], False: []}))
-        appended[self.taken].append(item)
+        """Record that the running arm appends to a list from outside the branch."""
+        self.appended.setdefault(id(target), _Appended(target, [], [])).items(self.taken).append(
+            item
+        )
 
     def _merge_appended(self) -> None:
-        for target, appended in self.appended.values():
-            first, second = (tuple(appended[self._finished[k]]) for k in (0, -1))
+        """Append the merged items to each list to which the arms appended."""
+        for each in self.appended.values():
+            first, second = (tuple(each.items(self._finished[k])) for k in (0, -1))
             for item in require_merged(merge(self.test, first, second, self.own_site)):
-                append(target, item)
+                append(each.target, item)
 
 
 def append(target: list[Any], item: Any) -> None:
-    """`target.append(item)`. In a branch, the other arm has to append as many."""
+    """`target.append(item)`. Inside a branch, both arms must append equally many items."""
     recording = current()
     if not recording.may_change(target):
         choice = next((r for r in reversed(recording.regions) if isinstance(r, BranchRegion)), None)
@@ -266,11 +294,12 @@ def append(target: list[Any], item: Any) -> None:
 
 
 def is_growing(target: list[Any]) -> bool:
-    """Whether an arm that is running has appended to this list."""
+    """Whether an arm that is still running has appended to this list."""
     return any(isinstance(r, BranchRegion) and id(target) in r.appended for r in current().regions)
 
 
 def truth(value: Any) -> bool | Node:
+    """The truth of a value: a `bool` if it is known in this run, and otherwise a node."""
     if not isinstance(value, Symbolic):
         return bool(value)
     node = RULES[bool](value).truth
@@ -280,16 +309,16 @@ def truth(value: Any) -> bool | Node:
 def arms(
     test: Any, function: FunctionRegion | None, site: Site
 ) -> Iterable[AbstractContextManager[bool]]:
-    """A context for each arm that has to run, which says which arm that is."""
+    """A context manager for each arm of an `if` that must run. Each gives the test's outcome."""
     if isinstance(outcome := truth(test), Node):
         if not current().forks_at(site):
             return BranchRegion(outcome, function.locals if function else (), site)
         outcome = current().decide(outcome)
-    return _TAKEN[outcome]
+    return (nullcontext(outcome),)
 
 
 def conditional(test: Any, first: Callable[[], Any], second: Callable[[], Any], site: Site) -> Any:
-    """`first() if test else second()`."""
+    """The expression `first() if test else second()`."""
     results = []
     for arm in arms(test, None, site):
         with arm as taken:
@@ -300,14 +329,15 @@ def conditional(test: Any, first: Callable[[], Any], second: Callable[[], Any], 
 
 
 def short_circuit_and(left: Any, right: Callable[[], Any], site: Site) -> Any:
-    """`left and right()`."""
+    """The expression `left and right()`."""
     return conditional(left, right, lambda: left, site)
 
 
 def short_circuit_or(left: Any, right: Callable[[], Any], site: Site) -> Any:
-    """`left or right()`."""
+    """The expression `left or right()`."""
     return conditional(left, lambda: left, right, site)
 
 
 def logical_not(value: Any) -> Any:
+    """The expression `not value`."""
     return RULES[bool](value) == 0 if isinstance(value, StandIn) else not value

@@ -1,4 +1,4 @@
-"""The value of a run that may end early: by a `return` on a value, or where Python would raise."""
+"""Combining a run's final value with its early exits: returns in branches, and errors."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ _LARGEST_FOLLOWED_GATHER = 64
 
 def with_exits(value: Node, exits: Sequence[EarlyExit]) -> Node:
     """The value of the first exit whose condition holds, else `value`."""
-    faults = list(itertools.takewhile(lambda each: each.value is NAN, reversed(exits)))[::-1]
-    propagating = _nan_propagating(value) if faults else {}
+    errors = list(itertools.takewhile(lambda each: each.value is NAN, reversed(exits)))[::-1]
+    propagating = _nan_propagating(value) if errors else {}
     needed = [
-        *exits[: len(exits) - len(faults)],
-        *(f for f in faults if f.nan_result not in propagating),
+        *exits[: len(exits) - len(errors)],
+        *(f for f in errors if f.nan_result not in propagating),
     ]
     groups = [
         (fold(or_, (each.condition for each in group)), result)
@@ -46,7 +46,7 @@ def with_exits(value: Node, exits: Sequence[EarlyExit]) -> Node:
 
 
 def in_one_shape(values: Sequence[Node]) -> list[Node]:
-    """The results of different paths. A scalar may stand for all elements only as NaN."""
+    """The results of different paths, in one shape. Only NaN is broadcast."""
     shaped = [value for value in values if value is not NAN]
     if len({value.size for value in shaped}) > 1:
         raise Untraceable("results of different lengths", "return as many values at every point")
@@ -55,7 +55,10 @@ def in_one_shape(values: Sequence[Node]) -> list[Node]:
 
 
 def _nan_propagating(value: Node) -> dict[Node, int]:
-    """The elements, as bits, whose NaN is sure to reach `value`. They need no test of their own."""
+    """For each node, a bit mask of the elements whose NaN is sure to make `value` NaN.
+
+    An error whose result is such a node needs no test of its own.
+    """
     propagating: dict[Node, int] = defaultdict(int, {value: 1} if value.size == 1 else {})
     for node in reversed(in_order([value])):
         if node in propagating and node.kind is Kind.REAL:
@@ -66,6 +69,7 @@ def _nan_propagating(value: Node) -> dict[Node, int]:
 
 
 def _sources_of_nan(node: Node, elements: int) -> Iterator[tuple[Node, int]]:
+    """The elements of a node's sources whose NaN reaches `elements`, all as bit masks."""
     if node.op in OPERATIONS and node.op not in _MAY_HIDE_NAN:
         yield from ((source, elements if source.shape else 1) for source in node.sources)
     elif node.op == Op.REDUCE and elements == _all_of(node):
@@ -83,4 +87,5 @@ def _sources_of_nan(node: Node, elements: int) -> Iterator[tuple[Node, int]]:
 
 
 def _all_of(node: Node) -> int:
+    """The bit mask of all elements of a node."""
     return (1 << node.size) - 1

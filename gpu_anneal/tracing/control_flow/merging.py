@@ -1,4 +1,4 @@
-"""One value out of the two that the arms of a branch left behind."""
+"""Merging the two values that a variable has after the two arms of a branch."""
 
 from __future__ import annotations
 
@@ -14,19 +14,20 @@ from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
 from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, wrap
 
-# How many terms one arm may add to a total that is still recognised as shared.
+# How many additions back `choose` looks for a total that both arms share.
 _MAX_TERMS = 8
 UNBOUND = object()
 
 
 class MaybeUnbound(NamedTuple):
-    """A variable that only some arms assign. Python raises if it is read where `unbound` holds."""
+    """A variable that only some arms assign. Reading it raises where `unbound` holds."""
 
     value: Any
     unbound: Node
 
 
 def merge_variable(test: Node, first: Any, second: Any, site: Site) -> Any:
+    """`merge` for a local variable, which an arm may have left unassigned."""
     if first is second or not any(v is UNBOUND or type(v) is MaybeUnbound for v in (first, second)):
         return merge(test, first, second, site)
     (a, lacks_a), (b, lacks_b) = map(_with_unbound, (first, second))
@@ -39,7 +40,7 @@ def _with_unbound(value: Any) -> tuple[Any, Node]:
 
 
 def merge(test: Node, first: Any, second: Any, site: Site) -> Any:
-    """`first if test else second`, or `Unknown`."""
+    """The value `first if test else second`, or `Unmerged` if they differ in more than numbers."""
     if first is second:
         return first
     first, second = shadowed(first), shadowed(second)
@@ -76,12 +77,16 @@ _NEED_RESOLVING = frozenset({float, np.ndarray, np.flatiter, Unmerged, MaybeUnbo
 
 
 def resolve(value: Any) -> Any:
-    """A value that is read from a variable, an attribute or a container."""
+    """What traced code gets when it reads `value` from a variable, attribute or container.
+
+    Real objects give way to the tracer's replacements for them, and placeholders from merges are
+    unwrapped or fork their branch.
+    """
     if type(value) not in _NEED_RESOLVING:
         if hasattr(type(value), "__next__"):
             _before_advancing(value)
         elif type(value).__name__ == "DataFrame":
-            return current().tables.get(id(value), (None, value))[1]
+            return current().traced_frames.get(id(value), (None, value))[1]
         return value
     if type(value) is float:
         return current().context.external_floats.get(id(value), value)
@@ -94,6 +99,7 @@ def resolve(value: Any) -> Any:
 
 
 def _before_advancing(iterator: Any) -> None:
+    """Check that traced code may take items from an iterator."""
     recording = current()
     if id(iterator) in recording.context.outer_iterators:
         refuse("an iterator that keeps its place from call to call", "use a list or an array")
@@ -102,12 +108,14 @@ def _before_advancing(iterator: Any) -> None:
 
 
 def require_merged(value: Any) -> Any:
+    """`value`, unless it is `Unmerged`, in which case its branch is forked."""
     if type(value) is Unmerged:
         current().interrupt(Unmergeable(value.site))
     return value
 
 
 def is_numeric(value: Any) -> bool:
+    """Whether a value is a number or an array of numbers, real or stand-in."""
     if isinstance(value, StandIn):
         return value.labels is None
     if type(value) is np.ndarray or isinstance(value, np.generic):
@@ -160,7 +168,10 @@ def _python_where(test: Node, first: Node | None, second: Node | None) -> Node |
 
 
 def choose(test: Node, first: Node, second: Node) -> Node:
-    """`where`, but a total that both arms add to stays outside it, and so stays a plain sum."""
+    """`where(test, first, second)`, with a total that both arms add to factored out.
+
+    So `if test: total += term` in a loop stays a plain sum, which can be rolled.
+    """
     added = dict(_as_sums(second))
     for base, terms in _as_sums(first):
         if base in added and first is not second and base.shape == first.shape == second.shape:
@@ -169,7 +180,7 @@ def choose(test: Node, first: Node, second: Node) -> Node:
 
 
 def _as_sums(node: Node) -> list[tuple[Node, tuple[Node, ...]]]:
-    """Ways to read a node as an earlier node, and the additions and subtractions since."""
+    """The ways to write a node as a base node, followed by additions and subtractions."""
     ways: list[tuple[Node, tuple[Node, ...]]] = [(node, ())]
     while node.op in (Op.ADD, Op.SUBTRACT) and len(ways) <= _MAX_TERMS:
         ways.append((node.sources[0], (node, *ways[-1][1])))
@@ -179,6 +190,7 @@ def _as_sums(node: Node) -> list[tuple[Node, tuple[Node, ...]]]:
 
 
 def _total(steps: tuple[Node, ...]) -> Node:
+    """The sum of the terms that these additions and subtractions contribute."""
     total = constant(0.0)
     for step in steps:
         total = total + step.sources[1] if step.op == Op.ADD else total - step.sources[1]

@@ -1,4 +1,4 @@
-"""Running a function on stand-ins as often as its branches need, and joining the results."""
+"""Running a function once for each path through its forked branches, and joining the results."""
 
 from __future__ import annotations
 
@@ -24,7 +24,10 @@ Run = Callable[[Recording], Node]
 
 
 def explore(run: Run, context: TraceContext) -> Node:
-    """The value of `run` at every point. Branches merge, apart from those that turn out not to."""
+    """The graph of a function over all its paths.
+
+    Every branch is merged at first. When one cannot be, the trace restarts with that one forked.
+    """
     while True:
         try:
             return _all_paths(run, context)
@@ -42,10 +45,11 @@ def explore(run: Run, context: TraceContext) -> Node:
 
 
 def _all_paths(run: Run, context: TraceContext) -> Node:
+    """One graph that selects among the results of all paths, which are found depth first."""
     count = itertools.count(1)
 
     def under(decisions: list[bool]) -> Node:
-        """The value wherever these first decisions hold."""
+        """The value over all paths whose first forks have these outcomes."""
         recording = Recording(context, list(decisions))
         value = _one_path(run, recording)
         tests = list(recording.decided)
@@ -59,6 +63,7 @@ def _all_paths(run: Run, context: TraceContext) -> Node:
 
 
 def _one_path(run: Run, recording: Recording) -> Node:
+    """The result of one run. Any exception in it becomes a refusal."""
     try:
         with active(recording):
             value = run(recording)

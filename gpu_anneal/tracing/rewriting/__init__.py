@@ -1,1 +1,1 @@
-"""x"""
+"""Intercepting what operator overloading cannot: branches, loops, calls and assignments."""

@@ -1,4 +1,4 @@
-"""What to call in place of each thing that the user's code calls."""
+"""Choosing what to call in place of each callable that traced code calls."""
 
 from __future__ import annotations
 
@@ -28,6 +28,7 @@ _TAKE_FUNCTIONS = (
 
 
 def traced_callable(function: Any) -> Any:
+    """A callable that does to stand-ins what `function` does to real values."""
     if isinstance(function, partial):
         options = {name: resolve(value) for name, value in function.keywords.items()}
         return partial(traced_callable(function.func), *map(resolve, function.args), **options)
@@ -51,10 +52,12 @@ def traced_callable(function: Any) -> Any:
 
 
 def is_user_function(function: Any) -> bool:
+    """Whether this is a Python function from outside the libraries, and so gets rewritten."""
     return isinstance(function, FunctionType) and not is_library(function.__code__.co_filename)
 
 
 def _adapted(function: Any) -> Any:
+    """A copy of a user's function that calls the hooks, or a fallback if it has no source."""
     original = function.__code__
     current().count_step()
     if HOOKS in original.co_freevars or REBOUND in function.__globals__:
@@ -68,6 +71,7 @@ def _adapted(function: Any) -> Any:
 
 
 def _construct(cls: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Create an instance of a user's class, tracing its `__init__`."""
     initialise = cls.__init__
     instance = current().note_creation(object.__new__(cls))
     # That of a dataclass has no source, and only stores its arguments.
@@ -81,6 +85,8 @@ def _construct(cls: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _with_functions(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a higher-order function, such as `map`, so that its callbacks are traced too."""
+
     def adapted(item: Any) -> Any:
         if function is np.piecewise and type(item) is list:
             return list(map(adapted, item))
@@ -91,6 +97,7 @@ def _with_functions(function: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _vectorized(function: np.vectorize, /, *arguments: Any) -> Any:
+    """Call an `np.vectorize` object, by tracing its function once for each element."""
     if function.signature or function.excluded:
         refuse("np.vectorize with a signature or exclusions", "write the loop out")
     arrays = [lift(item) if is_symbolic(item) else np.asarray(item) for item in arguments]

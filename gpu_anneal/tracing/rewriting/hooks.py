@@ -1,4 +1,4 @@
-"""What rewritten code calls. See `rewriting` for where."""
+"""The functions that rewritten code calls. `syntax.py` shows where the calls are inserted."""
 
 from __future__ import annotations
 
@@ -62,6 +62,7 @@ _GENUINE_ERRORS = (ArithmeticError, ImportError, KeyError, StopIteration, Untrac
 
 
 def attribute(owner: Any, name: str) -> Any:
+    """The expression `owner.name`, which also traces the user's properties."""
     if isinstance(owner, ModuleType | Symbolic):
         return shadowed(getattr(owner, name))
     current().context.keys_read.add(name)
@@ -72,7 +73,11 @@ def attribute(owner: Any, name: str) -> Any:
 
 
 def arithmetic(name: str, left: Any, right: Any) -> Any:
-    """NumPy would turn a list of stand-ins into an array without asking us."""
+    """The binary operator `name` of the module `operator`, such as "add".
+
+    Three cases need it: a list of stand-ins next to an array, `@` with a DataFrame, and operators
+    that the user's own classes define.
+    """
     if isinstance(left, SEQUENCES) != isinstance(right, SEQUENCES):
         if hasattr(left, "__array_ufunc__") or hasattr(right, "__array_ufunc__"):
             left, right = (lift(side) if is_symbolic(side) else side for side in (left, right))
@@ -87,6 +92,7 @@ def arithmetic(name: str, left: Any, right: Any) -> Any:
 
 
 def _own_operator(left: Any, name: str) -> Callable[..., Any] | None:
+    """The method by which a class of the user's implements an operator, if it does."""
     if isinstance(left, Symbolic | float | int | np.ndarray):
         return None
     method = getattr(type(left), f"__{name}__", None)
@@ -94,7 +100,7 @@ def _own_operator(left: Any, name: str) -> Callable[..., Any] | None:
 
 
 def before_update(value: Any) -> Any:
-    """The left side of an augmented assignment, which may be changed in place."""
+    """The target of an augmented assignment, made ready to be changed in place."""
     value = resolve(value)
     if type(value) is np.ndarray:
         before_change(value)
@@ -106,24 +112,24 @@ def before_update(value: Any) -> Any:
 
 
 def before_outer_assignment() -> None:
-    """Before an assignment to a `global` or `nonlocal` variable."""
+    """Fork the enclosing branch before an assignment to a `global` or `nonlocal` variable."""
     current().require_unguarded()
 
 
 def note_container(container: Any) -> Any:
-    """A list or a dict that was just made."""
+    """A list or dict that was just created, which the running arm may therefore change."""
     return current().note_creation(container)
 
 
 def match_subject(value: Any) -> Any:
-    """What a `match` looks at, if some pattern goes by type or by identity."""
+    """The subject of a `match` whose patterns test type or identity. It must be known."""
     if is_symbolic(value):
         refuse("this `match` on a value", "use `if`")
     return value
 
 
 def identity_operand(value: Any) -> Any:
-    """The other side of `is True` or `is False`."""
+    """The left side of `is True` or `is False`, as a real `bool` if it stands for one."""
     if not isinstance(value, StandIn):
         return value
     current().require_fork(value.bool_site)
@@ -134,14 +140,14 @@ def identity_operand(value: Any) -> Any:
 
 
 def is_same(left: Any, right: Any) -> bool:
-    """`left is right`. A merged value is a new object, where Python keeps one of the old."""
+    """The expression `left is right`. It is refused for numbers, as merging makes new objects."""
     if left is not right and is_numeric(left) and is_numeric(right) and is_symbolic((left, right)):
         refuse("`is` between numbers or arrays", "compare them with == or np.isnan")
     return left is right
 
 
 class Items:
-    """`owner[key]`, also where only the key depends on the variables."""
+    """A wrapper for reading `owner[key]`, which works even if only the key is a stand-in."""
 
     __slots__ = ("owner",)
 
@@ -175,13 +181,14 @@ class Items:
 
 
 def _entry(table: dict[Any, Any], key: StandIn) -> Any:
+    """The value of a dictionary at a numeric key that depends on the variables."""
     found = key == np.array(list(table), float)
     current().raises((KeyError,), ~found.any().truth)
     return as_array(list(table.values()))[found.argmax()]
 
 
 class Target:
-    """The owner of an item or an attribute that is assigned to."""
+    """A wrapper for assigning to, or deleting, an item or an attribute of `owner`."""
 
     __slots__ = ("owner",)
 
@@ -228,7 +235,7 @@ def _owner(target: Target) -> Any:
 
 
 def _guarded(owner: Any, value: Any, old: Any) -> Any:
-    """What to store so that `value` replaces `old` only where the running code has effect."""
+    """The value to store so that `value` replaces `old` only where the guard holds."""
     before_change(owner)
     recording = current()
     if type(owner).__module__.startswith(("pandas", "scipy", "numpy")) and is_symbolic(value):
@@ -239,6 +246,7 @@ def _guarded(owner: Any, value: Any, old: Any) -> Any:
 
 
 def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], site: Site) -> Any:
+    """The expression `function(term() for test, term in terms if test)`, for a sum."""
     kept = []
     for test, term in terms:
         if isinstance(test, Symbolic) and function in (sum, np.sum):
@@ -250,7 +258,11 @@ def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], 
 
 @contextmanager
 def try_body(*kinds: Any) -> Iterator[None]:
-    """The body of a `try`. Only errors that the real function meets too may reach its handlers."""
+    """A context around the body of a `try` whose handlers catch `kinds`.
+
+    Only errors that the real function would meet too may reach the handlers. One that stand-ins
+    caused is a refusal.
+    """
     recording = current()
     recording.handled.extend(kinds)
     try:

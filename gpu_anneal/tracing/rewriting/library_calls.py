@@ -1,4 +1,4 @@
-"""Calls into Python and its libraries: by a rule, as they are, or not at all."""
+"""Calls of library functions, which follow a rule, run unchanged, or are refused."""
 
 from __future__ import annotations
 
@@ -50,6 +50,7 @@ _MAKE_GENERATORS = ("default_rng", "RandomState", "Random")
 
 
 def library_callable(function: Any) -> Any:
+    """What to call in place of a function that is not the user's own Python code."""
     if _is_hashable(function):
         if function in UNCONDITIONAL_RULES:
             return UNCONDITIONAL_RULES[function]
@@ -90,13 +91,14 @@ def _is_hashable(function: Any) -> bool:
 def _call_with_rule(
     function: Any, rule: Callable[..., Any], /, *arguments: Any, **options: Any
 ) -> Any:
-    """The rule if an argument depends on the variables, else the function itself."""
+    """Call the rule if an argument depends on the variables, and otherwise the function."""
     if is_symbolic((*arguments, *options.values())):
         return rule(*arguments, **options)
     return _call_directly(function, *arguments, **options)
 
 
 def _call_directly(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a function on known values, forking first if it changes one of them."""
     inputs = _INPUTS.get(getattr(function, "__name__", ""), getattr(function, "nin", math.inf))
     has_output = len(arguments) > inputs or options.get("out") is not None
     in_place = options.get("inplace") or (function is np.nan_to_num and "copy" in options)
@@ -112,11 +114,13 @@ def _changes_argument(function: Any) -> bool:
 
 
 def _before_unknown_change() -> None:
+    """Fork as needed before a call that may change any object."""
     current().require_unguarded()
     before_change(None)
 
 
 def _array_method(method: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a method of a real array or column, whose arguments may be stand-ins."""
     array, name = method.__self__, method.__name__
     if name in _CHANGE_ARRAYS:
         before_change(array)
@@ -128,6 +132,7 @@ def _array_method(method: Any, /, *arguments: Any, **options: Any) -> Any:
 
 
 def _container_method(method: Any, container: Any) -> Any:
+    """What to call in place of a method of a list, dict, set or deque."""
     name = method.__name__
     if name not in _READ_CONTAINERS:
         before_change(container)
@@ -142,6 +147,7 @@ def _container_method(method: Any, container: Any) -> Any:
 
 
 def _without_rule(function: Any, owner: Any) -> Any:
+    """What to call in place of a function that has no registered rule, judged by its package."""
     module = module_of(function)
     package = module.partition(".")[0].lstrip("_")
     if function in (print, warnings.warn, open, input) or hasattr(owner, "writelines"):
@@ -175,7 +181,7 @@ def _without_rule(function: Any, owner: Any) -> Any:
 
 
 def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> Any:
-    """Only a generator that the function seeds itself gives the same numbers in every call."""
+    """Call a random or clock function. Only generators that the function seeds are allowed."""
     seeded = current().seeded_generators
     seeds = [*arguments, *options.values()]
     if getattr(function, "__name__", "") in _MAKE_GENERATORS and list(map(type, seeds)) == [int]:
@@ -191,7 +197,7 @@ def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> An
 
 
 def _named_refusal(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    """Say which of SciPy's functions it was that looked into a stand-in."""
+    """Call a SciPy function that has no rule, and name it if it fails on a stand-in."""
     try:
         return function(*arguments, **options)
     except Untraceable as refusal:

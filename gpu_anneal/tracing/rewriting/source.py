@@ -1,4 +1,4 @@
-"""Finding the syntax tree of a function, and compiling a changed one in its place."""
+"""Finding the syntax tree of a function, and compiling a changed tree in its place."""
 
 from __future__ import annotations
 import __future__
@@ -15,13 +15,13 @@ from typing import Any
 
 Definition = ast.FunctionDef | ast.Lambda
 
-# These depend on the code around a function, which is not compiled with it.
+# Instructions that depend on the code around a function, which is not compiled with it.
 _INCIDENTAL = ("PUSH_NULL", "EXTENDED_ARG", "NOP")
 _JUMPS = frozenset(dis.hasjrel + dis.hasjabs)
 
 
 def definition_of(code: CodeType) -> Definition | None:
-    """A fresh tree that compiles to `code`. None if there is no source, or it has been edited."""
+    """A fresh syntax tree of `code`, or None if its source is missing or has been edited."""
     linecache.checkcache(code.co_filename)
     text = "".join(linecache.getlines(code.co_filename))
     for candidate in _definitions(text).get(code.co_firstlineno, []):
@@ -35,6 +35,7 @@ def definition_of(code: CodeType) -> Definition | None:
 
 @lru_cache(maxsize=16)
 def _definitions(text: str) -> dict[int, list[Definition]]:
+    """The functions and lambdas in a source file, by their first line."""
     try:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
@@ -49,7 +50,7 @@ def _definitions(text: str) -> dict[int, list[Definition]]:
 
 
 def compile_like(code: CodeType, definition: Definition, extra: Iterable[str] = ()) -> CodeType:
-    """Compile a definition with the free variables of `code`, and `extra` ones."""
+    """Compile a definition with the name and free variables of `code`, and `extra` ones."""
     module = ast.parse(f"def scope({', '.join((*code.co_freevars, *extra))}): pass")
     inner: Any = copy.copy(definition)
     if isinstance(inner, ast.FunctionDef):
@@ -67,6 +68,7 @@ def compile_like(code: CodeType, definition: Definition, extra: Iterable[str] = 
 
 
 def _fingerprint(code: CodeType) -> list[Any]:
+    """A summary of bytecode that is equal for two compilations of the same source."""
     marks: list[Any] = [code.co_varnames]
     for step in dis.get_instructions(code):
         if isinstance(step.argval, CodeType):
@@ -80,6 +82,7 @@ def _fingerprint(code: CodeType) -> list[Any]:
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """A code object, and those of all functions and comprehensions inside it."""
     yield code
     for item in code.co_consts:
         if isinstance(item, CodeType):

@@ -1,16 +1,26 @@
-"""Rewriting a function's syntax tree, so that what Python does not let us overload calls `hooks`.
+"""Rewriting a function's syntax tree, so that constructs which cannot be overloaded call `hooks`.
 
-    def f(x):                     def f(x):
-        if x[0] < 0:                  with hooks.Function(lambda: (y,)) as call:
-            return 0                      for arm in hooks.arms(hooks.Items(x)[0] < 0, call, site):
-        y = math.sqrt(x[0])                   with arm as taken:
-        return y                                  if taken:
-                                                      call.leave(0)
-                                          y = hooks.callee(math.sqrt)(hooks.Items(x)[0])
-                                          call.leave(y)
-                                      return call.result
+For example,
 
-Besides, each name that is read passes through `hooks.see`. Lines keep their numbers.
+    def f(x):
+        if x[0] < 0:
+            return 0
+        y = math.sqrt(x[0])
+        return y
+
+becomes
+
+    def f(x):
+        with hooks.FunctionRegion(lambda: (y,)) as call:
+            for arm in hooks.arms(hooks.Items(x)[0] < 0, call, site):
+                with arm as taken:
+                    if taken:
+                        call.leave(0)
+            y = hooks.traced_callable(math.sqrt)(hooks.Items(x)[0])
+            call.leave(y)
+        return call.result
+
+In addition, each name that is read passes through `hooks.resolve`. Lines keep their numbers.
 """
 
 from __future__ import annotations
@@ -30,14 +40,18 @@ _CALL, _ARM, _TAKEN, _LEFT = ".call", ".arm", ".taken", ".left"
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
-_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"} | {
+_OPERATORS = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "truediv",
     ast.Pow: "pow",
     ast.MatMult: "matmul",
 }
 
 
 def rewritten_code(code: CodeType) -> CodeType | None:
-    """`code` with calls to the free variable `HOOKS`, if its source can be found."""
+    """`code` with calls to the hooks in the free variable `HOOKS`, or None without source."""
     # Code objects from different files can be equal.
     return _cached_rewrite(code, code.co_filename)
 
@@ -63,6 +77,7 @@ def _hook(name: str, *arguments: ast.expr) -> ast.Call:
 
 
 def _deferred(body: ast.expr, *parameters: str) -> ast.Lambda:
+    """A lambda that evaluates `body` when it is called."""
     arguments = [ast.arg(name) for name in parameters]
     return ast.Lambda(ast.arguments([], arguments, None, [], [], None, []), body)
 
@@ -72,6 +87,7 @@ def _with(context: ast.expr, name: str | None, body: list[ast.stmt]) -> ast.With
 
 
 def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The syntax nodes under `node`, without the insides of nested functions and classes."""
     for child in ast.iter_child_nodes(node):
         yield child
         if not isinstance(child, _SCOPES):
@@ -84,6 +100,7 @@ def _can_defer(node: ast.AST) -> bool:
 
 
 def _bound_names(node: ast.AST) -> set[str]:
+    """The variables that are assigned under `node`."""
     names = set()
     for inner in _own_nodes(node):
         if isinstance(inner, ast.Name) and not isinstance(inner.ctx, ast.Load):
@@ -97,13 +114,18 @@ def _bound_names(node: ast.AST) -> set[str]:
 
 @dataclass
 class _Scope:
+    """What the rewriter knows about the function that it is in."""
+
     # False where regions would not nest: in generators, and around `finally`.
     has_regions: bool = False
+    # The variables that are declared `global` or `nonlocal`.
     shared_names: set[str] = field(default_factory=set)
     open_loops: int = 0
 
 
 class _Rewriter(ast.NodeTransformer):
+    """The transformer that inserts the calls to hooks."""
+
     def __init__(self, filename: str):
         self.filename = filename
         self.scope = _Scope()
@@ -112,10 +134,10 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.ClassDef | ast.AsyncFunctionDef | ast.pattern):
             return node
         simple = isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign)
-        outlives = simple and not self.scope.shared_names.isdisjoint(_bound_names(node))
+        assigns_outer = simple and not self.scope.shared_names.isdisjoint(_bound_names(node))
         changed = super().visit(node)
         items = changed if isinstance(changed, list) else [changed]
-        if outlives:
+        if assigns_outer:
             changed = items = [ast.Expr(_hook("before_outer_assignment")), *items]
         for item in items:
             ast.copy_location(item, node)
@@ -125,6 +147,7 @@ class _Rewriter(ast.NodeTransformer):
         return self.generic_visit(ast.Module(statements, [])).body  # type: ignore[attr-defined]
 
     def _site(self, node: ast.expr | ast.stmt) -> ast.Constant:
+        """A constant that identifies a branch by its place in the source."""
         return ast.Constant(
             f"{self.filename}:{node.lineno}:{node.col_offset}:{node.end_col_offset}"
         )
@@ -160,12 +183,12 @@ class _Rewriter(ast.NodeTransformer):
         if not self.scope.has_regions:
             return self.generic_visit(node)
         self.scope.open_loops += 1
-        loop, turn = self._loop_names()
+        loop, iteration = self._loop_names()
         body, node.body = self._block(node.body), []
         self.scope.open_loops -= 1
         otherwise, node.orelse = node.orelse, []
         self.generic_visit(node)
-        node.body = [_with(_method(loop, "iteration"), turn, body)]
+        node.body = [_with(_method(loop, "iteration"), iteration, body)]
         if isinstance(node, ast.For):
             node.iter = _hook("current_items", node.iter)
         else:
@@ -177,10 +200,12 @@ class _Rewriter(ast.NodeTransformer):
     visit_While = visit_For
 
     def _loop_names(self) -> tuple[str, str]:
-        return f".loop{self.scope.open_loops}", f".turn{self.scope.open_loops}"
+        """The hidden variables for the regions of the innermost loop and of its iteration."""
+        return f".loop{self.scope.open_loops}", f".iteration{self.scope.open_loops}"
 
     def visit_Break(self, node: ast.Break | ast.Continue) -> ast.AST:
-        target = self._loop_names()[isinstance(node, ast.Continue)]
+        loop, iteration = self._loop_names()
+        target = iteration if isinstance(node, ast.Continue) else loop
         return ast.Expr(_method(target, "jump")) if self.scope.has_regions else node
 
     visit_Continue = visit_Break
@@ -239,9 +264,11 @@ class _Rewriter(ast.NodeTransformer):
         return node
 
     def _filtered_sum(self, function: ast.expr, items: ast.GeneratorExp | ast.ListComp) -> ast.AST:
-        """`sum(a for ... if test)` can add zeros, where other uses would need a path per subset."""
+        """Rewrite `sum(term for ... if test)` so that it adds zeros instead of forking."""
         tests, items.generators[-1].ifs = items.generators[-1].ifs, []
-        test = ast.copy_location(ast.BoolOp(ast.And(), tests), items) if tests[1:] else tests[0]
+        test = (
+            ast.copy_location(ast.BoolOp(ast.And(), tests), items) if len(tests) > 1 else tests[0]
+        )
         pair = ast.Tuple([self.visit(test), _deferred(self.visit(items.elt))], ast.Load())
         pairs = ast.GeneratorExp(pair, [self.visit(clause) for clause in items.generators])
         return _hook("filtered_sum", self.visit(function), pairs, self._site(items))
@@ -298,10 +325,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_List(self, node: ast.List | ast.ListComp | ast.Dict | ast.DictComp) -> ast.AST:
         self.generic_visit(node)
-        return (
-            node
-            if isinstance(getattr(node, "ctx", 0), ast.Store | ast.Del)
-            else _hook("note_container", node)
-        )
+        is_target = isinstance(node, ast.List) and not isinstance(node.ctx, ast.Load)
+        return node if is_target else _hook("note_container", node)
 
     visit_ListComp = visit_Dict = visit_DictComp = visit_List

@@ -1,4 +1,8 @@
-"""Functions whose source is not at hand: a copy, in which the names of callables mean our own."""
+"""The fallback for functions without source, which cannot be rewritten.
+
+The bytecode runs unchanged, but with globals whose callables are wrapped so that calls are still
+traced. Every branch on the variables is forked.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ from gpu_anneal.tracing.values.conversion import writable
 
 from .source import nested_code
 
-# Nothing would tell us of an assignment into their results, so those are stand-ins from the start.
+# Without hooks an assignment into their results would go unseen, so they return stand-ins.
 _ALLOCATORS = (
     *(np.zeros, np.ones, np.empty, np.full, np.eye, np.copy),
     *(np.zeros_like, np.ones_like, np.empty_like, np.full_like),
@@ -31,6 +35,7 @@ REBOUND = "__rebound__"
 
 
 def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
+    """A copy of a function in which `adapt` is applied to each global that it calls."""
     code = function.__code__
     steps = _instructions(code)
     if what := _unsupported_construct(code, steps):
@@ -55,6 +60,7 @@ def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
 def with_code(
     function: FunctionType, code: CodeType, scope: dict[str, Any], closure: tuple[CellType, ...]
 ) -> FunctionType:
+    """A function with the defaults of `function`, and the given code, globals and closure."""
     copy = FunctionType(code, scope, None, function.__defaults__, closure)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
@@ -66,6 +72,7 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 
 
 def _unsupported_construct(code: CodeType, steps: list[dis.Instruction]) -> str | None:
+    """A description of what in this bytecode needs rewriting to be traced, if anything."""
     for step, following in itertools.pairwise(steps):
         if step.opname == "PUSH_EXC_INFO" and following.opname != "WITH_EXCEPT_START":
             return "a `try`"
@@ -76,12 +83,14 @@ def _unsupported_construct(code: CodeType, steps: list[dis.Instruction]) -> str 
 
 
 def _may_have_effects(step: dis.Instruction) -> bool:
+    """Whether an instruction may change an object that exists outside the function."""
     in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
     stores = step.opname in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE")
     return in_place or stores or step.argval in ("append", "extend", "pop", "fill", "update")
 
 
 def _wrapped_global(value: Any, adapt: Adapter) -> Any:
+    """What the copied function sees in place of a global or a closure variable."""
     if isinstance(value, ModuleType):
         return _Module(value, adapt)
     if type(value) is float:
@@ -91,6 +100,8 @@ def _wrapped_global(value: Any, adapt: Adapter) -> Any:
 
 
 class _Module:
+    """A proxy for a module, whose functions come out wrapped."""
+
     def __init__(self, wrapped: Any, adapt: Adapter):
         self._wrapped, self._adapt = wrapped, adapt
 
@@ -100,6 +111,8 @@ class _Module:
 
 
 class _Callable(_Module):
+    """A proxy for a function or a class, whose calls are traced."""
+
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         arguments = tuple(_for_call(item) for item in arguments)
         options = {name: _for_call(item) for name, item in options.items()}
@@ -114,7 +127,7 @@ class _Callable(_Module):
 
 
 def _for_call(item: Any) -> Any:
-    """Types are passed as themselves, for `isinstance` and `dtype=`."""
+    """An argument with proxies of types unwrapped, as `isinstance` and `dtype=` need them."""
     if type(item) is tuple:
         return tuple(map(_for_call, item))
     return (

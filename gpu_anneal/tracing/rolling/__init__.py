@@ -1,8 +1,8 @@
-"""Folding Python's unrolled loops up again, as compile time grows with the size of a graph.
+"""Loop rerolling: making the graph of an unrolled Python loop small again.
 
-Long sums and their like become reductions (`chains`), iterations that feed each other become a
-loop node (`recurrences`), and those that do not become array operations (`batching`). Each step
-looks only at the graph and keeps its meaning, so a loop that is not recognised only stays long.
+Compile time grows with the size of a graph. Long sums become reductions (`chains`), iterations that
+feed each other become a loop node (`recurrences`), and independent ones become array operations
+(`batching`). Each pass keeps the graph's meaning, so a loop that is missed only stays long.
 """
 
 from __future__ import annotations
@@ -19,7 +19,11 @@ from .traversal import CreationTimes
 
 
 def roll_loops(value: Node, created: Sequence[Node], loops: Sequence[LoopRecord]) -> Node:
-    """`value` in fewer nodes. The marks of `loops` are positions in `made`."""
+    """An equivalent of `value` with fewer nodes.
+
+    `created` lists the nodes in the order of their creation, and `loops` say which of them belong
+    to each iteration.
+    """
     created_at: CreationTimes = {}
     for time, node in enumerate(created if loops else ()):
         if all(map(created_at.__contains__, node.sources)):

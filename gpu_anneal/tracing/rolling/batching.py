@@ -1,7 +1,8 @@
-"""Many expressions of one form, computed as one expression of arrays.
+"""Vectorisation: many expressions of the same form become one expression over arrays.
 
-Work starts at a concatenation. Its parts are sorted by form; each group is rebuilt once, over
-operands that are packed in the same way, until only loads and known values are left.
+The pass starts at a concatenation, and groups its parts by form. Each group is rebuilt as one
+operation, whose operands are packed in the same way, until only loads and known values are left.
+This is superword-level parallelism (Larsen and Amarasinghe, 2000), without a limit on the width.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ _SMALLEST_BATCH = 5
 # Packing recurses, so deeper expressions are cut into layers.
 _MAX_DEPTH = 120
 _LARGEST_MEMBER = 4096
+# The form of nodes that are never batched.
 _OPAQUE = 0
 
 # For each element of a node: the number of the node that computes it, and its position there.
@@ -32,6 +34,7 @@ Origins = np.ndarray
 
 
 def batch_expressions(roots: Sequence[Node]) -> list[Node]:
+    """`roots` with their concatenations vectorised, if that makes the graph smaller."""
     order = in_order(roots)
     if not any(map(_is_batchable, order)):
         return list(roots)
@@ -40,16 +43,19 @@ def batch_expressions(roots: Sequence[Node]) -> list[Node]:
 
 
 def _is_batchable(node: Node) -> bool:
+    """Whether a node is a concatenation of enough small parts to be worth vectorising."""
     if node.op != Op.CONCATENATE:
         return False
     return len(node.sources) >= _SMALLEST_BATCH and node.size <= _LARGEST_MEMBER * len(node.sources)
 
 
 class _Batcher:
+    """The state of the pass over one graph, whose nodes are given with sources first."""
+
     def __init__(self, order: list[Node]):
         self.nodes = order
         self.numbers = {node: number for number, node in enumerate(order)}
-        self.known: dict[Node, np.ndarray | None] = {}
+        self.known_values: dict[Node, np.ndarray | None] = {}
         self.forms: dict[Node, int] = {}
         self.origins: dict[Node, Origins] = {}
         # The batch that already computes a node, and where in it.
@@ -62,7 +68,7 @@ class _Batcher:
         self._classify()
 
     def _classify(self) -> None:
-        """Give nodes the same form if they differ only in loads and in known values."""
+        """Number the forms: nodes share one if they differ only in loads and known values."""
         numbers: dict[Hashable, int] = {None: _OPAQUE}
         depths: dict[Node, int] = {}
         for node in self.nodes:
@@ -81,6 +87,7 @@ class _Batcher:
             self.forms[node] = numbers.setdefault(key, len(numbers))
 
     def _key(self, node: Node) -> Hashable:
+        """What nodes must have in common to be batched, or None if this one cannot be."""
         if not node.sources or not 0 < node.size <= _LARGEST_MEMBER:
             return None
         operands = tuple([(self.forms[source], not source.shape) for source in node.sources])
@@ -94,6 +101,7 @@ class _Batcher:
         return None
 
     def _only_moves(self, node: Node) -> bool:
+        """Whether a node only rearranges elements, in a way that is known now."""
         if node in self.cut_off:
             return False
         if node.op == Op.GATHER:
@@ -101,10 +109,10 @@ class _Batcher:
         return node.op == Op.CONCATENATE
 
     def _value(self, node: Node) -> Any:
-        """The value of a leaf that all chains share or of known positions, else None."""
-        if node not in self.known:
-            self.known[node] = self._compute(node)
-        return self.known[node]
+        """The values of a constant, of unswept data or of known indices, and otherwise None."""
+        if node not in self.known_values:
+            self.known_values[node] = self._compute(node)
+        return self.known_values[node]
 
     def _compute(self, node: Node) -> np.ndarray | None:
         if node.op == Op.CONSTANT:
@@ -123,6 +131,7 @@ class _Batcher:
         return OPERATIONS[node.op].numpy(first, second)
 
     def _origins(self, node: Node) -> Origins:
+        """For each element of a node, the node that computes it and its position there."""
         if node not in self.origins:
             if not self._only_moves(node):
                 found = np.empty((2, node.size), int)
@@ -135,6 +144,7 @@ class _Batcher:
         return self.origins[node]
 
     def replacement(self, joined: Node) -> Node:
+        """The vectorised form of a concatenation. Any other node is returned as it is."""
         if not _is_batchable(joined) or joined not in self.numbers:
             return joined
         packed = self.pack(joined.sources, [part.size for part in joined.sources], joined.shape)
@@ -143,7 +153,7 @@ class _Batcher:
         return joined if any(_is_batchable(n) and n in self.numbers for n in later) else packed
 
     def pack(self, members: Sequence[Node], sizes: Sequence[int], shape: tuple[int, ...]) -> Node:
-        """The members end to end, in `shape`. A scalar is repeated to fill its size."""
+        """One array of `shape` that holds the members in order. A scalar fills its whole size."""
         first = members[0]
         if len(shape) > len(first.shape) and all(member is first for member in members):
             return broadcast(first, shape)
@@ -180,10 +190,10 @@ class _Batcher:
         flat = (offsets[which] + positions).reshape(shape)
         if len(arrays) == 1 and len(bases) > 1 and (values := self._value(arrays[0])) is not None:
             return data(values.ravel()[flat], arrays[0].kind)
-        return gather(concatenate(arrays) if arrays[1:] else arrays[0], table(flat))
+        return gather(concatenate(arrays) if len(arrays) > 1 else arrays[0], table(flat))
 
     def _place(self, bases: list[Node]) -> dict[Node, tuple[Node, int]]:
-        """For each node, an array that holds its elements, and where they start."""
+        """For each node, an array that holds its elements, and their offset in that array."""
         groups: dict[Hashable, list[Node]] = defaultdict(list)
         for base in bases:
             is_value = not base.sources and self._value(base) is not None
@@ -203,7 +213,7 @@ class _Batcher:
         return places
 
     def _batch(self, group: Sequence[Node]) -> Node:
-        """One node that computes a group of one form."""
+        """One node that computes all nodes of a group, which have the same form."""
         first = group[0]
         columns = list(zip(*(node.sources for node in group), strict=True))
         # The arrays of which the operands are packed: on a new first axis, or ragged along theirs.
@@ -218,7 +228,9 @@ class _Batcher:
             batch = gather(first.sources[0], self.pack(columns[1], sizes, shape))
         elif first.op == Op.REDUCE:
             op, axes = first.arg
-            batch = reduce(op, self.pack(columns[0], sizes, shape), [k + uniform for k in axes])
+            batch = reduce(
+                op, self.pack(columns[0], sizes, shape), [k + 1 for k in axes] if uniform else axes
+            )
         else:
             batch = apply(first.op, *(self.pack(column, sizes, shape) for column in columns))
         self.batch_of |= _end_to_end(group, batch)
@@ -226,5 +238,6 @@ class _Batcher:
 
 
 def _end_to_end(group: Sequence[Node], array: Node) -> dict[Node, tuple[Node, int]]:
+    """For each node of a group that `array` holds in order, that array and the node's offset."""
     starts = np.cumsum([0, *(node.size for node in group)]).tolist()
     return {node: (array, start) for node, start in zip(group, starts, strict=False)}

@@ -1,4 +1,4 @@
-"""`a + b + c + ...` as a reduction of its terms, and likewise products, extremes and tests."""
+"""Turning chains such as `a + b + c + ...` into one reduction over an array of the terms."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ _LARGEST_ABSORBED_SUM = 256
 
 
 def with_reductions(roots: Sequence[Node], created_at: CreationTimes) -> list[Node]:
+    """`roots`, with long chains of sums, products, extremes and logical tests as reductions."""
     uses = Counter(source for node in in_order(roots) for source in node.sources)
     uses.update(roots)
 
@@ -38,7 +39,7 @@ def with_reductions(roots: Sequence[Node], created_at: CreationTimes) -> list[No
 
 
 def _terms(root: Node, op: Op, uses: Counter[Node]) -> list[Node]:
-    """The operands of a chain, in order. Partial results that are needed elsewhere end it."""
+    """The operands of a chain, in order. A partial result that is used elsewhere is one operand."""
     links = (op, Op.SUBTRACT) if op == Op.ADD else (op,)
 
     def is_link(node: Node) -> bool:
@@ -55,7 +56,10 @@ def _terms(root: Node, op: Op, uses: Counter[Node]) -> list[Node]:
 
 
 def _elements(term: Node, op: Op, uses: Counter[Node]) -> Node:
-    """A term that is itself a short reduction gives its elements, so that ragged loops batch."""
+    """The elements of a term that is itself a short reduction, and otherwise the term.
+
+    This lets inner loops of different lengths be batched together.
+    """
     if term.op == Op.REDUCE and term.arg[0] == op and uses[term] == 1:
         (array,) = term.sources
         return array if array.size <= _LARGEST_ABSORBED_SUM else term
@@ -63,7 +67,7 @@ def _elements(term: Node, op: Op, uses: Counter[Node]) -> Node:
 
 
 def _as_extreme(root: Node, uses: Counter[Node]) -> Node:
-    """A chain of `best = new if new < best else best`, which is also how `min` is recorded."""
+    """A chain of `best = new if new < best else best` as one reduction, or else `root`."""
     least, node, terms = _keeps_least(root), root, []
     while least is not None and _keeps_least(node) is least and uses[node.sources[0]] == 1:
         _, new, best = node.sources
@@ -87,7 +91,7 @@ def _keeps_least(node: Node) -> bool | None:
 
 
 def first_extreme(least: bool, values: Node) -> Node:
-    """What Python's `min` or `max` finds in a vector: it skips NaN, unless that comes first."""
+    """Python's `min` of a vector if `least`, else its `max`. Both skip NaN unless it is first."""
     op, worst = (Op.MINIMUM, math.inf) if least else (Op.MAXIMUM, -math.inf)
     numbers = where(apply(Op.EQUAL, values, values), values, worst)
     return where(apply(Op.EQUAL, values[0], values[0]), reduce(op, numbers), math.nan)

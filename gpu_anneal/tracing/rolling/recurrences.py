@@ -1,8 +1,8 @@
-"""Iterations that feed each other, as a loop node.
+"""Turning iterations that depend on each other into one loop node.
 
-What one iteration hands to the next is its cut. The nodes between two cuts are taken as a
-template, and matched against the graph backwards for as long as they fit. A match is exact, so
-the marks of the Python loop only suggest where to look.
+The nodes that one iteration hands to the next are its *cut*. The nodes between two cuts become a
+template, which is matched against earlier iterations for as long as it fits. Matching is exact, so
+the boundaries recorded from the Python loop only suggest where to look.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from gpu_anneal.tracing.recording import LoopRecord
 from .traversal import CreationTimes, rewrite
 
 _MIN_ITERATIONS = 6
-# State has passed through this many iterations. Values that two neighbours share have not.
+# A node counts as loop state once it depends on a chain through this many iterations.
 _DEPTH_OF_STATE = 3
 _LONGEST_LAG = 64
 _LONGEST_PERIOD = 12
@@ -33,7 +33,7 @@ Replacements = dict[Node, Callable[[], Node]]
 def with_scans(
     roots: Sequence[Node], created_at: CreationTimes, loops: Sequence[LoopRecord]
 ) -> list[Node]:
-    """Roll the outermost loops first, and then those inside whatever is left."""
+    """`roots`, with recurrences as loop nodes. Outer loops are rolled before inner ones."""
     while loops := list(_long_enough(loops)):
         order = in_order(roots)
         timed = sorted((node for node in order if node in created_at), key=created_at.__getitem__)
@@ -63,13 +63,14 @@ def _replace(found: Replacements, node: Node) -> Node:
 
 
 def _long_enough(loops: Sequence[LoopRecord]) -> Iterator[LoopRecord]:
+    """The outermost of these loops, and of those inside them, that are worth rolling."""
     for loop in loops:
         yield from [loop] if len(loop.boundaries) > _MIN_ITERATIONS else _long_enough(loop.inner)
 
 
 @dataclass
 class _Match:
-    """One iteration: the nodes in the places of the template's carries, own nodes and operands."""
+    """One iteration that fits a template: its incoming state, own nodes and outside operands."""
 
     carries: list[Node]
     inner: list[Node]
@@ -77,7 +78,10 @@ class _Match:
 
 
 class _Template:
-    """The computation of `after` from `before`, through the nodes that `is_inner` accepts."""
+    """The pattern of one iteration, which computes the state `after` from the state `before`.
+
+    It consists of the nodes that `is_inner` accepts. Their other sources are its operands.
+    """
 
     def __init__(self, before: list[Node], after: list[Node], is_inner: Callable[[Node], bool]):
         while True:
@@ -92,6 +96,7 @@ class _Template:
         self.own = {*self.inner, *before}
 
     def match(self, results: Sequence[Node], may_match: Callable[[Node], bool]) -> _Match | None:
+        """The iteration of this pattern that computes `results`, if there is one."""
         bound: dict[Node, Node] = {}
 
         def bind(pattern: Node, node: Node) -> bool:
@@ -124,6 +129,7 @@ class _Template:
         )
 
     def instance(self, carries: Sequence[Node], operands: Iterator[Node]) -> dict[Node, Node]:
+        """A copy of the pattern over new state and operands, as a map from old nodes to new."""
         new = dict(zip(self.before, carries, strict=True))
         for node in self.inner:
             sources = (new[s] if s in self.own else next(operands) for s in node.sources)
@@ -137,14 +143,14 @@ def _same_type(first: Node, second: Node) -> bool:
 
 @dataclass
 class _MatchedRange:
-    """Consecutive iterations that match one template, first to last."""
+    """Consecutive iterations that match one template, in order."""
 
     template: _Template
     matches: list[_Match]
     inner_loops: list[LoopRecord]
 
     def replacements(self, needed: set[Node], created_at: CreationTimes) -> Replacements:
-        """A loop node for these iterations, and how to get each of their nodes from it."""
+        """Build the loop node, and say how to read each `needed` node from its outputs."""
         template, initial, last = self.template, self.matches[0].carries, len(self.matches) - 1
         columns = list(zip(*(match.operands for match in self.matches), strict=True))
         varying = list(dict.fromkeys(column for column in columns if len(set(column)) > 1))
@@ -190,7 +196,7 @@ class _MatchedRange:
 
 
 class _Unrolled:
-    """The nodes that one Python loop computed, in order."""
+    """The nodes that one Python loop computed, with their iterations and the cuts between them."""
 
     def __init__(self, loop: LoopRecord, nodes: list[Node], created_at: CreationTimes):
         self.loop = loop
@@ -215,6 +221,7 @@ class _Unrolled:
                     self.cuts[crossed].append(node)
 
     def ranges(self) -> Iterator[_MatchedRange]:
+        """The ranges of iterations that can be rolled, from the last to the first."""
         end = max(self.cuts, default=0)
         while end >= _MIN_ITERATIONS - 2:
             attempts = (self._range_ending(end, period) for period in range(1, _LONGEST_PERIOD + 1))
@@ -225,6 +232,7 @@ class _Unrolled:
             end = min(self.iterations[node] for node in matched_range.matches[0].inner) - 1
 
     def _range_ending(self, end: int, period: int) -> _MatchedRange | None:
+        """The range up to iteration `end` that repeats every `period` iterations, if any."""
         before, after = self.cuts[end - period], self.cuts[end]
         if len(before) != len(after) or not all(map(_same_type, before, after)):
             return None

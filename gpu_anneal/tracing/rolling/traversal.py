@@ -1,4 +1,4 @@
-"""Replacing nodes from the top down."""
+"""Rewriting a graph from its roots down."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 
 from gpu_anneal.graph.node import Node, rebuild
 
-# When each node was first computed.
+# The position of each node in the order of creation.
 CreationTimes = dict[Node, int]
 
 
 def rewrite(
     roots: Sequence[Node], replace: Callable[[Node], Node], created_at: CreationTimes | None = None
 ) -> list[Node]:
-    """`roots`, with `replace` applied to each node that is still needed after those above it.
+    """`roots`, with `replace` applied to each node that is still used after its users' turn.
 
     A replacement may be built from old nodes, which are replaced in turn. New nodes inherit the
-    births of those that they stand for. If replacements need each other, nothing is replaced.
+    creation times of the old. If the replacements form a cycle, nothing is replaced.
     """
     new: dict[Node, Node] = {}
     waiting: set[Node] = set()

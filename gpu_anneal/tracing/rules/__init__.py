@@ -1,4 +1,8 @@
-"""What NumPy's, SciPy's and Python's functions do to stand-ins. Importing a module registers it."""
+"""Rules: what the functions of Python, NumPy, SciPy and pandas do to stand-ins.
+
+A rule takes the arguments of the function that it replaces, and is mostly written with simpler
+NumPy functions. Importing a module registers its rules.
+"""
 
 from . import (  # noqa: F401
     arrays,

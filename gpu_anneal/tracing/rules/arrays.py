@@ -1,4 +1,4 @@
-"""Making arrays, and moving their elements about."""
+"""Rules that create arrays, or rearrange and join their elements."""
 
 from __future__ import annotations
 
@@ -41,6 +41,7 @@ from .indexing import rearranged
 def array(
     object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0
 ) -> Any:
+    """The rule for `np.array`, which also does every cast."""
     value = as_array(given := lift(object))
     wanted = value.dtype if dtype is None else stand_in_dtype(dtype)
     narrow = value.narrow_type if dtype is None else narrow_or_none(np.dtype(dtype))
@@ -94,6 +95,7 @@ def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
 
 @rule(np.full)
 def filled(shape: Any, fill_value: Any, dtype: Any = None) -> Array:
+    """The rule for `np.full`."""
     value = array(fill_value, dtype)
     extents = np.broadcast_shapes(shape)
     result = Array(tuple(broadcast(part, extents) for part in value.parts), value.dtype)
@@ -129,6 +131,7 @@ for _scalar_type in (np.float64, np.complex128, np.int64, np.int32, np.bool_):
 
 
 def _of_shape(function: Any, arr: Any, *settings: Any, **options: Any) -> Any:
+    """The rule for a function that looks only at the shape of its first argument."""
     return function(np.empty(lift(arr).shape, bool), *settings, **options)
 
 
@@ -143,6 +146,7 @@ def _require_known(function: Any, *settings: Any) -> None:
 
 
 def _move(function: Any, first: Any, *settings: Any, **options: Any) -> Any:
+    """The rule for a function that only rearranges the elements of its first argument."""
     _require_known(function, *settings, *options.values())
     if any(type(item) is str and item in "KA" for item in (*settings, *options.values())):
         refuse("an order that depends on the layout in memory", 'use order="C" or "F"')
@@ -199,7 +203,10 @@ for _function in (np.split, np.array_split, np.hsplit, np.vsplit):
 
 
 def joined(operands: Sequence[Any], join: Callable[..., Any]) -> Any:
-    """After a NumPy function that picks elements of its operands. Position 0 holds a zero."""
+    """The result of a NumPy function that only picks elements of its operands, or zeros.
+
+    `join` runs on arrays of element numbers. These count from 1, so that 0 stands for a zero.
+    """
     values = [lift(operand) for operand in operands]
     dtype = common_dtype(values)
     starts = np.cumsum([1, *(value.size for value in values)])
@@ -227,6 +234,7 @@ for _function in (np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.
 
 
 def _with_zeros(function: Any, first: Any, *settings: Any, **options: Any) -> Any:
+    """The rule for a function that surrounds elements of its first argument with zeros."""
     return joined([first], lambda numbered: function(numbered, *settings, **options))
 
 
@@ -279,7 +287,7 @@ def _block(arrays: Any) -> Any:
 
 
 def join_by_index(joiner: Any, key: Any) -> Any:
-    """`np.r_[key]` or `np.c_[key]`."""
+    """The expression `np.r_[key]` or `np.c_[key]`."""
     items = key if isinstance(key, tuple) else (key,)
     operands = [np.r_[item] if isinstance(item, slice) else item for item in items]
     return joined(operands, lambda *numbered: joiner[numbered])

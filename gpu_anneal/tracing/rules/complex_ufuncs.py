@@ -1,4 +1,4 @@
-"""Ufuncs of complex values, each a pair of real nodes."""
+"""Ufuncs of complex values, written on pairs of real nodes."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _LARGEST_WHOLE_POWER = 100
 
 
 class Complex(NamedTuple):
+    """A complex value as two real nodes."""
+
     real: Node
     imag: Node
 
@@ -25,7 +27,7 @@ _ONE = Complex(constant(1.0), ZERO)
 
 
 def _times(a: Node, b: Node) -> Node:
-    """A part that is absent costs nothing."""
+    """`a * b`, which leaves out the product if a factor is the literal zero."""
     return ZERO if a is ZERO or b is ZERO else a * b
 
 
@@ -87,6 +89,7 @@ def _power(a: Complex, b: Complex) -> Complex:
 
 
 def _whole_power(a: Complex, exponent: int) -> Complex:
+    """An integer power, by repeated squaring."""
     if exponent < 0:
         return _divide(_ONE, _whole_power(a, -exponent))
     if exponent <= 1:
@@ -110,13 +113,13 @@ def _cosh(a: Complex) -> Complex:
 
 
 def _tanh(a: Complex) -> Complex:
-    """By the addition theorem, which stays finite for a large real part."""
+    """The hyperbolic tangent by the addition theorem, which stays finite for a large real part."""
     real, imag = apply(Op.TANH, a.real), apply(Op.TAN, a.imag)
     return _divide(Complex(real, imag), Complex(_ONE.real, real * imag))
 
 
 def _circular(function: Callable[[Complex], Complex]) -> Callable[[Complex], Complex]:
-    """The circular function of an odd hyperbolic one."""
+    """The circular counterpart of an odd hyperbolic function: `-i * function(i * z)`."""
 
     def circular(a: Complex) -> Complex:
         value = function(Complex(-a.imag, a.real))

@@ -1,4 +1,4 @@
-"""pandas: the methods of a column, and data frames that hold stand-ins."""
+"""Rules for pandas: the methods of columns, and DataFrames that hold stand-ins."""
 
 from __future__ import annotations
 
@@ -37,6 +37,7 @@ _AS_IN_NUMPY = frozenset(
 
 
 def _column(values: Any, labels: Any) -> Array:
+    """A stand-in for a pandas Series with these values and this index."""
     column = filled(len(labels), values)
     if lift(values).labels is not None:
         require_same_labels(labels, lift(values).labels)
@@ -45,7 +46,7 @@ def _column(values: Any, labels: Any) -> Array:
 
 
 class _Positional:
-    """`column.iloc`."""
+    """The indexer `column.iloc`."""
 
     def __init__(self, column: Array):
         self.column = column
@@ -57,6 +58,7 @@ class _Positional:
 
 @rule(Array.__getattr__)
 def _column_attribute(column: Array, name: str) -> Any:
+    """An attribute or a method of a stand-in for a pandas Series."""
     if name in _AS_IN_NUMPY:
         return partial(getattr(np, name), column)
     values = Array.viewing(*column.memory(), column.dtype, column.narrow_type)
@@ -79,7 +81,7 @@ def _column_attribute(column: Array, name: str) -> Any:
 
 
 class TracedFrame(Symbolic):
-    """A data frame, some of whose columns may depend on the variables."""
+    """A stand-in for a DataFrame, some of whose columns may depend on the variables."""
 
     __slots__ = ("by_name", "index")
 
@@ -88,6 +90,7 @@ class TracedFrame(Symbolic):
 
     @classmethod
     def of(cls, frame: Any) -> TracedFrame:
+        """A real or traced DataFrame as a traced one."""
         if isinstance(frame, TracedFrame):
             return frame
         if not frame.columns.is_unique or frame.columns.nlevels > 1:
@@ -171,7 +174,7 @@ def _elementwise(ufunc: np.ufunc, *operands: Any) -> TracedFrame:
 
 
 def _product(left: Any, right: Any) -> Any:
-    """`@` between a frame and a vector."""
+    """The operator `@` between a DataFrame and a vector."""
     frame, vector = (left, right) if is_frame(left) else (right, left)
     if is_frame(vector) or lift(vector).ndim != 1:
         refuse("a product of a DataFrame and another table", USE_ARRAYS)
@@ -181,7 +184,7 @@ def _product(left: Any, right: Any) -> Any:
 
 
 def pandas_rule(function: Any, owner: Any) -> Callable[..., Any] | None:
-    """For making a column, and for the methods of a real frame that take stand-ins."""
+    """The rule for `pd.Series`, or for a method of a real DataFrame, if there is one."""
     name = getattr(function, "__name__", "")
     if is_frame(owner) and name in ("assign", "dot", "mul"):
         return lambda *arguments, **options: getattr(TracedFrame.of(owner), name)(
@@ -199,8 +202,8 @@ def _series(pandas: Any, data: Any, index: Any = None) -> Array:
 
 
 def writable_frame(frame: Any) -> TracedFrame:
-    """From here on, the function sees a table in place of the real frame, which stays as it is."""
+    """A `TracedFrame` that replaces a real DataFrame for the rest of the run."""
     recording = current()
     recording.require_unguarded()
-    recording.tables[id(frame)] = frame, (table := TracedFrame.of(frame))
+    recording.traced_frames[id(frame)] = frame, (table := TracedFrame.of(frame))
     return table

@@ -1,4 +1,4 @@
-"""The densities and distribution functions of `scipy.stats` that have closed forms."""
+"""Rules for the distributions of `scipy.stats` whose functions have closed forms."""
 
 from __future__ import annotations
 
@@ -26,7 +26,10 @@ def _all_positive(*shapes: Any) -> Any:
 
 
 class Family(NamedTuple):
-    """Formulas of the standardised variable and the shape parameters."""
+    """The formulas of a distribution, in the standardised variable and the shape parameters.
+
+    `supports` says where the density is not zero, and `accepts` which shape parameters are valid.
+    """
 
     log_density: Formula
     supports: Formula = lambda z, *shapes: True
@@ -59,7 +62,7 @@ def _log_student(z: Any, df: Any) -> Any:
 
 
 def _reduced(z: Any, c: Any) -> Any:
-    """`log(1 + c z) / c`, and its limit."""
+    """`log(1 + c * z) / c`, or its limit where `c` is zero."""
     return select(c == 0, z, np.log1p(c * z) / c)
 
 
@@ -140,7 +143,7 @@ FAMILIES = {
 
 
 def _formula(name: str, method: str) -> Formula | None:
-    """A method as a function of its argument, the location, the scale and the shape parameters."""
+    """The formula of a method, in its argument, location, scale and shapes, if there is one."""
     family = FAMILIES[name]
 
     def log_density(x: Any, loc: Any, scale: Any, *shapes: Any) -> Any:
@@ -159,6 +162,7 @@ def _formula(name: str, method: str) -> Formula | None:
 
 
 def _evaluate(distribution: Any, formula: Formula, x: Any, *arguments: Any, **options: Any) -> Any:
+    """Apply a formula to SciPy's arguments. It is NaN where the parameters are invalid."""
     shape_names = (distribution.shapes or "").replace(",", " ").split()
     names = [*shape_names, "loc", "scale"]
     given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, arguments, strict=False)) | options
@@ -171,6 +175,8 @@ def _evaluate(distribution: Any, formula: Formula, x: Any, *arguments: Any, **op
 
 
 class _Frozen:
+    """A stand-in for a frozen distribution, such as `norm(loc, scale)`."""
+
     def __init__(self, distribution: Any, /, *arguments: Any, **options: Any):
         self._call = distribution, arguments, options
 
@@ -198,7 +204,7 @@ def _is_known(distribution: Any) -> bool:
 
 
 def distribution_rule(function: Any) -> Formula | None:
-    """For a distribution itself, which freezes its parameters, or for one of its methods."""
+    """The rule for calling a distribution or one of its methods, if there is one."""
     if _is_known(function):
         return partial(_Frozen, function)
     owner, method = getattr(function, "__self__", None), getattr(function, "__name__", "")

@@ -1,4 +1,4 @@
-"""Reading and assigning elements."""
+"""Rules for reading and assigning the elements of arrays."""
 
 from __future__ import annotations
 
@@ -41,17 +41,19 @@ from .ufuncs import select
 
 
 def rearranged(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
-    """After a NumPy function that only moves elements: a view wherever NumPy gives one."""
+    """The result of a NumPy function that only moves elements. It is a view where NumPy's is."""
     source = as_array(array)
     return _at(source, _place(source, move))
 
 
 def _place(array: Array, move: Callable[[np.ndarray], Any]) -> Layout | np.ndarray:
+    """Where the result of `move` lies in the array's buffers: a layout, or flat positions."""
     buffers, layout = array.memory()
     return layout.rearranged(move, buffers[0].size) or np.asarray(move(layout.positions()))
 
 
 def _at(array: Array, place: Layout | np.ndarray) -> Any:
+    """The elements at a place in the array's buffers: a view for a layout, and otherwise a copy."""
     buffers, _ = array.memory()
     if isinstance(place, Layout) and place.shape:
         return Array.viewing(buffers, place, array.dtype, array.narrow_type)
@@ -83,6 +85,7 @@ def _item(array: Array, key: Any) -> Any:
 
 @rule(Array.__getitem__)
 def get_item(array: Any, key: Any) -> Any:
+    """The expression `array[key]`."""
     if not is_symbolic(key):
         return _item(array, key) if array.labels is None else _labelled_item(array, key)
     if not isinstance(key := _as_mask(key), tuple):
@@ -94,7 +97,7 @@ def get_item(array: Any, key: Any) -> Any:
         return Selection(array.copy(), index.truth)
     axis, *others = [k for k, part in enumerate(key) if is_symbolic(part)]
     simple = all(isinstance(part, int | slice) or is_symbolic(part) for part in key)
-    if not simple or any(lift(key[k]).shape for k in (axis, *others) if len(others) or axis):
+    if not simple or any(lift(key[k]).shape for k in (axis, *others) if others or axis):
         refuse("this index, which depends on the variables", "index one axis at a time")
     picked = _look_up(np.moveaxis(array, axis, 0), lift(key[axis]))
     rest = (slice(None),) * lift(key[axis]).ndim + key[:axis] + key[axis + 1 :]
@@ -102,7 +105,7 @@ def get_item(array: Any, key: Any) -> Any:
 
 
 def _labelled_item(column: Array, key: Any) -> Any:
-    """pandas itself tells which elements a key means."""
+    """`column[key]` for a pandas Series. pandas itself works out which elements are meant."""
     numbers = sys.modules["pandas"].Series(np.arange(len(column)), column.labels)[key]
     picked = _item(column, np.asarray(numbers))
     picked.labels = getattr(numbers, "index", None)
@@ -110,7 +113,7 @@ def _labelled_item(column: Array, key: Any) -> Any:
 
 
 def _as_mask(key: Any) -> Any:
-    """The mask that `np.where(mask)` or its first item stands for as an index, or else `key`."""
+    """The mask behind an index that came from `np.where(mask)`, and any other key as it is."""
     inner = key[0] if isinstance(key, tuple) and len(key) == 1 else key
     return wrap(inner.mask) if isinstance(inner, Positions) else inner
 
@@ -144,7 +147,7 @@ def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
 
 
 def _look_up(array: Any, index: StandIn) -> Any:
-    """Rows at positions that depend on the variables. A position out of range counts as NaN."""
+    """The rows at indices that depend on the variables. An index out of range gives NaN."""
     if getattr(array, "labels", None) is not None:
         refuse("a label that depends on the variables", USE_ARRAYS)
     require_known_booleans([index])
@@ -161,7 +164,7 @@ def _look_up(array: Any, index: StandIn) -> Any:
 
 
 def rows_at(array: Any, positions: Node) -> Any:
-    """`array[positions]` for whole real numbers that are known to be in range."""
+    """`array[positions]`, for a node of whole numbers that are known to be in range."""
     source, which = lift(array), apply(Op.REAL_TO_INT, positions)
     picked = wrap(*(rows(part, which) for part in source.parts), dtype=source.dtype)
     picked.narrow_type = source.narrow_type
@@ -170,6 +173,7 @@ def rows_at(array: Any, positions: Node) -> Any:
 
 @rule(Array.__setitem__)
 def set_item(array: Array, key: Any, value: Any) -> None:
+    """The statement `array[key] = value`, which takes effect only where the guard holds."""
     if array.labels is not None and key is not ... and not is_symbolic(key):
         refuse("assignment into a pandas column", USE_ARRAYS)
     if is_symbolic(key):
@@ -197,7 +201,7 @@ def set_item(array: Array, key: Any, value: Any) -> None:
 
 
 def _after_assignment(array: Array, key: Any, value: Any) -> Any:
-    """All of `array`, after an assignment at places that depend on the variables."""
+    """The whole array after an assignment at a key that depends on the variables."""
     if isinstance(key, tuple):
         refuse("assignment at this index, which depends on the variables", "use np.where")
     index = lift(key)

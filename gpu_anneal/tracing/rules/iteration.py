@@ -1,4 +1,4 @@
-"""`loops.scan` for rules, which are written on stand-ins."""
+"""Loop nodes for rules: `graph.loops.scan` on stand-ins."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ Step = Callable[..., tuple[Sequence[Any], Sequence[Any]]]
 
 
 def iterate(step: Step, state: Sequence[Any], arrays: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-    """Run `state, emitted = step(*state, *rows)` on each row of `arrays`. Types must not change.
+    """Run `state, emitted = step(*state, *rows)` for each row of `arrays`, as one loop node.
 
-    Returns the last state, and what was emitted, stacked.
+    The state must keep its shapes and types. Returns the last state, and the emitted values stacked
+    along a new first axis.
     """
     starts, columns = [lift(item) for item in state], [lift(item) for item in arrays]
     emitted: list[Any] = []
@@ -42,5 +43,6 @@ def _flattened(values: Iterable[StandIn]) -> list[Node]:
 
 
 def _grouped(nodes: Iterable[Node], like: Iterable[StandIn]) -> list[Any]:
+    """Stand-ins of the same types as `like`, from a flat list of their nodes."""
     remaining = iter(nodes)
     return [wrap(*(next(remaining) for _ in value.parts), dtype=value.dtype) for value in like]

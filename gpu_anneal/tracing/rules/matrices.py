@@ -1,4 +1,4 @@
-"""Factorisations and functions of small matrices.
+"""Rules for factorisations and functions of small matrices.
 
 Each step works on the whole matrix under masks, so that all steps have one form and share a loop.
 """
@@ -29,6 +29,7 @@ _JACOBI_SWEEPS = 8
 
 
 def _square(a: Any) -> Any:
+    """An operand as a square matrix of floats, or a stack of them. Large ones are refused."""
     matrix = as_ndarray(a) * 1.0
     if matrix.ndim < 2 or matrix.shape[-1] != matrix.shape[-2]:
         raise ValueError("the last two dimensions must be square")
@@ -41,6 +42,7 @@ def _square(a: Any) -> Any:
 
 
 def _pick(mask: Any, values: Any, axis: int) -> Any:
+    """The row or column that a one-hot mask selects along `axis`."""
     return select(mask, values, 0.0).sum(axis, keepdims=True)
 
 
@@ -49,7 +51,10 @@ def _raise_where(failed: Any) -> None:
 
 
 def _eliminate(rows: Any) -> tuple[Any, Any, Any]:
-    """Gauss-Jordan elimination with row pivoting: the solutions, the pivots and their signs."""
+    """Gauss-Jordan elimination of an augmented matrix, with partial pivoting.
+
+    Returns the solutions, the pivots, and the sign that each row exchange gives the determinant.
+    """
     size, width = rows.shape[-2:]
     numbers = np.arange(size)[:, None]
 
@@ -71,6 +76,7 @@ def _eliminate(rows: Any) -> tuple[Any, Any, Any]:
 
 @rule(np.linalg.solve)
 def solve(a: Any, b: Any) -> Any:
+    """The rule for `np.linalg.solve`."""
     if not is_symbolic(a):
         return matmul(np.linalg.inv(a), b)
     matrix, right = _square(a), as_ndarray(b)
@@ -85,11 +91,13 @@ def solve(a: Any, b: Any) -> Any:
 
 @rule(np.linalg.inv)
 def inverse(a: Any) -> Any:
+    """The rule for `np.linalg.inv`."""
     return solve(a, np.eye(lift(a).shape[-1]))
 
 
 @rule(np.linalg.det)
 def determinant(a: Any) -> Any:
+    """The rule for `np.linalg.det`."""
     _, pivots, signs = _eliminate(_square(a))
     return math.prod(pivots * signs) if pivots.dtype is COMPLEX else (pivots * signs).prod(0)
 
@@ -103,6 +111,7 @@ def _slogdet(a: Any) -> Any:
 
 @rule(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Any:
+    """The rule for `np.linalg.cholesky`, in the outer-product form."""
     if upper:
         return cholesky(as_ndarray(a).mT.conj()).mT.conj()
     matrix = _square(a)
@@ -120,6 +129,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 
 
 def solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
+    """The rule for `scipy.linalg.solve_triangular`, by substitution."""
     if not is_symbolic(a):
         return solve(np.tril(a) if lower else np.triu(a), b)
     matrix, right = _square(a), as_ndarray(b)
@@ -137,6 +147,7 @@ def solve_triangular(a: Any, b: Any, *, lower: bool = False) -> Any:
 
 
 def solve_factored(c_and_lower: tuple[Any, bool], b: Any) -> Any:
+    """The rule for `scipy.linalg.cho_solve`."""
     factor, lower = c_and_lower
     left = factor if lower else factor.T.conj()
     return solve_triangular(left.T.conj(), solve_triangular(left, b, lower=True))
@@ -144,7 +155,7 @@ def solve_factored(c_and_lower: tuple[Any, bool], b: Any) -> Any:
 
 @rule(np.linalg.eigvalsh)
 def symmetric_eigenvalues(a: Any, UPLO: str = "L") -> Any:
-    """By sweeps of Jacobi's rotations, each round of which turns disjoint pairs of axes."""
+    """The rule for `np.linalg.eigvalsh`: Jacobi's method, rotating disjoint pairs at once."""
     matrix = _square(a) if UPLO.upper() == "L" else _square(a).mT
     size = matrix.shape[-1]
     if matrix.dtype is COMPLEX or size > _LARGEST_EIGENPROBLEM:
@@ -181,7 +192,7 @@ def _matrix_power(a: Any, n: int) -> Any:
 
 
 def exponential(A: Any) -> Any:
-    """By scaling, a Taylor series and squaring."""
+    """The rule for `scipy.linalg.expm`: a Taylor series with scaling and squaring."""
     matrix = _square(A)
     norm = abs(matrix).sum(-1, keepdims=True).max(-2, keepdims=True)
     squarings = np.maximum(np.ceil(np.log2(norm)) + 1, 0.0)

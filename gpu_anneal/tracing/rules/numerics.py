@@ -1,4 +1,4 @@
-"""NumPy's higher functions, written with the lower ones."""
+"""Rules for NumPy's numerical routines, such as `diff`, `convolve`, `fft` and `cov`."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, RULES, rule
 from .arrays import array, as_ndarray, joined
 from .ufuncs import elementwise, select
 
-# A Fourier transform is a product with its matrix.
+# A Fourier transform becomes a product with a square matrix of this many rows at most.
 LONGEST_TRANSFORM = 512
 
 
 def with_axis_last(a: Any, axis: int | None) -> Any:
-    """With the axis last."""
+    """An operand with `axis` moved to the end, or flattened if `axis` is None."""
     values = as_ndarray(a)
     return values.ravel() if axis is None else np.moveaxis(values, axis, -1)
 
@@ -110,7 +110,7 @@ def _apply_along_axis(func1d: Any, axis: int, arr: Any, *arguments: Any) -> Any:
 def _linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True) -> Any:
     first, span = lift(start), lift(stop) - start
     steps = np.arange(num, dtype=float).reshape(-1, *[1] * span.ndim)
-    points = steps * (span / max(num - endpoint, 1)) + first
+    points = steps * (span / max(num - 1 if endpoint else num, 1)) + first
     return select(steps == num - 1, stop, points) if endpoint and num > 1 else points
 
 
@@ -119,6 +119,7 @@ RULES[np.logspace] = lambda start, stop, num=50: 10.0 ** _linspace(start, stop, 
 
 @rule(np.diff)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
+    """The rule for `np.diff`."""
     values = with_axis_last(a, axis)
     parts: list[Any] = [
         with_axis_last(end, axis)
@@ -142,12 +143,14 @@ def _trapezoid_areas(y: Any, x: Any, dx: Any, axis: int) -> Any:
 
 @rule(np.trapezoid, getattr(np, "trapz", np.trapezoid))
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    """The rule for `np.trapezoid`."""
     return _trapezoid_areas(y, x, dx, axis).sum(-1)
 
 
 def cumulative_trapezoid(
     y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1, initial: Any = None
 ) -> Any:
+    """The rule for `scipy.integrate.cumulative_trapezoid`."""
     totals = _trapezoid_areas(y, x, dx, axis).cumsum(-1)
     if initial is not None:
         totals = np.pad(totals, [(0, 0)] * (totals.ndim - 1) + [(1, 0)])
@@ -200,6 +203,7 @@ def convolve_rows(signals: Any, kernel: Any, start: int, count: int) -> Any:
 def _transform(
     function: Any, a: Any, n: int | None = None, axis: int = -1, norm: Any = None
 ) -> Any:
+    """The rule for a Fourier transform, as a product with its matrix."""
     values = with_axis_last(a, axis)
     if max(values.shape[-1], n or 0) > LONGEST_TRANSFORM:
         refuse(f"a Fourier transform of more than {LONGEST_TRANSFORM} points")

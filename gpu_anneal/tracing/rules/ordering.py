@@ -1,4 +1,4 @@
-"""Sorting, searching and interpolation."""
+"""Rules for sorting, searching and linear interpolation."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from .indexing import rows_at
 from .numerics import diff, with_axis_last
 from .ufuncs import select
 
-# Sorting compares all pairs.
+# Sorting compares all pairs, so its cost is quadratic.
 LONGEST_SORT = 1024
 # Up to this length, counting a table's entries beats bisection.
 _LONGEST_COUNTED = 16
 
 
 def _rank_masks(values: Any, wanted: Any = slice(None)) -> Any:
-    """`[..., k, i]` says whether element `i` has the k-th wanted place in a stable sort."""
+    """A mask whose entry `[..., k, i]` says that element `i` has rank `wanted[k]` when sorted."""
     length = values.shape[-1]
     if length > LONGEST_SORT:
         refuse(f"sorting more than {LONGEST_SORT:,} values", "use a smooth measure, such as a mean")
@@ -38,6 +38,7 @@ def _rank_masks(values: Any, wanted: Any = slice(None)) -> Any:
 
 
 def _ordered(values: Any, wanted: Any = slice(None)) -> Any:
+    """The elements with the wanted ranks along the last axis."""
     return select(_rank_masks(values, wanted), values[..., None, :], 0).sum(-1)
 
 
@@ -90,7 +91,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 
 def interval_of(knots: Any, points: Any) -> Any:
-    """The interval that each point lies in, or the nearest one."""
+    """The index of the interval between knots in which each point lies, or of the nearest."""
     return np.clip(_searchsorted(knots, points, "right") - 1, 0, len(knots) - 2)
 
 
@@ -99,6 +100,7 @@ RULES[np.digitize] = lambda x, bins: _searchsorted(bins, x, "right")
 
 @rule(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    """The rule for `np.interp`."""
     points, knots, values = (as_ndarray(item) for item in (x, xp, fp))
     slopes = diff(values) / diff(knots)
     if is_symbolic((x, xp)):

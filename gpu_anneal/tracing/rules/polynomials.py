@@ -1,4 +1,4 @@
-"""Polynomials, and linear least squares."""
+"""Rules for polynomials and linear least squares."""
 
 from __future__ import annotations
 
@@ -42,6 +42,8 @@ def _polyder(p: Any, m: int = 1) -> Any:
 
 @rule(np.poly1d)
 class _Polynomial:
+    """A stand-in for an `np.poly1d` whose coefficients depend on the variables."""
+
     def __init__(self, c_or_r: Any):
         self._coefficients = as_ndarray(c_or_r).copy()
 
@@ -62,6 +64,7 @@ def _coefficients(c: Any) -> Any:
 
 
 def _series(basis: Any, x: Any, c: Any) -> Any:
+    """The rule for a series of orthogonal polynomials, from their Vandermonde matrix `basis`."""
     if is_symbolic(x):
         refuse("an orthogonal series at points that depend on the variables", "use np.polyval")
     return basis(x, len(c) - 1).reshape(*np.shape(x), -1) @ _coefficients(c)
@@ -77,7 +80,7 @@ for _value, _basis in (
 
 
 def polynomial_rule(function: Any) -> Callable[..., Any] | None:
-    """For calling a polynomial object whose coefficients are known."""
+    """The rule for calling a polynomial object with known coefficients, if this is one."""
     if type(function) is np.poly1d:
         return partial(_polyval, function)
     if type(function) is np.polynomial.Polynomial:
@@ -99,7 +102,7 @@ def _polyfit(x: Any, y: Any, deg: int) -> Any:
 
 @rule(np.linalg.lstsq)
 def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
-    """By modified Gram-Schmidt. The singular values are not computed, so using them refuses."""
+    """The rule for `np.linalg.lstsq`, by modified Gram-Schmidt. It gives no singular values."""
     matrix, right = as_ndarray(a) * 1.0, as_ndarray(b)
     height, width = matrix.shape
     if rcond is not None or right.ndim > 1 or width >= min(height, LARGEST_MATRIX):

@@ -1,4 +1,4 @@
-"""Products and norms of arrays."""
+"""Rules for products and norms of arrays."""
 
 from __future__ import annotations
 
@@ -22,11 +22,13 @@ from .ufuncs import frame_operator, require_same_labels
 
 
 def _summed(products: Any, axis: Any) -> Any:
+    """The sum of products along axes, which for booleans is their logical or."""
     return products.any(axis) if products.dtype is BOOL else products.sum(axis)
 
 
 @rule(np.matmul)
 def matmul(a: Any, b: Any) -> Any:
+    """The rule for `np.matmul` and the operator `@`."""
     if isinstance(a, Selection) and isinstance(b, Selection) and a.whole.ndim == len(a.mask.shape):
         return (a * b).sum()
     if is_frame(a) or is_frame(b):
@@ -113,7 +115,7 @@ def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
 
 
 def _explicit(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
-    """The letters of each operand and of the result, with ellipses spelt out."""
+    """The `einsum` subscripts of each operand and of the result, with ellipses spelt out."""
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)
     terms = left.split(",")
@@ -127,6 +129,7 @@ def _explicit(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
 
 
 def _without_repeats(letters: str, value: Any) -> tuple[str, Any]:
+    """An `einsum` operand and its subscripts, after taking the diagonals of repeated ones."""
     for letter in set(letters):
         while letters.count(letter) > 1:
             value = value.diagonal(0, letters.index(letter), letters.rindex(letter))
@@ -136,12 +139,14 @@ def _without_repeats(letters: str, value: Any) -> tuple[str, Any]:
 
 
 def _aligned(letters: str, value: Any, wanted: str) -> Any:
+    """An `einsum` operand with its axes ordered and padded to broadcast over `wanted`."""
     ordered = as_array(value).transpose([letters.index(c) for c in wanted if c in letters])
     return as_array(ordered)[tuple(slice(None) if c in letters else None for c in wanted)]
 
 
 @rule(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """The rule for `np.linalg.norm`: any vector norm, or the Frobenius norm."""
     values = x if isinstance(x, Selection) else as_ndarray(x)
     total = partial(np.sum, axis=axis, keepdims=keepdims)
     if ord in (None, "fro"):

@@ -1,4 +1,4 @@
-"""Python's built-in functions."""
+"""Rules for Python's built-in functions, such as `sum`, `min`, `any` and `isinstance`."""
 
 from __future__ import annotations
 
@@ -47,16 +47,18 @@ def _bool(value: Any) -> StandIn:
 
 
 def _items(iterable: Iterable[Any]) -> Any:
+    """A symbolic iterable as it is, and any other as a list of its items."""
     iterable = shadowed(iterable)
     return iterable if isinstance(iterable, Symbolic) else [shadowed(item) for item in iterable]
 
 
 def _along_first_axis(function: Any, items: Any) -> Any:
+    """Apply a NumPy reduction along the axis over which Python would iterate."""
     if isinstance(items, Selection):
         if items.whole.shape != items.mask.shape or items.whole.labels is not None:
             refuse_variable_length()
         return function(items)
-    # As a bare array, since Python does not skip NaN as pandas does.
+    # As a plain array, since Python does not skip NaN as pandas does.
     return function(RULES[np.asarray](items), 0)
 
 
@@ -67,7 +69,7 @@ def _sum(iterable: Any, /, start: Any = 0) -> Any:
 
 
 def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) -> Any:
-    """`min` or `max`, which keep the first item unless a later one beats it. NaN beats nothing."""
+    """The rule for `min` and `max`, which keep the first item unless a later one beats it."""
     items = _items(arguments[0] if len(arguments) == 1 else arguments)
     if isinstance(items, Array) and items.ndim == 1 and key is None:
         extreme = wrap(first_extreme(function is min, items.node), dtype=items.dtype)
@@ -78,18 +80,19 @@ def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) ->
     by_sequence = any(isinstance(item, SEQUENCES) for item in keys)
     if not is_symbolic(keys) or by_sequence or current().forks_at(function):
         return function(items, key=key, **options)
-    best, holder = items[0], as_scalar(keys[0])
+    best, best_key = items[0], as_scalar(keys[0])
     for item, challenger in zip(items[1:], map(as_scalar, keys[1:]), strict=True):
-        beats = challenger < holder if function is min else challenger > holder
-        beaten, holder = holder, select(beats, challenger, holder)
-        merge_type_facts(holder, beats.truth, challenger, beaten, function)
-        best = holder if key is None else merge(beats.truth, item, best, function)
+        beats = challenger < best_key if function is min else challenger > best_key
+        previous, best_key = best_key, select(beats, challenger, best_key)
+        merge_type_facts(best_key, beats.truth, challenger, previous, function)
+        best = best_key if key is None else merge(beats.truth, item, best, function)
         if isinstance(best, Unmerged):
             return function(items, key=key)
     return best
 
 
 def _quantifier(function: Any, iterable: Any) -> Any:
+    """The rule for `any` and `all`."""
     if isinstance(iterable := shadowed(iterable), Symbolic):
         return _bool(_along_first_axis(np.any if function is any else np.all, iterable))
     decisive, tests, recording = function is any, [], current()
@@ -119,6 +122,7 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: bool = False) -> list
 
 
 def _iterating(function: Any, /, *iterables: Any, **options: Any) -> Any:
+    """The rule for `zip` and `enumerate`, which must see later assignments into an array."""
     return function(*map(current_items, iterables), **options)
 
 
@@ -135,6 +139,7 @@ def _example_value(value: Any) -> Any:
 
 
 def _type_query(question: Any, value: Any, *arguments: Any) -> Any:
+    """The rule for `isinstance`, `hasattr` and `type`. It forks if the answer depends on an arm."""
     answer = question(_example_value(value), *arguments)
     perhaps_int = type(value) is StandIn and value.int_site is not None
     if perhaps_int and question(0, *arguments) != answer:
@@ -156,6 +161,7 @@ def _from_iterator(iterable: Any, *settings: Any, **options: Any) -> Any:
 
 
 def _refuse_raising_mode(function: Any, *arguments: Any, **options: Any) -> Any:
+    """The rule for `np.errstate` and its like, which may not turn warnings into errors."""
     if any(item in ("raise", "call", "error") for item in (*arguments, *options.values())):
         refuse("floating-point errors that raise", "let them give NaN, which counts as no value")
     return function(*arguments, **options)

@@ -1,4 +1,4 @@
-"""`float`, `int`, `math` and `cmath`, which raise where NumPy gives NaN or infinity."""
+"""Rules for `float`, `int`, `math` and `cmath`, which raise where NumPy gives NaN or infinity."""
 
 from __future__ import annotations
 
@@ -70,6 +70,7 @@ def _as_real(value: Any) -> StandIn:
 
 
 def _math(name: str, *arguments: Any) -> StandIn:
+    """The rule for the function `name` of the module `math`."""
     nodes = [_as_real(argument).node for argument in arguments]
     result = REAL_RULES[_UFUNC_NAMES.get(name, name)](*nodes)
     if name in _FAILURES:
@@ -98,6 +99,7 @@ def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) ->
 
 
 def _replacement(function: Any, symbolic: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call `symbolic` if an argument depends on the variables, and otherwise `function`."""
     arguments = tuple(list(item) if isinstance(item, Iterator) else item for item in arguments)
     if is_symbolic(arguments):
         return symbolic(*arguments, **options)
@@ -120,6 +122,7 @@ UNCONDITIONAL_RULES.update({key: partial(_replacement, key, _SYMBOLIC[key]) for 
 
 
 def _to_integer(op: Op, value: Any) -> StandIn:
+    """The Python integer that the rounding operation `op` makes of a number."""
     number = _as_real(value)
     if number.dtype in (BOOL, INT):
         return as_python_number(wrap(number.node, dtype=INT))

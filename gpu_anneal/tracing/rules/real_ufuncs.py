@@ -1,4 +1,4 @@
-"""Ufuncs of real nodes, by name: the graph's own, and others composed of those."""
+"""Ufuncs of real nodes, by name: the graph's own operations, and formulas built from them."""
 
 from __future__ import annotations
 
@@ -16,18 +16,22 @@ from .special import bessel, log_normal_cdf, normal_cdf, normal_quantile
 
 
 def is_nan(a: Node) -> Node:
+    """`np.isnan` of a node."""
     return apply(Op.NOT_EQUAL, a, a)
 
 
 def is_finite(a: Node) -> Node:
+    """`np.isfinite` of a node."""
     return abs(a) < math.inf
 
 
 def is_zero(a: Node) -> Node:
+    """Where a node is zero."""
     return apply(Op.EQUAL, a, 0.0)
 
 
 def is_infinite(a: Node) -> Node:
+    """`np.isinf` of a node."""
     return apply(Op.EQUAL, abs(a), math.inf)
 
 
@@ -36,7 +40,7 @@ def _sign(a: Node) -> Node:
 
 
 def _sign_differs(rest: Node, divisor: Node) -> Node:
-    """Whether C's remainder has the other sign than Python's."""
+    """Where C's remainder has the opposite sign to Python's."""
     return ((rest < 0.0) & (divisor > 0.0)) | ((rest > 0.0) & (divisor < 0.0))
 
 
@@ -46,7 +50,7 @@ def _remainder(a: Node, b: Node) -> Node:
 
 
 def _floor_divide(a: Node, b: Node) -> Node:
-    """Consistent with the remainder, which `floor(a / b)` is not: `1 // 0.1` is 9."""
+    """`a // b`, computed from the remainder. `floor(a / b)` differs: `1 // 0.1` is 9."""
     rest = apply(Op.FMOD, a, b)
     quotient = apply(Op.RINT, (a - rest) / b) - where(_sign_differs(rest, b), 1.0, 0.0)
     return where(is_zero(b), a / b, apply(Op.COPYSIGN, quotient, a / b))
@@ -69,6 +73,7 @@ def _expit(a: Node) -> Node:
 
 
 def _times_logarithm(op: Op) -> Callable[[Node, Node], Node]:
+    """The function `a * op(b)`, which is zero where `a` is, as in `xlogy`."""
     return lambda a, b: where(is_zero(a) & ~is_nan(b), 0.0, a * apply(op, b))
 
 
@@ -142,7 +147,7 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "exprel": lambda a: where(is_zero(a), 1.0, apply(Op.EXPM1, a) / a),
 }
 
-# Those that give integers for integers.
+# The ufuncs that give integers for integers.
 KEEP_INTEGERS = frozenset(
     {"add", "subtract", "multiply", "negative", "positive", "absolute", "square", "sign", "power"}
     | {"remainder", "fmod", "floor_divide", "maximum", "minimum", "fmax", "fmin", "conjugate"}
@@ -155,7 +160,7 @@ LOGICAL_RULES: dict[str, Callable[..., Node]] = {
     "logical_not": lambda a: ~a,
 }
 
-# What these mean when every operand is one of NumPy's booleans.
+# The logical ufunc that each of these becomes when every operand is one of NumPy's booleans.
 ON_BOOLEANS = {
     "bitwise_and": "logical_and",
     "bitwise_or": "logical_or",

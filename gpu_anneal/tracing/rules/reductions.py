@@ -1,4 +1,4 @@
-"""Reductions along axes."""
+"""Rules for reductions and running totals along axes."""
 
 from __future__ import annotations
 
@@ -33,11 +33,11 @@ _EXTREMES = (Op.MAXIMUM, Op.MINIMUM)
 def _values_and_mask(
     a: Any, axis: Any, mask: Any = True, skip_nan: bool = False
 ) -> tuple[Any, Any]:
-    """The elements, and which of them count."""
+    """The elements of an operand, and a mask of those that take part, or True for all."""
     if isinstance(a, Selection):
         if axis is not None or mask is not True:
             refuse_variable_length()
-        a, mask = a.whole, a.counted()
+        a, mask = a.whole, a.broadcast_mask()
     values: Any = lift(a)
     # pandas leaves out NaN.
     if skip_nan or values.labels is not None:
@@ -46,6 +46,7 @@ def _values_and_mask(
 
 
 def _reduce(op: Op, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
+    """Combine the elements that `mask` selects along `axis`."""
     logical = op in (Op.LOGICAL_AND, Op.LOGICAL_OR)
     dtype = BOOL if logical else INT if values.dtype is BOOL else values.dtype
     narrow = _narrow_type_of_result(op, values)
@@ -105,6 +106,7 @@ def _reduction(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
+    """The rule for `np.sum`, `np.max` and the like, and for their `nan` forms."""
     values, mask = _values_and_mask(a, axis, where, skip_nan)
     if dtype is not None:
         values = values.astype(dtype)
@@ -138,6 +140,7 @@ for _op, _functions, _skipping in (
 
 
 def _count(values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
+    """The number of elements that take part in each result."""
     if mask is True:
         return math.prod(values.shape[k] for k in _axes(axis, values.ndim))
     return _reduce(Op.ADD, np.broadcast_to(lift(mask), values.shape), True, axis, keepdims)
@@ -161,6 +164,7 @@ def _variance(
 
 
 def squared_modulus(value: Any) -> Any:
+    """`abs(value) ** 2`, without a square root."""
     note_made_real(value.whole if isinstance(value, Selection) else value)
     if isinstance(value, Selection) or value.dtype is not COMPLEX:
         return np.square(value * 1.0)
@@ -197,6 +201,7 @@ RULES[np.count_nonzero] = lambda a, axis=None: np.sum(elementwise(np.not_equal, 
 
 
 def _arg_extreme(extreme: Callable[..., Any], a: Any, axis: int | None = None) -> Any:
+    """The rule for `np.argmin` and `np.argmax`: the first index of the extreme, or of a NaN."""
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, -1)
     if lift(a).labels is not None:
         refuse("a position in a pandas column", USE_ARRAYS)
@@ -210,6 +215,7 @@ RULES[np.argmin] = partial(_arg_extreme, np.min)
 
 
 def _accumulate(op: Op, a: Any, axis: int | None = None) -> Any:
+    """The rule for `np.cumsum`, `np.cumprod` and `ufunc.accumulate`."""
     if lift(a).labels is not None:
         return _accumulate_column(op, lift(a))
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, 0)
@@ -238,7 +244,7 @@ def _accumulate(op: Op, a: Any, axis: int | None = None) -> Any:
 
 
 def _accumulate_column(op: Op, column: Any) -> Any:
-    """pandas steps over NaN, and leaves it in its place."""
+    """A running total of a pandas column, which skips each NaN and leaves it in its place."""
     gaps = np.isnan(column.values)
     totals = select(gaps, math.nan, _accumulate(op, select(gaps, IDENTITIES[op], column.values)))
     totals.labels = column.labels

@@ -1,4 +1,4 @@
-"""`scipy.spatial.transform.Rotation`, as matrices."""
+"""Rules for `scipy.spatial.transform.Rotation`."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ def _cross_matrix(vector: Any) -> Any:
 
 
 def _about(axis: str, angle: Any) -> Any:
+    """The matrix of a rotation about the axis "x", "y" or "z"."""
     cos, sin = np.cos(angle), np.sin(angle)
     entries = np.stack(np.broadcast_arrays(lift(0.0), 1.0, cos, sin, -sin), -1)
     about_x = np.array([[1, 0, 0], [0, 2, 4], [0, 3, 2]])
@@ -27,6 +28,8 @@ def _about(axis: str, angle: Any) -> Any:
 
 
 class Rotation:
+    """A stand-in for SciPy's class of this name, which holds rotation matrices."""
+
     def __init__(self, matrix: Any):
         self._matrix = matrix
 

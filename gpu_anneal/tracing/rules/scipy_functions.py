@@ -1,4 +1,7 @@
-"""SciPy's functions that are not ufuncs. They are found by name, as importing them all is slow."""
+"""Rules for SciPy's functions other than ufuncs.
+
+They are looked up by name, because importing all of SciPy to register them would be slow.
+"""
 
 from __future__ import annotations
 
@@ -47,6 +50,7 @@ def _softmax(x: Any, axis: Any = None) -> Any:
 
 
 def _distances(differences: Any, metric: str = "euclidean", *, p: float = 2) -> Any:
+    """The lengths of the vectors on the last axis, in one of SciPy's metrics."""
     if metric == "sqeuclidean":
         return np.square(differences).sum(-1)
     orders = {"euclidean": None, "cityblock": 1, "chebyshev": math.inf, "minkowski": p}
@@ -71,7 +75,7 @@ def _rosen(x: Any) -> Any:
 
 
 def _weighted_sum(function: Any, y: Any, *settings: Any, axis: int = -1, **options: Any) -> Any:
-    """A quadrature rule on known points is a weighted sum."""
+    """The rule for a quadrature formula on known points, which is a weighted sum of `y`."""
     values = np.moveaxis(as_ndarray(y), axis, -1)
     if values.shape[-1] > _LONGEST_QUADRATURE:
         refuse(f"{function.__name__} on so many points", "use np.trapezoid")
@@ -79,23 +83,32 @@ def _weighted_sum(function: Any, y: Any, *settings: Any, axis: int = -1, **optio
 
 
 def _filter(b: Any, a: Any, x: Any) -> Any:
-    """In transposed direct form II, as SciPy does it."""
-    ahead, behind = (np.atleast_1d(as_ndarray(side)) for side in (b, a))
-    if len(ahead) > _LONGEST_FILTER_STATE:
+    """The rule for `lfilter`, in transposed direct form II like SciPy's own."""
+    numerator, denominator = (np.atleast_1d(as_ndarray(side)) for side in (b, a))
+    if len(numerator) > _LONGEST_FILTER_STATE:
         # A gradient keeps the state of every step, so a long numerator becomes a convolution.
         signals = as_ndarray(x)
-        convolved = numerics.convolve_rows(signals, ahead, 0, signals.shape[-1])
-        return _filter([1.0], behind, convolved) if len(behind) > 1 else convolved / behind[0]
-    if len(behind) > _LONGEST_FILTER_STATE and len(behind) * lift(x).size > _LARGEST_FILTER_TAPE:
+        convolved = numerics.convolve_rows(signals, numerator, 0, signals.shape[-1])
+        return (
+            _filter([1.0], denominator, convolved)
+            if len(denominator) > 1
+            else convolved / denominator[0]
+        )
+    if (
+        len(denominator) > _LONGEST_FILTER_STATE
+        and len(denominator) * lift(x).size > _LARGEST_FILTER_TAPE
+    ):
         refuse("so long a recursive filter on so long a signal", "use a filter of lower order")
-    order = max(len(ahead), len(behind), 2)
-    ahead, behind = (np.pad(side / behind[0], (0, order - len(side))) for side in (ahead, behind))
+    order = max(len(numerator), len(denominator), 2)
+    numerator, denominator = (
+        np.pad(side / denominator[0], (0, order - len(side))) for side in (numerator, denominator)
+    )
     samples = np.moveaxis(as_ndarray(x) * 1.0, -1, 0)[..., None]
 
     def step(delayed: Any, sample: Any) -> Any:
-        output = ahead[0] * sample + delayed[..., :1]
+        output = numerator[0] * sample + delayed[..., :1]
         shifted = np.concatenate([delayed[..., 1:], np.zeros(sample.shape)], -1)
-        return [shifted + ahead[1:] * sample - behind[1:] * output], [output[..., 0]]
+        return [shifted + numerator[1:] * sample - denominator[1:] * output], [output[..., 0]]
 
     _, (outputs,) = iterate(step, [np.zeros((*samples.shape[1:-1], order - 1))], [samples])
     return np.moveaxis(outputs, 0, -1)
@@ -135,6 +148,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
 
 
 def scipy_rule(function: Any) -> Callable[..., Any] | None:
+    """The rule for a function or a callable object of SciPy's, if there is one."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     package = module_of(function).split(".")[1:2]
     key = ".".join([*package, name])

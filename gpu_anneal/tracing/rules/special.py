@@ -1,4 +1,4 @@
-"""Special functions that C's library lacks, as formulas over nodes."""
+"""Special functions that the C library lacks, as formulas over nodes."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ _HANKEL_TERMS = 18
 
 
 def normal_cdf(a: Node) -> Node:
+    """The distribution function of the standard normal distribution."""
     return 0.5 * apply(Op.ERFC, a * -math.sqrt(0.5))
 
 
 def log_normal_cdf(a: Node) -> Node:
+    """The logarithm of `normal_cdf`, accurate in both tails."""
     # Far in the tail the distribution underflows, and its asymptotic series is exact.
     w = 1.0 / (a * a)
     series = w * (-1.0 + w * (3.0 + w * (-15.0 + w * (105.0 + w * (-945.0 + w * 10395.0)))))
@@ -28,7 +30,10 @@ def log_normal_cdf(a: Node) -> Node:
 
 
 def normal_quantile(p: Node) -> Node:
-    """A start within 0.003 (Abramowitz and Stegun 26.2.22), then Halley's method."""
+    """The inverse of `normal_cdf`.
+
+    Halley's method refines a start that is within 0.003 (Abramowitz and Stegun 26.2.22).
+    """
     tail = where(p < 0.5, p, 1.0 - p)
     t = apply(Op.SQRT, -2.0 * apply(Op.LOG, tail))
     z = (2.30753 + 0.27061 * t) / (1.0 + t * (0.99229 + 0.04481 * t)) - t
@@ -40,7 +45,7 @@ def normal_quantile(p: Node) -> Node:
 
 
 def bessel(order: int, a: Node) -> Node:
-    """Of the first kind, of order 0 or 1."""
+    """The Bessel function of the first kind, of order 0 or 1."""
     size = abs(a)
     far = _hankel(order, size) * (apply(Op.COPYSIGN, 1.0, a) if order else 1.0)
     sines = [math.sin((k + 0.5) * math.pi / 2 / _BESSEL_POINTS) for k in range(_BESSEL_POINTS)]
@@ -49,6 +54,7 @@ def bessel(order: int, a: Node) -> Node:
 
 
 def _hankel(order: int, a: Node) -> Node:
+    """Hankel's asymptotic expansion of `bessel`, for large arguments."""
     terms = [a**0.0]
     for k in range(1, _HANKEL_TERMS):
         factor = (4 * order**2 - (2 * k - 1) ** 2) / (8 * k)

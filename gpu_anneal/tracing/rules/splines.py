@@ -1,4 +1,4 @@
-"""The interpolants of `scipy.interpolate` in one dimension."""
+"""Rules for the one-dimensional interpolants of `scipy.interpolate`."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from .long_splines import long_spline
 from .ordering import interp, interval_of
 from .ufuncs import select
 
-# Their results are linear in the values that they are given.
+# The functions that build an interpolant which is linear in the given values.
 _LINEAR_BUILDERS = ("CubicSpline", "interp1d", "make_interp_spline")
 # Up to here a spline is a product with a dense matrix, which needs no sequential loop.
 _MAX_DENSE_KNOTS = 128
 
 
 def _polynomial_pieces(pieces: Any, x: Any) -> Any:
-    """A `PPoly` at points that depend on the variables."""
+    """The values of a known `PPoly` at points that depend on the variables."""
     knots, points = pieces.x, as_ndarray(x)
     if pieces.c.ndim != 2 or pieces.extrapolate == "periodic" or knots[0] > knots[-1]:
         refuse("this kind of spline", "use one spline, not periodic, for each column")
@@ -41,13 +41,14 @@ def _polynomial_pieces(pieces: Any, x: Any) -> Any:
 
 
 def _basis_spline(spline: Any, x: Any) -> Any:
+    """The values of a known `BSpline` at points that depend on the variables."""
     from scipy.interpolate import PPoly
 
     return _polynomial_pieces(PPoly.from_spline(spline), x)
 
 
 def _interp1d(table: Any, x: Any) -> Any:
-    """An `interp1d`."""
+    """The values of a known `interp1d` at points that depend on the variables."""
     from scipy.interpolate import make_interp_spline
 
     points, degree = as_ndarray(x), table._spline.k if table._kind == "spline" else 1
@@ -69,6 +70,7 @@ def _interp1d(table: Any, x: Any) -> Any:
 
 
 def _fit_spline(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> Any:
+    """The rule for building an interpolant through values that depend on the variables."""
     simple = all(
         isinstance(item, str) for item in (*settings, *options.values()) if item is not None
     )
@@ -82,6 +84,7 @@ def _fit_spline(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> A
 
 
 def spline_rule(function: Any) -> Callable[..., Any] | None:
+    """The rule for building or evaluating an interpolant, if there is one."""
     kinds = {cls.__name__ for cls in type(function).__mro__}
     if "PPoly" in kinds:
         return partial(_polynomial_pieces, function)

@@ -1,4 +1,4 @@
-"""Elementwise operations: ufuncs, Python's operators and `np.where`."""
+"""Rules for elementwise operations: ufuncs, Python's operators and `np.where`."""
 
 from __future__ import annotations
 
@@ -64,6 +64,7 @@ _POWER_ERRORS = (ZeroDivisionError, OverflowError)
 
 
 def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
+    """Apply a ufunc to any operands, with NumPy's broadcasting and promotion of types."""
     if any_selection(operands):
         return on_selections(lambda *whole: elementwise(ufunc, *whole), operands)
     values = [lift(operand) for operand in operands]
@@ -108,6 +109,7 @@ def _on_complex(name: str, values: Sequence[StandIn]) -> StandIn:
 
 
 def _labelled(result: StandIn, operands: Sequence[StandIn]) -> StandIn:
+    """`result`, with the pandas index of the operands if they have one."""
     for operand in operands:
         if operand.labels is not None:
             require_same_labels(result.labels, operand.labels)
@@ -116,19 +118,20 @@ def _labelled(result: StandIn, operands: Sequence[StandIn]) -> StandIn:
 
 
 def require_same_labels(first: Any, second: Any) -> None:
-    """pandas would align two columns by their labels."""
+    """Refuse two different pandas indexes, as pandas would align the columns by them."""
     if first is not None and second is not None and not first.equals(second):
         refuse("pandas columns with different indexes", USE_ARRAYS)
 
 
 @rule(Symbolic.operate)
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
+    """Apply the Python operator that corresponds to `ufunc`."""
     if all(map(_may_be_python_number, operands)):
         return _on_python_numbers(ufunc, [lift(operand) for operand in operands])
     if ufunc in _ARITHMETIC and _FLOAT_SCALARS.issuperset(map(type, operands)):
         left, right = map(lift, operands)
         if _is_float64(left) and _is_float64(right) and not (left.int_site and right.int_site):
-            # Most of what a long Python loop does, so it skips the general rule.
+            # A fast path for the commonest operations of a long Python loop.
             return wrap(apply(_ARITHMETIC[ufunc], *left.parts, *right.parts))
     for item in operands:
         if not isinstance(item, _NUMBERS):
@@ -144,7 +147,7 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
 
 
 def frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
-    """An operator with a data frame on one side. Its rule is written with the rules here."""
+    """Apply an operator that has a DataFrame on one side, by the rule in `data_frames`."""
     return RULES[frame_operator](ufunc, *operands)
 
 
@@ -222,7 +225,7 @@ def _python_power(base: StandIn, exponent: StandIn, result: StandIn, in_python: 
 
 
 def checked(errors: Errors, condition: Node, node: Node, dtype: np.dtype = FLOAT) -> Any:
-    """A stand-in for `node`, in whose place Python raises where `condition` holds."""
+    """A stand-in for `node`, from an operation that raises `errors` where `condition` holds."""
     # Adding, unlike selecting, leaves the derivative as it is.
     node = node + where(condition, NAN, ZERO)
     current().raises(errors, condition, node)
@@ -231,6 +234,7 @@ def checked(errors: Errors, condition: Node, node: Node, dtype: np.dtype = FLOAT
 
 @rule(np.ufunc)
 def _call(ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **options: Any) -> Any:
+    """The rule for `__array_ufunc__`: a call of a ufunc or of one of its methods."""
     if method == "outer":
         left, right = map(as_array, operands)
         spread = left[(..., *[None] * right.ndim)]
@@ -266,6 +270,7 @@ def _given(**options: Any) -> dict[str, Any]:
 
 @rule(np.where)
 def select(condition: Any, *choices: Any) -> Any:
+    """The rule for `np.where`."""
     if not choices:
         return RULES[np.nonzero](condition)
     if any_selection((condition, *choices)):
@@ -280,6 +285,7 @@ def select(condition: Any, *choices: Any) -> Any:
 
 
 def _component(value: StandIn, which: int) -> Any:
+    """The real (0) or the imaginary (1) part of a complex value, as a view if it is an array."""
     if not isinstance(value, Array):
         return wrap(value.parts[which])
     buffers, layout = value.memory()

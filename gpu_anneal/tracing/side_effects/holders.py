@@ -1,4 +1,4 @@
-"""One way to read and write the things that hold the user's values."""
+"""Holders: one dictionary-like interface to attributes, containers, closures and globals."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ Contents = dict[Any, Any]
 
 
 def differing(before: Contents, after: Contents) -> list[Any]:
+    """The keys that were added, removed or bound to another object."""
     return [key for key in before | after if before.get(key, ABSENT) is not after.get(key, ABSENT)]
 
 
 class Holder:
-    """An object, with its attributes as keys. `name` is what the user calls it."""
+    """The attributes of the object `owner`, as keys and values. `name` is used in messages."""
 
     def __init__(self, owner: Any, name: str):
         self.owner, self.name = owner, name
 
     def read(self) -> Contents:
+        """A copy of the present keys and values."""
         # This goes around `__getattr__` and `__getattribute__`, which may do anything.
         found = {}
         with contextlib.suppress(AttributeError):
@@ -38,6 +40,7 @@ class Holder:
         return type if issubclass(type(self.owner), type) else object
 
     def write(self, key: Any, value: Any) -> None:
+        """Set one entry, or delete it if `value` is `ABSENT`."""
         base = self._base()
         if value is ABSENT:
             base.__delattr__(self.owner, key)
@@ -45,14 +48,18 @@ class Holder:
             base.__setattr__(self.owner, key, value)
 
     def restore(self, contents: Contents) -> None:
+        """Make the entries those of an earlier `read`."""
         for key in differing(contents, self.read()):
             self.write(key, contents.get(key, ABSENT))
 
     def describe(self, key: Any) -> str:
+        """An entry as the user would write it."""
         return f"{self.name}.{key}"
 
 
 class Cell(Holder):
+    """The one variable in a closure cell."""
+
     def read(self) -> Contents:
         try:
             return {"cell_contents": self.owner.cell_contents}
@@ -64,6 +71,8 @@ class Cell(Holder):
 
 
 class Mapping(Holder):
+    """The entries of a dictionary."""
+
     def read(self) -> Contents:
         return dict(self.owner)
 
@@ -78,7 +87,7 @@ class Mapping(Holder):
 
 
 class Globals(Mapping):
-    """Those variables of a module that a function mentions."""
+    """The global variables of a module that a function names."""
 
     def __init__(self, scope: dict[str, Any], names: Iterable[str]):
         super().__init__(scope, "")
@@ -92,6 +101,8 @@ class Globals(Mapping):
 
 
 class Collection(Mapping):
+    """The items of a list, deque or set, keyed by their positions."""
+
     def read(self) -> Contents:
         return dict(enumerate(self.owner))
 
@@ -102,6 +113,7 @@ class Collection(Mapping):
 
 
 def holder_of(owner: Any, name: str) -> Holder:
+    """The kind of holder that fits an object."""
     if isinstance(owner, list | deque | set):
         return Collection(owner, name)
     if isinstance(owner, dict):

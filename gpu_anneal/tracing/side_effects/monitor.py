@@ -1,4 +1,4 @@
-"""Which of a function's effects on the user's objects a graph can do without."""
+"""Deciding whether a function's side effects can be left out of its graph."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from .snapshot import Change, Snapshot
 
 
 class SideEffectMonitor:
-    """Watches a function through one real call, and then while it is traced.
+    """An observer of the objects that a function changes, in a real call and in traced runs.
 
-    What it changes is replaced by unknowns for the trace, on which the result must not depend.
-    Two uses are harmless: a counter, which is only added to, and scratch space, which is written
-    and then read. What is written and not read is a log, which a graph would fail to keep.
+    Whatever the real call changed is replaced by a fresh symbol in traced runs, and the result must
+    not depend on that symbol. Two kinds of change are harmless: a counter, which is only added to,
+    and scratch space, which is written before it is read. Anything else is refused.
     """
 
     def __init__(self, roots: dict[str, Any], real_call: Callable[[], Any]):
@@ -44,7 +44,7 @@ class SideEffectMonitor:
         self.counters: dict[str, None] = {}
 
     def run(self, function: Callable[[Recording], Node], recording: Recording) -> Node:
-        """One run of the trace, after which the user's objects are as they were."""
+        """Make one traced run, undo its changes, and refuse those that are not harmless."""
         try:
             self._set_unknowns()
             value = function(recording)
@@ -61,6 +61,7 @@ class SideEffectMonitor:
         return value
 
     def _set_unknowns(self) -> None:
+        """Put a symbol in place of each value that differs from call to call."""
         for slot, change in self.varying.items():
             change.holder.write(change.key, StandIn((self.unknowns[slot],), FLOAT))
         for key, positions in self.scratch.items():
@@ -70,6 +71,7 @@ class SideEffectMonitor:
                 buffer.write(positions, unknown)
 
     def _counts(self, change: Change) -> bool:
+        """Whether a change only adds constants to an integer."""
         real = self.varying.get(change.slot)
         if real is None or not isinstance(change.after, StandIn) or type(real.after) is not int:
             return False
@@ -78,11 +80,13 @@ class SideEffectMonitor:
         return others != nodes and all(node.op in (Op.ADD, Op.CONSTANT) for node in others)
 
     def _is_scratch(self, change: Change, recording: Recording) -> bool:
+        """Whether a changed value is read, and does not depend on earlier calls."""
         is_read = change.key in recording.context.keys_read
         parts = change.after.parts if isinstance(change.after, StandIn) else ()
         return is_read and change.slot in self.varying and not self._used(parts)
 
     def _require_scratch_array(self, key: int, recording: Recording) -> None:
+        """Refuse a changed array unless it is scratch space, and note which elements are."""
         name, array, _ = self.snapshot.arrays[key]
         if key not in recording.shadows or array.dtype.kind not in "fc":
             _refuse(name)
@@ -94,16 +98,19 @@ class SideEffectMonitor:
             raise Restart
 
     def _used(self, roots: Sequence[Node]) -> list[str]:
+        """The names of the changing values on which these nodes depend."""
         return [self.names[n] for n in in_order(roots) if n in self.names] if self.names else []
 
     def require_independent(self, value: Node) -> None:
-        for name in self._used([value]):
+        """Refuse a result that depends on what an earlier call left behind."""
+        if names := self._used([value]):
             raise Untraceable(
-                f"a value that depends on `{name}`, which changes from call to call",
+                f"a value that depends on `{names[0]}`, which changes from call to call",
                 "make the value depend on nothing but the arguments",
             )
 
     def notes(self) -> tuple[str, ...]:
+        """Warnings about the side effects that the graph leaves out."""
         if not self.counters:
             return ()
         names = ", ".join(f"`{name}`" for name in self.counters)

@@ -1,4 +1,4 @@
-"""The user's objects that a function can reach, and what changes in them."""
+"""A record of all the user's objects that a function can reach, to find and undo changes."""
 
 from __future__ import annotations
 
@@ -29,6 +29,8 @@ Named = Iterator[tuple[str, Any]]
 
 
 class Change(NamedTuple):
+    """An entry of a holder whose value is no longer the one in the snapshot."""
+
     holder: Holder
     key: Any
     before: Any
@@ -36,21 +38,25 @@ class Change(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The entry as the user would write it, such as `self.calls`."""
         return self.holder.describe(self.key)
 
     @property
     def slot(self) -> tuple[int, Any]:
+        """A key that identifies the entry across snapshots."""
         return id(self.holder.owner), self.key
 
 
 class WatchedArray(NamedTuple):
+    """An array in a snapshot. `contents` are its bytes, or None if it is too large to copy."""
+
     name: str
     array: np.ndarray
     contents: bytes | None
 
 
 class Snapshot:
-    """The present contents of all that can be reached from `roots`, which are given by name."""
+    """The present contents of every object that can be reached from the named `roots`."""
 
     def __init__(self, roots: dict[str, Any]):
         self.contents: list[tuple[Holder, Contents]] = []
@@ -69,6 +75,7 @@ class Snapshot:
                 waiting.extend(self._visit(name, item))
 
     def _visit(self, name: str, item: Any) -> Named:
+        """Record one object, and yield the named objects that it refers to."""
         # `isinstance` would ask the object for its `__class__`, which a proxy may fail to give.
         cls = type(item)
         kind = item if issubclass(cls, type) else cls
@@ -96,6 +103,7 @@ class Snapshot:
             yield from ((name, base) for base in kind.__mro__)
 
     def _visit_function(self, function: FunctionType) -> Named:
+        """Record a function's globals, closure and defaults, and yield the objects in them."""
         code = function.__code__
         names = {name for inner in nested_code(code) for name in inner.co_names}
         imported = (sys.modules[name] for name in names & sys.modules.keys())
@@ -114,6 +122,7 @@ class Snapshot:
         yield from self._watch(Holder(function, function.__name__))
 
     def _watch(self, holder: Holder) -> Named:
+        """Record a holder's contents, and return the named objects among them."""
         self.contents.append((holder, contents := holder.read()))
         self._note_floats(contents.values())
         return (
@@ -126,6 +135,7 @@ class Snapshot:
         }
 
     def changes(self) -> list[Change]:
+        """The entries that have been assigned, added or deleted since the snapshot."""
         found = {}
         for holder, before in self.contents:
             after = holder.read()
@@ -135,10 +145,12 @@ class Snapshot:
         return list(found.values())
 
     def changed_arrays(self) -> set[int]:
+        """The keys in `arrays` of those whose elements have changed."""
         watched = self.arrays.items()
         return {k for k, (_, array, held) in watched if held and held != array.tobytes()}
 
     def restore(self) -> None:
+        """Undo the `changes`."""
         for holder, before in self.contents:
             if differing(before, holder.read()):
                 holder.restore(before)

@@ -1,1 +1,1 @@
-"""x"""
+"""Stand-ins, the values that a function computes with while it is traced."""

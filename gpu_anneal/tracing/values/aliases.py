@@ -1,6 +1,8 @@
-"""After `a = b if test else c`, `a` is a copy, though in Python it is `b` or `c` itself.
+"""Tracking of copies that the tracer makes where Python would share one object.
 
-That shows only if one of them changes while another is still in use. Then the branch is forked.
+After `a = b if test else c`, the traced `a` is a new array, whereas Python's is `b` or `c` itself.
+The difference shows only if one of them is changed while another is still alive. So such objects
+form an *alias group*, and a change to a member forks the branch that made the copy.
 """
 
 from __future__ import annotations
@@ -18,13 +20,15 @@ from .stand_in import Array
 
 
 class Alias(NamedTuple):
+    """A member of an alias group."""
+
     reference: Callable[[], Any]
     # The branch that made it, if it is a copy.
     site: Site | None
 
 
 def link_aliases(copy: Any, originals: Sequence[Any], site: Site) -> None:
-    """Put a copy and its originals into one family, along with their own twins."""
+    """Put a copy, its originals and their own aliases into one group."""
     recording = current()
     if recording.deferred_aliases is not None:
         recording.deferred_aliases.append((copy, originals, site))
@@ -42,13 +46,17 @@ def link_aliases(copy: Any, originals: Sequence[Any], site: Site) -> None:
 
 
 def _group_of(storage: Any) -> dict[int, Alias]:
+    """The alias group of a buffer or an object, by id. It is empty if there is none."""
     group = current().alias_groups.get(id(storage), {})
     return group if id(storage) in group and group[id(storage)].reference() is storage else {}
 
 
 @contextmanager
 def deferring_aliases(aliases: list[Any]) -> Iterator[None]:
-    """Collect the arguments of `entangle`, for copies that the running code cannot reach yet."""
+    """A context in which calls of `link_aliases` are collected in a list, to be made later.
+
+    It is for merged copies that the running code cannot reach yet.
+    """
     recording = current()
     recording.deferred_aliases = aliases
     try:
@@ -58,7 +66,7 @@ def deferring_aliases(aliases: list[Any]) -> Iterator[None]:
 
 
 def before_change(target: Any) -> None:
-    """Called before `target` changes in place, or with None if anything may."""
+    """Fork if `target`, which is about to change, has a live alias. None means any object."""
     if not (alias_groups := current().alias_groups):
         return
     everything = {id(group): group for group in alias_groups.values()} if target is None else {}
@@ -71,6 +79,7 @@ def before_change(target: Any) -> None:
 
 
 def _storage(value: Any) -> Any:
+    """The object that holds a value's contents, and which its views share."""
     if isinstance(value, Array):
         return value.memory()[0][0]
     if isinstance(value, np.flatiter):

@@ -1,4 +1,4 @@
-"""From whatever meets a stand-in to a stand-in."""
+"""Converting numbers, lists, arrays and pandas columns to stand-ins, and casting stand-ins."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def is_symbolic(value: Any) -> bool:
 
 
 def lift(value: Any) -> StandIn:
-    """A stand-in for any numbers. Python's are written into the code, and NumPy's are data."""
+    """Any numeric value as a stand-in. Python's numbers become constants, and NumPy's data."""
     if isinstance(value, StandIn):
         return value
     if (dtype := _PYTHON_TYPES.get(type(value))) is not None:
@@ -69,19 +69,21 @@ def lift(value: Any) -> StandIn:
 
 
 def refuse_variable_length() -> NoReturn:
+    """Refuse an array whose length depends on the variables."""
     refuse(
         "an array whose length depends on the variables", "keep the whole array and use np.where"
     )
 
 
 def result_node(value: Any) -> Node:
-    """What the function returned, as real numbers."""
+    """The node of the value that the traced function returned."""
     if value is None:
         refuse("a function that returns None for some points", "return np.inf there")
     return lift(value).node
 
 
 def _as_data(value: Any) -> StandIn:
+    """A stand-in for known values, which become an argument of the generated code."""
     values = np.asarray(value)
     # Masked arrays, matrices and quantities give operators another meaning.
     special = isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
@@ -105,6 +107,7 @@ def _as_data(value: Any) -> StandIn:
 
 
 def _stacked(items: Sequence[StandIn]) -> StandIn:
+    """The array that NumPy would make of a list of these items."""
     if len({item.shape for item in items}) > 1:
         raise ValueError("the items of an array must all have one shape")
     require_known_booleans(items)
@@ -121,11 +124,12 @@ def _kind(dtype: np.dtype) -> Kind:
 
 
 def common_dtype(values: Sequence[StandIn]) -> np.dtype:
+    """The type to which these values are promoted."""
     return max([value.dtype for value in values], key=_RANK.__getitem__)
 
 
 def stand_in_dtype(dtype: Any) -> np.dtype:
-    """One of the four types of stand-ins. Narrower ones would round or overflow differently."""
+    """The type of stand-in for an array that the function creates, or a refusal if none fits."""
     wanted = np.dtype(dtype)
     if wanted not in _RANK and wanted != np.int32:
         refuse(f"values of type {wanted}", 'use float64, and pass dtype="float32" for speed')
@@ -133,7 +137,7 @@ def stand_in_dtype(dtype: Any) -> np.dtype:
 
 
 def parts_as(value: StandIn, dtype: np.dtype) -> tuple[Node, ...]:
-    """The nodes of a value after a cast."""
+    """The nodes of a value after a cast to `dtype`."""
     if value.dtype is dtype:
         return value.parts
     if dtype is BOOL:
@@ -146,6 +150,7 @@ def parts_as(value: StandIn, dtype: np.dtype) -> tuple[Node, ...]:
 
 
 def as_scalar(value: Any) -> StandIn:
+    """A value with exactly one element, as a stand-in without axes."""
     number = lift(value)
     if number.size != 1:
         raise ValueError("an array with other than one element is not a single number")
@@ -158,11 +163,12 @@ def is_column(value: Any) -> bool:
 
 
 def is_frame(value: Any) -> bool:
-    """Whether this is a pandas DataFrame, or what stands for one."""
+    """Whether this is a pandas DataFrame or a `TracedFrame`."""
     return hasattr(type(value), "columns") and hasattr(type(value), "__pandas_priority__")
 
 
 def as_array(value: Any) -> Any:
+    """Any numeric value as an `Array`, even one without axes."""
     lifted = lift(value)
     if isinstance(lifted, Array):
         return lifted
@@ -173,7 +179,7 @@ def as_array(value: Any) -> Any:
 
 
 def shadowed(value: Any) -> Any:
-    """`value`, unless it is a real array whose contents a shadow has taken over."""
+    """A view of its shadow for a real array that has one, and any other value as it is."""
     if type(value) is np.flatiter and (base := shadowed(value.base)) is not value.base:
         return base.flat
     if type(value) is not np.ndarray or not (shadows := current().shadows):
@@ -188,14 +194,17 @@ def shadowed(value: Any) -> Any:
 
 
 def current_items(iterable: Any) -> Any:
-    """What to loop over, as a shadow may take over a real array while the loop runs."""
+    """An iterable that reads an array's items late, as the loop may assign stand-ins to it."""
     if type(iterable) is not np.ndarray or not iterable.shape:
         return iterable
     return (shadowed(iterable)[k] for k in range(len(iterable)))
 
 
 def writable(target: Any) -> Array:
-    """A stand-in that shares its elements with `target` and with every view of it."""
+    """An `Array` through which stand-ins can be assigned into `target`.
+
+    A real array cannot hold them, so it gets a `Shadow`, which all its views then share.
+    """
     if isinstance(target := shadowed(target), Array):
         return target
     if type(target) is not np.ndarray or not target.flags.writeable:
@@ -210,6 +219,6 @@ def writable(target: Any) -> Array:
     buffers = tuple(Buffer(part, ALWAYS) for part in parts)
     current().shadows[id(owner)] = Shadow(owner, before, buffers)
     if dtype in (FLOAT, COMPLEX):
-        # Whatever reads the array behind our back now gives a result that fails verification.
+        # Code that reads the real array instead of its shadow now fails verification.
         owner[...] = np.nan
     return shadowed(target)

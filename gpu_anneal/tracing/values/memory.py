@@ -1,4 +1,4 @@
-"""Mutable memory over immutable nodes, with NumPy's views."""
+"""Mutable array memory on top of immutable nodes, with views that work like NumPy's."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gpu_anneal.tracing.recording import Site, current
 
 
 class Layout(NamedTuple):
-    """Where the elements of a view lie in a buffer."""
+    """The positions of a view's elements in a buffer. Offset and strides count elements."""
 
     shape: Shape
     offset: int
@@ -22,10 +22,12 @@ class Layout(NamedTuple):
 
     @classmethod
     def whole(cls, shape: Shape) -> Layout:
+        """The layout of a contiguous array in row-major order."""
         return cls(shape, 0, row_major(shape))
 
     @classmethod
     def within(cls, view: np.ndarray, owner: np.ndarray) -> Layout:
+        """The layout of a real view in the real array that owns its memory."""
         offset = view.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
         unit = owner.itemsize
         return cls(view.shape, offset // unit, tuple(step // unit for step in view.strides))
@@ -39,15 +41,17 @@ class Layout(NamedTuple):
         return steps != sorted(steps, reverse=True)
 
     def row(self, number: int) -> Layout:
+        """The layout of `view[number]`."""
         return Layout(self.shape[1:], self.offset + number * self.strides[0], self.strides[1:])
 
     def positions(self) -> np.ndarray:
+        """The flat position in the buffer of each element."""
         grids = np.indices(self.shape, sparse=True)
         steps = (grid * step for grid, step in zip(grids, self.strides, strict=True))
         return np.asarray(sum(steps, self.offset))
 
     def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
-        """The layout after a NumPy function that only moves elements, if that gives a view."""
+        """The layout after a NumPy function that only moves elements, or None if it copies."""
         # Never read or written, so it costs nothing however large.
         memory = np.empty(size, np.int8)
         if 0 in self.shape:
@@ -58,10 +62,10 @@ class Layout(NamedTuple):
 
 
 class Buffer:
-    """Elements that may be overwritten.
+    """The memory of an array: flat elements that can be overwritten.
 
-    It remembers which node each element came from, so that a read leads straight to the value
-    that was written, and filling an array element by element leaves no chain of copies.
+    It remembers which node each element came from. So a read leads straight to the value that was
+    written, and filling an array element by element leaves no chain of copies in the graph.
     """
 
     def __init__(
@@ -82,6 +86,7 @@ class Buffer:
         self._reads: dict[Layout, Node] = {}
 
     def read(self, where: Layout | np.ndarray) -> Node:
+        """The node of the elements in a layout, or at an array of flat positions."""
         self.read_since_write = True
         if self._origins is None:
             if not isinstance(where, Layout):
@@ -100,6 +105,7 @@ class Buffer:
         return self._collect(where.positions() if isinstance(where, Layout) else where)
 
     def _collect(self, positions: np.ndarray) -> Node:
+        """The node of elements that may come from several writes."""
         assert self._origins is not None
         if positions.size == 0:
             return gather(self._written[0], table(positions))
@@ -119,6 +125,7 @@ class Buffer:
         return gather(concatenate(taken), table(np.argsort(order).reshape(positions.shape)))
 
     def write(self, where: Layout | np.ndarray, values: Node) -> None:
+        """Overwrite the elements in a layout, or at an array of flat positions."""
         self.read_since_write = False
         self._reads.clear()
         if self._is_all(where):
@@ -134,18 +141,20 @@ class Buffer:
         self._whole = None
 
     def written_positions(self) -> np.ndarray:
+        """The flat positions of the elements that have been overwritten."""
         if self._origins is None or self._written[0] is not self._initial:
             return np.arange(self.size)
         return np.flatnonzero(self._origins[0])
 
     def _is_all(self, where: Layout | np.ndarray) -> bool:
+        """Whether `where` covers the whole buffer in order."""
         if not isinstance(where, Layout) or not where.shape:
             return False
         return where == Layout.whole(where.shape) and where.strides[0] * where.shape[0] == self.size
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:
-    """The array whose memory this one views, or itself."""
+    """The real array that owns the memory of `array`, which may be `array` itself."""
     # Between a view from `as_strided` and its array lies an object that only has a `base`.
     base: Any = array.base
     while base is not None:

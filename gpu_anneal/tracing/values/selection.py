@@ -1,4 +1,4 @@
-"""`array[mask]`, where the mask depends on the variables and so the length is unknown."""
+"""The result of `array[mask]` when the mask, and so the length, depends on the variables."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from .stand_in import Mutable, as_python_number, wrap
 
 
 class Selection(Mutable):
-    """The part of `whole` where `mask`, on its first axes, holds. The mask is applied last."""
+    """The elements of `whole` where `mask`, which spans its first axes, is true.
+
+    Elementwise operations work on `whole`. The mask is applied by a reduction or an assignment.
+    """
 
     __slots__ = ("mask", "whole")
 
@@ -24,20 +27,22 @@ class Selection(Mutable):
         self.mask = mask
 
     def overwrite(self, result: Any) -> None:
-        """`self[...] = result`, for a selection by the same mask."""
+        """Assign to this selection another one by the same mask."""
         if not isinstance(result, Selection) or result.mask is not self.mask:
             refuse_variable_length()
         self.whole = np.where(wrap(current().guard), result.whole, self.whole)
 
-    def counted(self) -> Any:
-        """The mask, ready to broadcast against `whole`."""
+    def broadcast_mask(self) -> Any:
+        """The mask, shaped to broadcast against `whole`."""
         return wrap(self.mask).reshape(self.mask.shape + (1,) * self.row_rank)
 
     def length(self) -> Any:
+        """What `len` would give."""
         return as_python_number(wrap(self.mask).sum())
 
     @property
     def row_rank(self) -> int:
+        """The number of axes that the mask does not span."""
         return self.whole.ndim - len(self.mask.shape)
 
     @property
@@ -51,13 +56,13 @@ class Selection(Mutable):
 
 
 class Positions(Selection):
-    """The numbers of the places where a vector is true, as from `np.flatnonzero`."""
+    """The indices at which a vector is true, as `np.flatnonzero` gives them."""
 
     __slots__ = ()
 
 
 def on_selections(function: Callable[..., Any], operands: Sequence[Any]) -> Selection:
-    """An elementwise function of selections by one mask, and of values that fit their rows."""
+    """Apply an elementwise function to selections by one mask, and to values that broadcast."""
     selections = [item for item in operands if isinstance(item, Selection)]
     others = (lift(item) for item in operands if not isinstance(item, Selection))
     kinds = {(item.mask, item.whole.ndim) for item in selections}
@@ -68,4 +73,5 @@ def on_selections(function: Callable[..., Any], operands: Sequence[Any]) -> Sele
 
 
 def any_selection(operands: Sequence[Any]) -> bool:
+    """Whether any operand is a `Selection`."""
     return not {Selection, Positions}.isdisjoint(map(type, operands))

@@ -1,4 +1,4 @@
-"""The values that the user's function computes with while it is traced."""
+"""The stand-in classes, and the registry of rules to which their operators dispatch."""
 
 from __future__ import annotations
 
@@ -20,9 +20,9 @@ from .memory import Buffer, Layout, is_vector
 BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 FLOAT, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
 
-# What to run in place of a function when an argument is symbolic. The modules of `rules` fill it.
+# The rule that replaces each function when an argument is symbolic. The package `rules` fills it.
 RULES: dict[Any, Callable[..., Any]] = {}
-# What to run whatever the arguments, as those may be lazy, or be settings.
+# Rules that apply to any arguments, as a generator or an `ExternalFloat` needs them too.
 UNCONDITIONAL_RULES: dict[Any, Callable[..., Any]] = {}
 
 NEEDS_A_NUMBER = "code that needs an actual number, such as a compiled routine"
@@ -38,6 +38,8 @@ _METHODS = {
 
 
 def rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator that registers the rule for calls of `functions` on stand-ins."""
+
     def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
         RULES.update(dict.fromkeys(functions, implementation))
         return implementation
@@ -46,13 +48,14 @@ def rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
 
 def apply_rule(function: Any, *operands: Any, **options: Any) -> Any:
+    """Call the rule of a function, or refuse if it has none."""
     if function not in RULES:
         refuse(describe_call(function))
     return RULES[function](*operands, **options)
 
 
 def module_of(function: Any) -> str:
-    """Where a function comes from, or the object whose method it is."""
+    """The name of the module that defines a function, or the class of a method's object."""
     owner = getattr(function, "__self__", None)
     if owner is None or isinstance(owner, ModuleType):
         return getattr(function, "__module__", None) or type(function).__module__
@@ -60,6 +63,7 @@ def module_of(function: Any) -> str:
 
 
 def name_of(function: Any) -> str:
+    """A function's name for messages, such as `scipy.stats.norm.pdf`."""
     public = [part for part in module_of(function).split(".") if not part.startswith("_")]
     owner = getattr(function, "__self__", None)
     if isinstance(distribution := getattr(owner, "name", None), str):
@@ -68,10 +72,12 @@ def name_of(function: Any) -> str:
 
 
 def describe_call(function: Any) -> str:
+    """The cause, for a refusal, when a function without a rule is called on stand-ins."""
     return f"{name_of(function)} of values that depend on the variables"
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """The methods for a binary operator and for its reflected form."""
     return (
         lambda self, other: self.operate(ufunc, self, other),
         lambda self, other: self.operate(ufunc, other, self),
@@ -79,18 +85,22 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]
 
 
 def _refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
+    """A method that refuses whenever it is called."""
     return lambda *_, **__: refuse(what, remedy)
 
 
 class Symbolic:
-    """Anything that depends on the variables. It answers Python's and NumPy's protocols."""
+    """The base class of all values that depend on the variables.
+
+    It passes Python's operators and NumPy's dispatch protocols on to the rules.
+    """
 
     __slots__ = ()
     # Makes pandas leave mixed arithmetic to us.
     __pandas_priority__ = 5000
 
     def operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
-        """One of Python's operators."""
+        """Apply the Python operator that corresponds to `ufunc`."""
         return RULES[Symbolic.operate](ufunc, *operands)
 
     __add__, __radd__ = _operators(np.add)
@@ -153,7 +163,10 @@ class Symbolic:
 
 
 class StandIn(Symbolic):
-    """A number, or with `Array` an array: one node, or two for the parts of a complex value."""
+    """A number that depends on the variables, and the base class of arrays that do.
+
+    `dtype` is bool, int64, float64 or complex128. Integers are held in nodes of floats.
+    """
 
     __slots__ = (
         *("_parts", "dtype", "shape", "labels", "narrow_type"),
@@ -179,11 +192,12 @@ class StandIn(Symbolic):
 
     @property
     def parts(self) -> tuple[Node, ...]:
+        """The nodes of the value: one, or the real and imaginary parts of a complex value."""
         return self._parts
 
     @property
     def node(self) -> Node:
-        """The value as real numbers."""
+        """The value as one node of floats. A complex value is refused."""
         if self.dtype is COMPLEX:
             refuse("this operation on complex numbers", "take their real part or modulus first")
         (node,) = self.parts
@@ -196,7 +210,7 @@ class StandIn(Symbolic):
 
     @property
     def truth(self) -> Node:
-        """Where the value is not zero."""
+        """The value as a boolean node, which is true where it is not zero."""
         if self.dtype is BOOL:
             return self.parts[0]
         first, last = (apply(Op.NOT_EQUAL, self.parts[k], 0.0) for k in (0, -1))
@@ -242,11 +256,12 @@ class StandIn(Symbolic):
 
 
 def _in_place(ufunc: np.ufunc) -> Callable[..., Any]:
+    """The method for an augmented assignment, such as `+=`."""
     return lambda self, other: RULES[np.ufunc](ufunc, "__call__", self, other, out=(self,))
 
 
 class Mutable(Symbolic):
-    """Augmented assignment changes it in place."""
+    """A symbolic value that augmented assignment changes in place."""
 
     __slots__ = ()
 
@@ -259,7 +274,11 @@ class Mutable(Symbolic):
 
 
 class Array(StandIn, Mutable):
-    """A stand-in with elements. It takes on memory when it is first viewed or assigned to."""
+    """An array that depends on the variables.
+
+    It starts as immutable nodes, and moves them into buffers when it is first viewed or assigned
+    to.
+    """
 
     __slots__ = ("_buffers", "_guard", "_order_is_known", "layout")
 
@@ -279,6 +298,7 @@ class Array(StandIn, Mutable):
         dtype: np.dtype,
         narrow_type: np.dtype | None = None,
     ) -> Array:
+        """A view of existing buffers."""
         view = cls.__new__(cls)
         view._buffers, view.layout, view.dtype, view.shape = buffers, layout, dtype, layout.shape
         view.labels, view.narrow_type = None, narrow_type
@@ -289,6 +309,7 @@ class Array(StandIn, Mutable):
         return view
 
     def memory(self) -> tuple[tuple[Buffer, ...], Layout]:
+        """The buffers, one for each of `parts`, and where this array's elements lie in them."""
         if not self._buffers:
             self._buffers = tuple(
                 Buffer(part, self._guard, self.int_site, self._order_is_known)
@@ -362,7 +383,7 @@ def require_known_booleans(values: Sequence[StandIn]) -> None:
 
 
 def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
-    """A stand-in for nodes that were just computed."""
+    """A new stand-in for nodes that a rule has computed. It counts as one operation."""
     recording = current()
     recording.count_step()
     recording.context.created.extend(parts)
@@ -374,13 +395,14 @@ def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
 
 
 def as_python_number(number: StandIn) -> StandIn:
+    """The same number, marked as one of Python's rather than one of NumPy's."""
     is_python = StandIn(number.parts, number.dtype)
     is_python.is_python = True
     return is_python
 
 
 def common_int_site(values: Sequence[StandIn]) -> Site:
-    """The branch that decides whether all of these are integers, if one does."""
+    """The branch that decides whether all of these values are integers, if there is one."""
     site = None
     for value in values:
         if value.dtype.kind in "fc" and (site := value.int_site) is None:
