@@ -6,18 +6,17 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
-from typing import Any, Concatenate, Literal, ParamSpec
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.optimize import Bounds
 
+from gpu_anneal.engine.attempts import kernel_source, solve
 from gpu_anneal.engine.options import Options
-from gpu_anneal.engine.runner import run
-from gpu_anneal.engine.source import kernel_source
 from gpu_anneal.methods.adaptive import Adaptive
+from gpu_anneal.methods.base import Method
 from gpu_anneal.methods.classic import Classic
-from gpu_anneal.methods.settings import Method
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.problem import Problem, make_problem
 from gpu_anneal.problem.sweep import Each
@@ -40,12 +39,8 @@ _FROM_SCIPY = {
     "jac": "nothing: gradients come from the traced objective",
 }
 
-Keywords = ParamSpec("Keywords")
 
-
-def _prepare(
-    maximize: bool,
-    /,
+def minimize(
     func: Callable[..., Any],
     bounds: Any,
     args: Any = (),
@@ -72,83 +67,93 @@ def _prepare(
     constraints: Any = None,
     client: Any = None,
     **unknown: Any,
-) -> tuple[Problem, Method, Options]:
+) -> Result:
+    """Find the global minimum of a function.
+
+    Parameters
+    ----------
+    func : callable
+        ``func(x, *args)`` takes one point and returns one number.
+    bounds : sequence of (low, high), scipy.optimize.Bounds or dict
+        The range of each variable. A dict ``{name: (low, high)}`` also names them.
+    args : tuple, optional
+        Further arguments of `func`. Any may be an `Each`, which makes a sweep.
+    method : {"adaptive", "classic"}, Adaptive or Classic
+        The method, by its name or with settings.
+    chains : int, optional
+        The number of independent chains. By default it suits the problem and the device.
+    x0 : array_like, optional
+        A start for the first chain, or a row for each of the first few.
+    rng : int or numpy.random.Generator, optional
+        The seed. ``rng=result.seed`` repeats a run.
+    target : float, optional
+        Stop when the value is this good.
+    maxtime : float, optional
+        Stop after these seconds of search. Compiling does not count.
+    maxfun : int, optional
+        Evaluate at most so many points, in each cell of a sweep.
+    device : {"auto", "cpu", "gpu"} or list of int
+        Where the chains run. A list gives the numbers of several GPUs.
+    fuse : bool, optional
+        True insists on one compiled kernel, and False runs on plain arrays.
+    trace : bool
+        False always calls `func` itself, instead of compiling it.
+    vectorized : bool
+        `func` takes `x` of shape (variables, points), and returns a value for each point.
+    dtype : {"float64", "float32"}
+        The precision of the search.
+    record : int
+        The number of chains whose accepted points are kept.
+    out : path, optional
+        An HDF5 file that the run saves itself to as it goes.
+    overwrite, resume : bool
+        Whether to replace that file if it exists, or to continue its run.
+    callback : callable, optional
+        Gets an object with the best `x` and `fun` so far. It stops the search by returning True.
+    disp : bool, optional
+        Whether to show a progress bar. By default, on a terminal or in a notebook.
+    integrality : array_like of bool, optional
+        True for each variable that must be a whole number.
+    constraints : LinearConstraint, NonlinearConstraint, Bounds, dict, or a list of them, optional
+        Constraints, as SciPy takes them.
+    client : dask.distributed.Client, optional
+        A cluster whose workers share the chains.
+
+    Returns
+    -------
+    Result
+        The best point `x` and its value `fun`, whether the search was a `success`, and more.
+        An exception that ends a search has the result so far as its attribute `result`.
+
+    See Also
+    --------
+    maximize, load
+
+    Examples
+    --------
+    >>> minimize(lambda x: (x[0] - 1) ** 2 + np.cos(9 * x[0]), [(-5, 5)]).x.round(3)
+    array([1.046])
     """
+    arguments = dict(locals())
+    with np.errstate(all="ignore"):
+        return solve(*_checked(maximize=False, **arguments))
 
-    `func(x, *args)` takes one point and returns one number. `bounds` is a sequence of
-    `(low, high)`, a `scipy.optimize.Bounds`, or a dict `{name: (low, high)}`.
 
-    method: "adaptive", "classic", or an `Adaptive` or `Classic` with settings.
-    chains: the number of independent chains; by default it suits the problem and the device.
-    x0: a start for the first chain, or a row for each of the first few.
-    rng: an integer or a `Generator`. The result holds the seed that repeats the run.
-    target, maxtime, maxfun: stop at this value, after these seconds, within these evaluations.
-    device: "auto", "cpu", "gpu", or a list of GPU numbers.
-    fuse: True insists on one compiled kernel; False runs on plain arrays.
-    trace: False always calls `func` itself.
-    vectorized: `func` takes `x` of shape (variables, points), on the device.
-    dtype: "float32" searches in single precision.
-    record: the number of chains whose accepted points are kept.
-    out, overwrite, resume: an HDF5 file to write, to replace, or to continue.
-    callback: gets the best `x` and `fun` so far; stops the search by returning True.
-    disp: whether to show a progress bar; by default on a terminal or in a notebook.
-    integrality: True for each variable that must be a whole number.
-    constraints: SciPy's `LinearConstraint`, `NonlinearConstraint` or dicts; one or a list.
-    client: a `dask.distributed.Client`, whose workers share the chains.
+def maximize(func: Callable[..., Any], bounds: Any, args: Any = (), **keywords: Any) -> Result:
+    """Find the global maximum of a function.
+
+    Parameters
+    ----------
+    func, bounds, args, **keywords
+        As for `minimize`, with `target` in the function's own sign.
+
+    Returns
+    -------
+    Result
+        As from `minimize`, with all values in the function's own sign.
     """
-    options = dict(locals())
-    for name in unknown:
-        raise TypeError(_unknown_keyword(name))
-    checked = Options.checked(**options)
-    if not isinstance(method, Method):
-        method = _METHODS[checks.choice("method", method, _METHODS)]()
-    problem = make_problem(
-        func,
-        bounds,
-        args,
-        x0,
-        vars(method),
-        maximize,
-        checked.real,
-        integrality,
-        constraints,
-        checked.vectorized,
-    )
-    if checked.chains is not None and problem.starts.shape[1] > checked.chains:
-        raise ValueError(
-            f"x0 has {problem.starts.shape[1]} rows, but chains={chains}: raise chains"
-        )
-    return problem, method, checked
-
-
-def _unknown_keyword(name: str) -> str:
-    hint = checks.suggestion(name, inspect.signature(minimize).parameters)
-    if name in _FROM_SCIPY:
-        hint = f"; use {_FROM_SCIPY[name]}"
-    for kind in (Classic, Adaptive):
-        if name in kind.checks:
-            hint = f"; use method={kind.__name__}({name}=...)"
-    return f"There is no keyword {name!r}{hint}"
-
-
-def _entry_point(
-    prepare: Callable[Concatenate[bool, Keywords], tuple[Problem, Method, Options]],
-    name: Literal["minimize", "maximize"],
-) -> Callable[Keywords, Result]:
-    """`minimize` and `maximize` share one signature and one description."""
-
-    def search(*args: Keywords.args, **keywords: Keywords.kwargs) -> Result:
-        return run(*prepare(name == "maximize", *args, **keywords))
-
-    shown = list(inspect.signature(prepare).parameters.values())[1:-1]
-    vars(search)["__signature__"] = inspect.Signature(shown, return_annotation="Result")
-    search.__name__ = search.__qualname__ = name
-    search.__doc__ = f"Find the global {name[:-3]}um of `func` within `bounds`.{prepare.__doc__}"
-    return search
-
-
-minimize = _entry_point(_prepare, "minimize")
-maximize = _entry_point(_prepare, "maximize")
+    with np.errstate(all="ignore"):
+        return solve(*_checked(maximize=True, **_with_defaults(func, bounds, args, keywords)))
 
 
 def source(
@@ -159,10 +164,24 @@ def source(
     language: Literal["cuda", "c"] = "cuda",
     **keywords: Any,
 ) -> str:
-    """The kernels that `minimize` would compile for these arguments. Needs no GPU or compiler."""
+    """Return the kernels that `minimize` would compile. This needs no GPU and no compiler.
+
+    Parameters
+    ----------
+    func, bounds, args, **keywords
+        As for `minimize`.
+    language : {"cuda", "c"}
+        The source for a GPU, or for a CPU.
+
+    Returns
+    -------
+    str
+        The source of each kernel, one after another.
+    """
     cuda = checks.choice("language", language, ("cuda", "c")) == "cuda"
-    keywords["fuse"] = True
-    return kernel_source(*_prepare(False, func, bounds, args, **keywords), cuda)
+    arguments = _with_defaults(func, bounds, args, keywords | {"fuse": True})
+    with np.errstate(all="ignore"):
+        return kernel_source(*_checked(maximize=False, **arguments), cuda)
 
 
 def scipy_method(
@@ -178,10 +197,21 @@ def scipy_method(
     tol: float | None = None,
     **options: Any,
 ) -> Result:
-    """A `method` for `scipy.optimize.minimize`, whose `options` are the keywords of `minimize`.
+    """The search as a `method` for `scipy.optimize.minimize`.
 
-    Derivatives come from the traced objective, and minima are polished until rounding ends it,
-    so `jac`, `hess`, `hessp` and `tol` go unused.
+    Parameters
+    ----------
+    fun, x0, args, bounds, callback
+        As `scipy.optimize.minimize` passes them.
+    jac, hess, hessp, tol
+        Unused. Derivatives come from the traced function, and minima are polished until rounding
+        ends it.
+    **options
+        Keywords of `minimize`.
+
+    Returns
+    -------
+    Result
     """
     if jac is not None and jac == getattr(fun, "derivative", None):
         # For jac=True, SciPy has wrapped the function in a cache, which could not be traced.
@@ -199,3 +229,44 @@ def _first_result(func: Callable[..., Any], x: np.ndarray, *args: Any) -> Any:
 
 def _with_point(callback: Callable[[np.ndarray], Any], intermediate_result: Any) -> None:
     callback(intermediate_result.x)
+
+
+def _with_defaults(func: Any, bounds: Any, args: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """All arguments of `minimize`, by name."""
+    arguments = inspect.signature(minimize).bind(func, bounds, args, **keywords)
+    arguments.apply_defaults()
+    return arguments.arguments
+
+
+def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
+    """The three things that the engine takes, from the arguments of `minimize`."""
+    if given["unknown"]:
+        raise TypeError(_unknown_keyword(next(iter(given["unknown"]))))
+    options, method = Options.checked(**given), given["method"]
+    if not isinstance(method, Method):
+        method = _METHODS[checks.choice("method", method, _METHODS)]()
+    problem = make_problem(
+        **{
+            name: given[name]
+            for name in ("func", "bounds", "args", "x0", "integrality", "constraints")
+        },
+        settings=vars(method),
+        maximize=maximize,
+        real=options.real,
+        vectorized=options.vectorized,
+    )
+    if options.chains is not None and problem.starts.shape[1] > options.chains:
+        raise ValueError(
+            f"x0 has {problem.starts.shape[1]} rows, but chains={options.chains}: raise chains"
+        )
+    return problem, method, options
+
+
+def _unknown_keyword(name: str) -> str:
+    hint = checks.suggestion(name, inspect.signature(minimize).parameters)
+    if name in _FROM_SCIPY:
+        hint = f"; use {_FROM_SCIPY[name]}"
+    for kind in (Classic, Adaptive):
+        if name in kind.checks:
+            hint = f"; use method={kind.__name__}({name}=...)"
+    return f"There is no keyword {name!r}{hint}"

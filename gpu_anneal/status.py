@@ -7,7 +7,11 @@ FEASIBLE = 1e-8
 
 
 class Status(IntEnum):
-    """Why a run ended. The numbers are part of the file format."""
+    """The reason for which a search ended, as in `Result.status`.
+
+    `TARGET_REACHED`, `EVIDENCE_MET` and `STEPS_DONE` are successes. The numbers are part of the
+    file format.
+    """
 
     RUNNING = 0
     TARGET_REACHED = 1
@@ -29,9 +33,11 @@ class Status(IntEnum):
         return self.name.lower().replace("_", " ")
 
 
+SUCCESSES = (Status.TARGET_REACHED, Status.EVIDENCE_MET, Status.STEPS_DONE)
 # A cell with one of these can be resumed.
 UNFINISHED = (
     Status.RUNNING,
+    Status.BUDGET_SPENT,
     Status.MAXTIME,
     Status.MAXFUN,
     Status.CALLBACK,

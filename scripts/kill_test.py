@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 import gpu_anneal as ga
-from gpu_anneal.engine import checkpoints, limits
+from gpu_anneal.engine import checkpoint, plan
 from gpu_anneal.results.records import CELL_FIELDS
 
 RUNS: dict[str, dict[str, Any]] = {
     "one cell": {"args": 0.5, "maxfun": 100_000, "target": -1.0},
-    "waves": {"args": ga.Each(np.linspace(-2, 2, 7)), "maxfun": 30_000},
+    "batches": {"args": ga.Each(np.linspace(-2, 2, 7)), "maxfun": 30_000},
     "black box": {"args": 0.5, "method": ga.Classic(steps=600), "trace": False},
 }
 LONGEST_LIFE_SECONDS = 0.25
@@ -38,7 +38,7 @@ def run(name: str, **keywords: Any) -> ga.Result:
 
 
 def victim(name: str, out: Path, searching: Any) -> None:
-    checkpoints.FIRST_SECONDS = checkpoints.LONGEST_GAP_SECONDS = checkpoints.GAP_PER_COST = 0
+    checkpoint.FIRST_SECONDS = checkpoint.LONGEST_GAP_SECONDS = checkpoint.GAP_PER_COST = 0
     run(name, out=out, resume=True, callback=lambda _: searching.send_bytes(b""))
 
 
@@ -70,7 +70,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     wanted = parser.parse_args().kills
-    limits.WAVE_BYTES[False] = 500_000
+    plan.BATCH_BYTES_ON_CPU = 500_000
     unbroken = {name: run(name) for name in RUNS}
     kills = in_writes = 0
     for name in itertools.cycle(RUNS):

@@ -43,8 +43,11 @@ def assert_same_bits(first, second):
             np.testing.assert_array_equal(array, other, err_msg=f"{record}.{name}", strict=True)
 
 
-def limit_waves(monkeypatch, size):
+def limit_batches(monkeypatch, size):
     """Make the CPU a device that holds only so many bytes of state."""
-    from gpu_anneal.engine.limits import WAVE_BYTES
+    monkeypatch.setattr("gpu_anneal.engine.plan.BATCH_BYTES_ON_CPU", size)
 
-    monkeypatch.setitem(WAVE_BYTES, False, size)
+
+def use_clock(monkeypatch, clock):
+    for module in ("run", "batch", "local"):
+        monkeypatch.setattr(f"gpu_anneal.engine.{module}.perf_counter", clock)

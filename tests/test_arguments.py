@@ -124,7 +124,8 @@ def test_no_evaluation_leaves_the_box(method, dtype, vectorized):
     assert (points <= [1, 0.1]).all()
     assert result.x == pytest.approx([1, 0.1], abs=1e-7 if dtype == "float32" else 0)
     assert "x[0], x[1] lie on a bound" in result.message
-    assert result.nfev == len(points)
+    # One more call gives the value in double precision.
+    assert result.nfev + (vectorized and dtype == "float32") == len(points)
 
 
 @pytest.mark.filterwarnings("error")

@@ -69,11 +69,12 @@ def cupy_without_nvrtc(monkeypatch):
     def no_nvrtc(*_):
         raise RuntimeError("libnvrtc.so: cannot open shared object file")
 
-    runtime = types.SimpleNamespace(
-        getDevice=lambda: 0, getDeviceProperties=lambda _: {"name": b"A card"}
-    )
+    runtime = types.SimpleNamespace(getDevice=lambda: 0, getDeviceCount=lambda: 1)
+    card = types.SimpleNamespace(use=lambda: None)
     cupy = types.SimpleNamespace(
-        cuda=types.SimpleNamespace(runtime=runtime), zeros=np.zeros, RawKernel=no_nvrtc
+        cuda=types.SimpleNamespace(runtime=runtime, Device=lambda _: card),
+        zeros=np.zeros,
+        RawKernel=no_nvrtc,
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy)
 
@@ -82,7 +83,7 @@ def cupy_without_nvrtc(monkeypatch):
 def test_cupy_that_cannot_compile():
     backend, (warning,) = run_twice()
     assert backend == "native"
-    assert "pip install" in warning
+    assert "libnvrtc" in warning
     with pytest.raises(RuntimeError, match="libnvrtc"):
         classic(device="gpu")
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from gpu_anneal.problem.box import named_pairs
+from gpu_anneal.problem.bounds import named_pairs
 from gpu_anneal.problem.builtins import BUILTINS
 from gpu_anneal.problem.formula import parse_formula
 

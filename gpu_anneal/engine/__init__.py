@@ -1,1 +1,13 @@
-"""Many chains over time: choosing a backend, stepping, stopping and reporting."""
+"""The engine, which runs a method's chains over time, on whatever hardware there is.
+
+| Concept | Files | Is |
+|---|---|---|
+| Options | `options.py` | The user's keywords, checked |
+| Plan | `plan.py`, `hardware.py` | All that is settled before the search, compiled and checked |
+| Run | `run.py`, `attempts.py`, `progress.py`, `interrupts.py` | The search as a whole |
+| Batch | `batch.py`, `state.py` | The cells that are on a device together |
+| Driver | `driver.py`, `local.py`, `parallel.py`, `executors.py` | What moves a batch's chains |
+| Stopping | `stopping.py` | The rules that give each cell its status |
+| Checkpoint | `checkpoint.py` | What is kept of a run, in memory and in its file |
+| Report | `report.py`, `recording.py`, `messages.py` | The result |
+"""

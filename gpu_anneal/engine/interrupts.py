@@ -1,4 +1,4 @@
-"""Holds back Ctrl-C except where the chains and the books on them agree."""
+"""Defers Ctrl-C and SIGTERM until the state of a run is consistent, so that it can be saved."""
 
 from __future__ import annotations
 
@@ -10,43 +10,46 @@ from types import FrameType
 from typing import Any
 
 
-class Gate:
-    """Signals wait here. Inside `with gate:` their handlers run at once, as they usually do."""
+class DeferredSignals:
+    """Holds signals until `deliver`. Inside `with signals:`, they are delivered at once."""
 
     def __init__(self) -> None:
-        self._open = False
+        self._immediate = False
         self._handlers: dict[int, Callable[..., Any]] = {}
-        self._waiting: int | None = None
+        self._pending: int | None = None
 
     @contextmanager
-    def installed(self) -> Iterator[Gate]:
+    def installed(self) -> Iterator[DeferredSignals]:
+        """Take over the handlers for the length of a block. Only the main thread can."""
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if callable(handler := signal.getsignal(number)):
                     self._handlers[number] = handler
-                    signal.signal(number, self._arrive)
+                    signal.signal(number, self._receive)
         try:
             yield self
         finally:
             for known, handler in self._handlers.items():
-                if signal.getsignal(known) == self._arrive:
+                if signal.getsignal(known) == self._receive:
                     signal.signal(known, handler)
 
-    def _arrive(self, number: int, frame: FrameType | None) -> None:
-        self._waiting = number
-        if self._open:
-            self.let_through(frame)
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        self._pending = number
+        if self._immediate:
+            self.deliver(frame)
 
-    def let_through(self, frame: FrameType | None = None) -> None:
-        if self._waiting is not None:
-            # A handler that raises leaves the gate shut, so that a second signal spares the save.
-            number, self._waiting, was_open, self._open = self._waiting, None, self._open, False
+    def deliver(self, frame: FrameType | None = None) -> None:
+        """Run the original handler of a signal that is pending."""
+        if self._pending is not None:
+            number, self._pending = self._pending, None
+            # If the handler raises, a second signal is deferred too, and so spares the save.
+            immediate, self._immediate = self._immediate, False
             self._handlers[number](number, frame)
-            self._open = was_open
+            self._immediate = immediate
 
     def __enter__(self) -> None:
-        self._open = True
-        self.let_through()
+        self._immediate = True
+        self.deliver()
 
     def __exit__(self, *exception: object) -> None:
-        self._open = False
+        self._immediate = False

@@ -1,4 +1,4 @@
-"""How to run: the keywords of `minimize` that do not describe the problem, checked."""
+"""The options of a run: the keywords of `minimize` that do not describe the problem."""
 
 from __future__ import annotations
 
@@ -12,9 +12,13 @@ import numpy as np
 
 from gpu_anneal.problem import checks
 
+_MOST_EVALUATIONS = 2**62
+
 
 @dataclass(frozen=True)
 class Options:
+    """Checked keywords, as `minimize` describes them. `seed` is `rng`, and `real` is `dtype`."""
+
     chains: int | None
     seed: int | None
     target: float | None
@@ -33,8 +37,15 @@ class Options:
     disp: bool | None
     client: Any
 
+    @property
+    def has_limit(self) -> bool:
+        """Whether the user has set a limit, which replaces the method's own budget."""
+        return self.maxtime is not None or self.maxfun is not None
+
     @classmethod
     def checked(cls, **given: Any) -> Options:
+        """The options from the user's keywords, or an error that names the faulty one."""
+
         def optional(name: str, check: Callable[..., Any], *more: Any) -> Any:
             return None if given[name] is None else check(name, given[name], *more)
 
@@ -43,7 +54,7 @@ class Options:
             seed=_seed(given["rng"]),
             target=optional("target", checks.real, "a number", lambda v: not math.isnan(v)),
             maxtime=optional("maxtime", checks.real, "seconds above 0", lambda v: v > 0),
-            maxfun=optional("maxfun", checks.count, 1, 2**62),
+            maxfun=optional("maxfun", checks.count, 1, _MOST_EVALUATIONS),
             device=_device(given["device"]),
             fuse=optional("fuse", checks.flag),
             trace=checks.flag("trace", given["trace"]),

@@ -1,152 +1,143 @@
-"""Everything that is settled before a search: the graph, the rule, the backend and the waves."""
+"""The plan of a run: everything that is settled before the search begins."""
 
 from __future__ import annotations
 
+import math
+import os
 import secrets
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.cost import work
-from gpu_anneal.graph.node import substitute
-from gpu_anneal.graph.shapes import concatenate
-from gpu_anneal.methods.settings import Method
+from gpu_anneal.backends import Backend
+from gpu_anneal.methods.base import Algorithm, Method
 from gpu_anneal.methods.task import Task
+from gpu_anneal.objective import Objective, Stepper
 from gpu_anneal.problem.problem import Problem
-from gpu_anneal.problem.sweep import Each
-from gpu_anneal.tracing import Traced, Untraceable, trace
 
-from . import limits
-from .hardware import choose_backend, compiles, device_room, uses_gpu, warn_user
-from .job import Job
+from . import hardware, recording
+from .executors import Executor, LocalExecutor
 from .options import Options
-from .workers import Workers
+
+# The most state in one batch: enough to fill the device, and little enough to save often.
+BATCH_BYTES_ON_CPU, BATCH_BYTES_ON_GPU = 2**26, 2**28
+# With several CPU workers each gets about so many batches, as some end sooner than others.
+_BATCHES_PER_WORKER = 4
+# In the result: a cell's message and samples, and a chain's numbers apart from its two points.
+_BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
 
 
-@dataclass(frozen=True)
-class Request:
-    """What the user asks for. `note` says why the objective is not traced, if it is not."""
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What to run, how and where. The named `device` can hold `capacity` bytes of state."""
 
-    problem: Problem
+    objective: Objective
     method: Method
     options: Options
-    traced: Traced | None
-    note: str = ""
-
-    @property
-    def by_points(self) -> bool:
-        return self.traced is None and not self.options.vectorized
-
-    def task(self, gpu: bool, compiled: bool, maxfun: int | None) -> Task:
-        options = self.options
-        # Python calls a function in double precision, and constraints are met to eight digits.
-        double = self.by_points or self.problem.constraints
-        return Task(
-            self.problem,
-            np.dtype(np.float64) if double else options.real,
-            gpu,
-            None if self.traced is None else work(self.traced.roots),
-            options.vectorized,
-            maxfun,
-            limited=options.maxfun is not None or options.maxtime is not None,
-            compiled=compiled,
-        )
-
-    def as_black_box(self, refusal: Untraceable) -> Request:
-        if self.options.fuse:
-            raise ValueError(f"fuse=True needs a traced objective. {refusal}") from None
-        warn_user(
-            f"{refusal} Until then Python calls the function for every point, which is often a "
-            "thousand times slower, so few chains run. Pass trace=False to accept that silently."
-        )
-        return replace(self, traced=None, note=f"Not traced: {refusal}")
-
-
-def make_request(problem: Problem, method: Method, options: Options) -> Request:
-    request = Request(problem, method, options, None)
-    if options.vectorized or not options.trace:
-        cause = "vectorized=True" if options.vectorized else "trace=False"
-        return replace(request, note=f"Not traced, as {cause}.")
-    try:
-        traced = _trace(problem)
-    except Untraceable as refusal:
-        return request.as_black_box(refusal)
-    for note in traced.notes:
-        warn_user(note)
-    return replace(request, traced=traced)
-
-
-def _trace(problem: Problem) -> Traced:
-    box = problem.box
-    in_box = partial(trace, low=box.low[0], high=box.high[0], integer=box.integer)
-    args = [problem.sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
-    traced = in_box(problem.func, args=args, sign=problem.sign)
-    if not problem.constraints:
-        return traced
-    parts = [in_box(each.func, args=each.args, scalar=False) for each in problem.constraints]
-    values = [substitute([part.value], {part.point: traced.point})[0] for part in parts]
-    return traced._replace(constraints=concatenate(values))
-
-
-class Choices(NamedTuple):
-    """What a run settles when it begins, and keeps wherever and with whatever limits it resumes.
-
-    The method is tuned for `gpu`, `compiled` and `maxfun`. `lanes` is `None` until a GPU has run.
-    """
-
+    algorithm: Algorithm
+    backend: Backend
+    executor: Executor
     seed: int
-    chains: int | None
-    gpu: bool
-    compiled: bool
-    maxfun: int | None
-    lanes: int | None = None
-    cells_per_wave: int = 0
-
-
-@dataclass(frozen=True)
-class Plan:
-    """`finish` refines in double precision what `job` found in single.
-
-    A device can hold `room` bytes of state.
-    """
-
-    request: Request
-    choices: Choices
-    job: Job
-    finish: Job | None
-    workers: Workers
     device: str
-    room: int
+    capacity: int
+    cells_per_batch: int
 
     @property
-    def waves(self) -> list[range]:
-        cells, size = range(self.job.problem.sweep.cells), self.choices.cells_per_wave
-        return [cells[first : first + size] for first in cells[::size]]
+    def problem(self) -> Problem:
+        return self.objective.problem
 
-    def pieces(self, job: Job, cells: int, at_once: int) -> int:
-        """Into how many shards the chains of a wave are cut, for so many workers."""
-        return at_once * -(-cells * limits.state_bytes(job) // (self.room * at_once))
+    @property
+    def batches(self) -> list[range]:
+        """The cells of each batch."""
+        cells = range(self.problem.sweep.cells)
+        return [
+            cells[first : first + self.cells_per_batch] for first in cells[:: self.cells_per_batch]
+        ]
 
-    def is_resident(self, job: Job, cells: int) -> bool:
-        alone = self.workers.is_local and self.workers.count(job) == 1
-        return alone and self.pieces(job, cells, 1) == 1
+    @cached_property
+    def stepper(self) -> Stepper:
+        """The compiled kernels. They have scratch space, so each thread needs its own plan."""
+        with self.backend.selected():
+            return self.objective.stepper(self.algorithm, self.backend, self.seed)
 
-    def compile(self) -> None:
-        for job in filter(None, (self.job, self.finish)):
-            if self.is_resident(job, self.choices.cells_per_wave):
-                _ = job.stepper
-            else:
-                self.workers.prepare(job)
+    @cached_property
+    def for_final_polish(self) -> Plan | None:
+        """The plan that refines in double precision what this one finds in single."""
+        task, double = self.algorithm.task, np.dtype(np.float64)
+        if task.real == double or self.algorithm.final_polish(0) is None:
+            return None
+        algorithm = self.method.algorithm(replace(task, real=double), self.algorithm.chains, None)
+        backend = replace(self.backend, layout=replace(self.backend.layout, real=double))
+        return replace(self, algorithm=algorithm, backend=backend)
+
+    def on_card(self, card: int | None) -> Plan:
+        return replace(self, backend=replace(self.backend, gpu=card))
+
+    def for_workers(self) -> Plan:
+        """A copy that can be pickled, for a worker of a cluster. Dask gives a task one thread."""
+        objective = self.objective.for_workers()
+        task = replace(self.algorithm.task, problem=objective.problem)
+        return replace(
+            self,
+            objective=objective,
+            options=replace(self.options, callback=None, client=None),
+            algorithm=self.method.algorithm(task, self.algorithm.chains, None),
+            backend=replace(self.backend, gpu=None, threads=1),
+            executor=LocalExecutor([None]),
+        )
+
+    def path_shape(self, cells: int, chains: range) -> tuple[int, int, int, int]:
+        """The shape of the recorded paths of some chains: (cell, chain, row, column)."""
+        recorded = min(self.options.record, self.algorithm.chains)
+        rows, columns = recording.path_size(self.problem.sweep.cells * recorded, self.problem.size)
+        return cells, len(range(recorded)[chains.start : chains.stop]), rows, columns
+
+    @property
+    def bytes_per_cell(self) -> int:
+        """The size of one cell's state."""
+        chains, slots = self.algorithm.chains, sum(each.size for each in self.algorithm.state)
+        numbers = chains * slots + math.prod(self.path_shape(1, range(chains)))
+        return numbers * self.algorithm.task.real.itemsize
+
+    def pieces(self, cells: int, workers: int) -> int:
+        """Into how many pieces the chains of a batch are cut, to fit so many devices in turns."""
+        return workers * math.ceil(cells * self.bytes_per_cell / (self.capacity * workers))
+
+    @property
+    def stays_on_device(self) -> bool:
+        """Whether a batch fits on the one device of this process, and so needs no workers."""
+        is_alone = self.executor.is_local and self.executor.workers(self) == 1
+        return is_alone and self.pieces(self.cells_per_batch, 1) == 1
+
+    def true_values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The user's function at some points. It is called where the search would call it."""
+        call = partial(self.objective.values, points, cells, self.backend)
+        return call() if self.objective.is_traced else self.executor.call(call)
+
+    def choices(self) -> dict[str, Any]:
+        """What a resumed run keeps. Its method stays tuned for the device that it began on."""
+        task = self.algorithm.task
+        return {
+            "seed": self.seed,
+            "chains": self.algorithm.chains,
+            "gpu": task.gpu,
+            "compiled": task.compiled,
+            "cells_per_batch": self.cells_per_batch,
+        }
 
     def settings(self) -> dict[str, Any]:
-        options, layout = self.request.options, self.job.backend.layout
+        """The settings that the result reports."""
+        options, layout = self.options, self.backend.layout
         return {
-            **self.request.method.described(),
+            **self.method.described(),
             **{name: getattr(options, name) for name in ("target", "maxtime", "maxfun")},
-            "chains": self.job.rule.chains,
-            "group": self.job.rule.group,
+            "chains": self.algorithm.chains,
+            "group": self.algorithm.group_size,
             "record": options.record,
             "dtype": options.real.name,
             "lanes": layout.lanes,
@@ -154,36 +145,92 @@ class Plan:
         }
 
 
-def make_plan(request: Request, workers: Workers, earlier: Choices | None = None) -> Plan:
-    options, traced = request.options, request.traced
-    roots = traced.roots if traced else []
-    gpu = uses_gpu(options, request.by_points, workers.ask)
-    compiled = compiles(roots, gpu, options, workers.ask)
-    seed = secrets.randbits(63) if options.seed is None else options.seed
-    choices = earlier or Choices(seed, options.chains, gpu, compiled, options.maxfun)
-    task = request.task(choices.gpu, choices.compiled, choices.maxfun)
-    rule = request.method.rule(task, choices.chains)
-    backend = choose_backend(rule, roots, gpu, compiled, options)
-    if gpu and compiled and choices.lanes:
-        backend = replace(backend, layout=replace(backend.layout, lanes=choices.lanes))
-    job = Job(rule, traced, backend, choices.seed, options.record, options.target, options.maxfun)
+def make_algorithm(
+    objective: Objective, method: Method, options: Options, gpu: bool, compiled: bool
+) -> Algorithm:
+    real = objective.precision(options.real)
+    task = Task(
+        objective.problem, vars(method), real, objective.calling, objective.work, gpu, compiled
+    )
+    return method.algorithm(task, options.chains, options.maxfun)
 
-    finish = None
-    if task.real != np.float64 and rule.finishing_phase(0) is not None:
-        double = np.dtype(np.float64)
-        finish = replace(
-            job,
-            rule=request.method.rule(replace(task, real=double), rule.chains),
-            backend=replace(backend, layout=replace(backend.layout, real=double)),
-            finishing=True,
+
+def make_plan(
+    objective: Objective,
+    method: Method,
+    options: Options,
+    executor: Executor,
+    earlier: Mapping[str, Any],
+) -> Plan:
+    """Settle a run. `earlier` has any of the `Plan.choices` that it must keep."""
+    gpu = hardware.uses_gpu(objective, options, executor)
+    compiled = hardware.compiles(objective.roots, gpu, options, executor)
+    seed = secrets.randbits(63) if options.seed is None else options.seed
+    choices = {"seed": seed, "chains": options.chains, "gpu": gpu, "compiled": compiled, **earlier}
+    algorithm = make_algorithm(
+        objective,
+        method,
+        replace(options, chains=choices["chains"]),
+        choices["gpu"],
+        choices["compiled"],
+    )
+    backend = hardware.choose_backend(algorithm, objective.roots, gpu, compiled, options)
+    if gpu:
+        device, capacity = hardware.describe_cards(backend, options, executor)
+    else:
+        device, capacity = backend.device, BATCH_BYTES_ON_CPU
+    plan = Plan(
+        objective,
+        method,
+        options,
+        algorithm,
+        backend,
+        executor,
+        choices["seed"],
+        device,
+        capacity,
+        1,
+    )
+    largest = plan.for_final_polish or plan
+    cells_per_batch = choices.get("cells_per_batch") or _cells_per_batch(largest)
+    _require_memory(largest, cells_per_batch)
+    return replace(plan, cells_per_batch=cells_per_batch)
+
+
+def _cells_per_batch(plan: Plan) -> int:
+    """As many as fit, in batches of equal size, and few enough to give all workers some."""
+    cells, workers = plan.problem.sweep.cells, plan.executor.workers(plan)
+    fitting = max(1, min(plan.capacity, BATCH_BYTES_ON_GPU) // plan.bytes_per_cell)
+    has_cpu_workers = workers > 1 and not plan.backend.layout.cuda
+    for_workers = workers * _BATCHES_PER_WORKER if has_cpu_workers else workers
+    return math.ceil(cells / max(math.ceil(cells / fitting), for_workers))
+
+
+def _require_memory(plan: Plan, cells_per_batch: int) -> None:
+    """Refuse a run whose result could not be held, before any work is done."""
+    options, cells = plan.options, plan.problem.sweep.cells
+    chains, size = plan.algorithm.chains, plan.problem.size
+    paths = math.prod(plan.path_shape(1, range(chains)))
+    result = cells * (8 * (chains * (2 * size + _NUMBERS_PER_CHAIN) + paths) + _BYTES_PER_CELL)
+    # A batch that a limit has stopped keeps its state, if anything can continue it.
+    keeps_all = options.maxtime is not None or (options.has_limit and options.out is not None)
+    with_state = cells if keeps_all else min(cells, cells_per_batch * plan.executor.workers(plan))
+    # Results and states are each held twice for a moment, while their parts are joined.
+    needed = 2 * (result + with_state * plan.bytes_per_cell)
+    if needed > host_memory():
+        raise MemoryError(
+            f"{cells * chains:,} chains in {size:,} variables give a result of "
+            f"{result / 1e9:,.1f} GB and need {needed / 1e9:,.1f} GB of memory, but this machine "
+            f"has {host_memory() / 1e9:,.1f} GB: use fewer chains or cells"
         )
 
-    device, room = device_room(backend, options, workers.ask)
-    count, cells = workers.count(job), task.problem.sweep.cells
-    size = choices.cells_per_wave or limits.cells_per_wave(finish or job, room, count)
-    # A wave that a limit has stopped keeps its state, if anything can continue it.
-    all_kept = options.maxtime is not None or None not in (options.maxfun, options.out)
-    limits.require_memory(finish or job, cells if all_kept else min(cells, size * count))
-    lanes = backend.layout.lanes if gpu and compiled else choices.lanes
-    choices = choices._replace(chains=rule.chains, lanes=lanes, cells_per_wave=size)
-    return Plan(request, choices, job, finish, workers, device, room)
+
+@cache
+def host_memory() -> float:
+    """The machine's memory in bytes, or the container's limit if that is less."""
+    memory = math.inf
+    if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with suppress(OSError, ValueError):
+        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return memory

@@ -1,4 +1,4 @@
-"""Builds the result of a wave from its search, finished or not."""
+"""Builds the `Result` of a batch, finished or not."""
 
 from __future__ import annotations
 
@@ -7,119 +7,105 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.methods.base import agreeing
+from gpu_anneal.methods.state import Chain
+from gpu_anneal.objective import Candidates
 from gpu_anneal.results.parts import part_axis
-from gpu_anneal.results.records import Chains, Record
+from gpu_anneal.results.records import Axis, Chains, Record
 from gpu_anneal.results.result import Result
-from gpu_anneal.status import Status
+from gpu_anneal.status import SUCCESSES, Status
 
-from .best import Best, Candidates, choose_best
-from .paths import history
+from . import recording, stopping
+from .batch import Batch
+from .messages import messages
 from .plan import Plan
-from .samples import SAMPLED_FIELDS, Samples, Tally
-from .search import Cells, Search
-from .surface import surface
-from .verdict import SUCCESSES, messages
-
-_ON_BOUND = 1e-9
-# The share of a typical change of the objective that its rounding must stay below.
-_RESOLUTION = 0.01
-_STOPPED_FROM_OUTSIDE = (Status.RUNNING, Status.INTERRUPTED, Status.FAILED)
+from .recording import SAMPLED_FIELDS, SAMPLED_REALS, Sample
 
 
-def report(plan: Plan, search: Search, status: np.ndarray, final: bool) -> Result:
-    """The whole result if the search has all cells, or else a part.
+def report(batch: Batch) -> tuple[Result, Exception | None]:
+    """The result of a batch, and an error if the user's function contradicts the search.
 
-    Only a `final` report calls the objective.
+    It is the whole result if the batch has all cells, or else a part. The user's function is only
+    called once the batch has stopped.
     """
-    problem, traced, rule = plan.request.problem, plan.request.traced, search.job.rule
-    cells, sign = search.cells, problem.sign
-    every = Cells(search, np.arange(len(cells)))
-    low, high = (bound[cells.start : cells.stop] for bound in (problem.box.low, problem.box.high))
+    plan, driver, problem = batch.plan, batch.driver, batch.plan.problem
+    algorithm, sign = driver.plan.algorithm, problem.sign
+    chains = driver.view(np.arange(len(batch.cells)))
+    cells, read = chains.cells, chains.read
 
-    def inside(points: np.ndarray) -> np.ndarray:
-        """Single precision may have no number within a narrow range."""
-        return points.clip(low[:, None], high[:, None], out=points)
-
-    points, merits = inside(every.read("best_x")), every.read("best_fun")
-    values = every.read("best_objective") if problem.constraints else merits
-    violations = every.read("best_violation") if problem.constraints else None
-    temperatures = every.read("initial_temperature")
-    candidates = Candidates(cells, points, values, merits < np.inf, violations)
-    scales = np.sort(temperatures)[:, rule.chains // 2]
-    best = choose_best(problem, traced if final else None, candidates, scales)
-    x, begun = best.x, search.books.tick > 0
-    x[~begun], best.value[~begun] = np.nan, np.inf
-    margin = _ON_BOUND * (high - low) + np.finfo(rule.task.real).eps * abs(x)
-    on_bound = ((x - low <= margin) | (high - x <= margin)) & (low < high)
-    hits, tolerance = rule.agreement(every)
-    # Single precision may have been blind to differences that matter.
-    blind = np.finfo(plan.job.rule.task.real).eps * abs(best.value) > _RESOLUTION * scales
-    weak = (hits < rule.least_hits(every.cells)) | (
-        blind & (plan.finish is not None) & (scales > 0)
+    # Single precision may have no number within a narrow range.
+    points, last_points = (
+        problem.box.clipped(read(name), cells) for name in (Chain.best_x, Chain.x)
     )
-    status = np.where(begun, _borne_out(plan, status, best, weak, tolerance), status)
+    objectives = read(Chain.best_objective)
+    violations = read(Chain.best_violation) if problem.constraints else None
+    scales, real = algorithm.value_scale(chains), plan.algorithm.task.real
+    candidates = Candidates(cells, points, read(Chain.best_fun), violations, scales, real)
+    has_begun = driver.by_cell.step > 0
+    if driver.is_running or not has_begun.all():
+        best = candidates.best()
+    else:
+        best = plan.objective.confirmed(candidates, plan.true_values)
+    values = best.value
+    if violations is not None:
+        least_violating = objectives[np.arange(len(cells)), violations.argmin(axis=1)]
+        values = np.where(values < np.inf, values, least_violating)
+    best.x[~has_begun] = np.nan
 
-    shard = search.shard(with_fields=False)
-    books = shard.books
-    if (books.evaluations != books.sampled_evaluations).any():
-        sampled = [search.field(name, every.within) for name in SAMPLED_FIELDS]
-        tally = Tally.of(np.stack(sampled[:3]), np.stack(sampled[3:]))
-        books.samples.add(every.within, books.tick - 1, tally)
+    tolerance = algorithm.tolerance(chains)
+    hits = algorithm.witnesses(agreeing(read(Chain.best_energy), tolerance))
+    status = stopping.reported(
+        plan, batch.status, best, plan.algorithm.doubts(chains, hits), tolerance
+    )
+    snapshot = driver.snapshot(with_fields=False)
+    by_cell = snapshot.by_cell
+    if (by_cell.evaluations != by_cell.sampled_evaluations).any():
+        sampled = [read(name) for name in SAMPLED_FIELDS]
+        sample = Sample.of(np.stack(sampled[:SAMPLED_REALS]), np.stack(sampled[SAMPLED_REALS:]))
+        by_cell.samples.append(sample.table(np.arange(len(cells)), by_cell.step - 1))
+    paths = _no_paths(plan, len(cells)) if snapshot.paths is None else snapshot.paths
     result = _result(
         plan,
-        cells,
-        status,
-        x=x,
-        fun=np.where(best.value < np.inf, sign * best.value, np.nan),
-        nit=rule.steps_taken(every),
-        nfev=books.evaluations,
+        batch.cells,
+        np.where(has_begun, status, batch.status),
+        x=best.x,
+        fun=np.where(has_begun & (values < np.inf), sign * values, np.nan),
+        nit=algorithm.steps_taken(chains),
+        nfev=by_cell.nfev,
         hits=hits,
         tolerance=tolerance,
-        on_bound=on_bound,
-        maxcv=best.maxcv,
+        on_bound=problem.box.on_bound(best.x, cells, algorithm.task.real),
+        maxcv=best.violation,
         chains=Chains(
             x=points,
-            fun=sign * values,
-            last_x=inside(every.read("x")),
-            last_fun=sign * every.read("fun"),
-            initial_temperature=temperatures,
-            temperature=every.read("temperature"),
-            rejections=every.read("rejections"),
-            accepted=every.read("accepted"),
+            fun=sign * objectives,
+            last_x=last_points,
+            last_fun=sign * read(Chain.fun),
+            initial_temperature=read(Chain.initial_temperature),
+            temperature=read(Chain.temperature),
+            rejections=read(Chain.rejections),
+            accepted=read(Chain.accepted),
             maxcv=violations,
         ),
-        history=history(np.asarray(shard.paths), shard.strides, sign),
-        progress=books.samples.progress(sign, len(cells)),
+        history=recording.history(paths, snapshot.strides, sign),
+        progress=recording.progress(recording.one_table(by_cell.samples), sign, len(cells)),
     )
-    if final and traced is not None and not result.axes:
-        result["surface"] = surface(traced, problem.box, x[0])
-    return result
+    if not driver.is_running and not result.axes and has_begun.all():
+        result["surface"] = plan.objective.surface(best.x[0])
+    return result, best.error
 
 
-def _borne_out(
-    plan: Plan, status: np.ndarray, best: Best, weak: np.ndarray, tolerance: np.ndarray
-) -> np.ndarray:
-    """The search's verdict, unless the reported point, in double precision, says otherwise."""
-    doubted = (status == Status.EVIDENCE_MET) & weak
-    if (target := plan.job.target) is not None:
-        rounding = tolerance * (plan.job.rule.task.real == np.float64)
-        missed = best.value > plan.job.problem.sign * target + rounding
-        doubted |= (status == Status.TARGET_REACHED) & missed
-    infeasible = best.maxcv is not None and best.maxcv > 0
-    failure = np.where(infeasible, Status.INFEASIBLE, Status.NO_FINITE_VALUE)
-    failed = ~best.usable & ~np.isin(status, _STOPPED_FROM_OUTSIDE)
-    return np.select([failed, doubted], [failure, Status.UNCONFIRMED], status)
+def blank(plan: Plan, earlier: Result | None = None) -> Result:
+    """The result before anything has run, or with only the best points of an `earlier` search.
 
-
-def blank(plan: Plan) -> Result:
-    """The result before anything has run. To stay small, it has one chain for each cell."""
-    problem = plan.request.problem
+    To stay small, it has one chain for each cell.
+    """
+    problem = plan.problem
     count, size = problem.sweep.cells, problem.size
     points, values = np.full((count, 1, size), np.nan), np.full((count, 1), np.nan)
     zeros = np.zeros((count, 1), np.int64)
     violations = values if problem.constraints else None
-    paths = np.zeros((count, plan.job.paths.recorded, 0, plan.job.paths.width))
-    return _result(
+    result = _result(
         plan,
         range(count),
         np.full(count, Status.RUNNING),
@@ -129,32 +115,36 @@ def blank(plan: Plan) -> Result:
         on_bound=np.zeros((count, size), bool),
         maxcv=None if violations is None else violations[:, 0],
         chains=Chains(points, values, points, values, values, values, zeros, zeros, violations),
-        history=history(paths, zeros[:, 0] + 1, problem.sign),
-        progress=Samples().progress(problem.sign, count),
+        history=recording.history(_no_paths(plan, count), zeros[:, 0] + 1, problem.sign),
+        progress=recording.progress(recording.one_table([]), problem.sign, count),
     )
+    if earlier is not None:
+        result.update({name: earlier[name] for name in ("x", "fun", "maxcv", "nfev", "on_bound")})
+    return result
 
 
 def with_status(plan: Plan, result: Result, status: Status) -> Result:
-    """`result`, in which the cells that were left running have stopped."""
-    if not np.any(running := result.status == Status.RUNNING):
+    """`result`, in which the cells that were left running have stopped with a status."""
+    if not np.any(is_running := result.status == Status.RUNNING):
         return result
-    new = np.where(running, status, result.status)
+    new = np.where(is_running, status, result.status)
     on_bound = np.reshape(result.on_bound, (new.size, -1))
-    worded = _messages(plan, new.ravel(), np.ravel(result.hits), on_bound)
+    worded = messages(plan, new.ravel(), np.ravel(result.hits), on_bound)
     return Result(**{**result, "status": new, "message": worded.reshape(new.shape)})
 
 
-def _messages(plan: Plan, status: np.ndarray, hits: np.ndarray, on_bound: np.ndarray) -> np.ndarray:
-    job = plan.job
-    names, has_target = job.problem.box.names, job.target is not None
-    chains = f"{job.rule.groups} {'chains' if job.rule.group == 1 else 'groups of chains'}"
-    return messages(status, hits, on_bound, names, chains, has_target, plan.request.note)
+def _no_paths(plan: Plan, cell_count: int) -> np.ndarray:
+    cells, recorded, _, columns = plan.path_shape(cell_count, range(plan.algorithm.chains))
+    return np.zeros((cells, recorded, 0, columns))
 
 
 def _result(plan: Plan, cells: range, status: np.ndarray, **by_cell: Any) -> Result:
-    """From arrays and records that have the cell in front. The clock is the caller's to fill in."""
-    problem = plan.request.problem
-    axes = problem.sweep.axes if len(cells) == problem.sweep.cells else (part_axis(cells),)
+    """A result from arrays and records that have the cell in front. The times are left at 0."""
+    problem = plan.problem
+    if len(cells) == problem.sweep.cells:
+        axes = tuple(Axis(name, labels) for name, labels in problem.sweep.labels.items())
+    else:
+        axes = (part_axis(cells),)
     shape = tuple(map(len, axes))
 
     def shaped(item: Any) -> Any:
@@ -166,7 +156,7 @@ def _result(plan: Plan, cells: range, status: np.ndarray, **by_cell: Any) -> Res
     by_cell |= {
         "status": status,
         "success": (status[:, None] == np.array(SUCCESSES)).any(axis=1),
-        "message": _messages(plan, status, by_cell["hits"], by_cell["on_bound"]),
+        "message": messages(plan, status, by_cell["hits"], by_cell["on_bound"]),
         "low": problem.box.low[cells.start : cells.stop],
         "high": problem.box.high[cells.start : cells.stop],
     }
@@ -174,13 +164,13 @@ def _result(plan: Plan, cells: range, status: np.ndarray, **by_cell: Any) -> Res
         **{name: shaped(item) for name, item in by_cell.items() if item is not None},
         names=problem.box.names,
         maximize=problem.sign < 0,
-        backend=plan.job.backend.name,
+        backend=plan.backend.name,
         device=plan.device,
-        traced=plan.request.traced is not None,
-        seed=plan.job.seed,
+        traced=plan.objective.is_traced,
+        seed=plan.seed,
         seconds=0.0,
         compile_seconds=0.0,
         settings=plan.settings(),
         axes=axes,
-        radius=plan.job.rule.radius,
+        radius=plan.algorithm.radius,
     )

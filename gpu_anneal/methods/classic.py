@@ -1,42 +1,238 @@
-"""The classic rule: uniform moves, Metropolis, and cooling by a counter of rejections."""
+"""The classic method: plain simulated annealing, cooled by a counter of rejections.
+
+Kirkpatrick, Gelatt and Vecchi, "Optimization by simulated annealing" (1983). The rule itself is
+the first four methods of `ClassicStep`.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gpu_anneal.graph.node import Node, Shape, apply, equal, where
+from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.graph.program import STEP
 from gpu_anneal.problem import checks
-from gpu_anneal.problem.sweep import Each, possible_values
-from gpu_anneal.status import Status
+from gpu_anneal.problem.sweep import Each
+from gpu_anneal.tracing import Untraceable, trace_call
 
-from .classic_step import ClassicChain, ClassicStep
-from .moves import MOVES, SCHEDULES
-from .rule import Observer, Phase, Rule, statuses
-from .settings import Checks, Method
+from .base import Algorithm, Assessment, ChainView, Checks, Method, Phase, Stage
+from .cooling import SCHEDULES
+from .metropolis import accepts, count_rejection, set_temperature
+from .moves import MOVES
+from .random import Random, keys_from_seed
+from .state import Chain, Evaluation, Feasibility, Field
 from .task import Task
+
+_CHAINS_ON_CPU, _CHAINS_ON_GPU = 1024, 16384
+_MOST_PROBES = 1_000_000
+# The engine samples the chains about so often in a run, and at each doubling from this step on.
+_SAMPLES = 32
+_FIRST_DOUBLING = 5
+
+
+class ClassicStep(Stage):
+    """One step of a chain. Steps before 0 probe the temperature, and step 0 is the start."""
+
+    finite_probes = Field()
+    coolings = Field()
+    # The total violation at the current point; 0 if that is feasible.
+    violation = Field()
+    stopped = Field(kind=Kind.INT)
+
+    def propose(self) -> Node:
+        reach = self.space.at_least_one_step(self.task.setting("step_size")) * self.space.width
+        operands = self.chain.x, reach, self.chain.temperature, self.random
+        return self.space.nearest(self._trace("move", MOVES, reach.shape, *operands))
+
+    def accept_or_reject(self, found: Evaluation) -> None:
+        chain, setting = self.chain, self.task.setting
+        accepted = accepts(chain, found.energy, setting("boltzmann") * chain.temperature)
+        accepted = self._feasibility_first(found, accepted)
+        with self.when(accepted):
+            self._stop_if_settled(found.point)
+            chain.accepted += 1
+            self._move(found)
+        if self.task.settings["cool_every"] is None:
+            with self.when(~accepted):
+                count_rejection(chain, setting("rejections"), self.cool)
+        else:
+            with self.when(equal(STEP % setting("cool_every"), 0)):
+                self.cool()
+
+    def cool(self) -> None:
+        self.coolings += 1.0
+        set_temperature(self.chain, self.next_temperature())
+
+    def warm_up(self, found: Evaluation) -> None:
+        """Set the first temperature: the mean of the probes' finite |f|, or 1 if that is 0."""
+        chain = self.chain
+        with self.when((STEP < 0) & (abs(found.fun) < math.inf)):
+            self.finite_probes += 1.0
+            chain.temperature += (abs(found.fun) - chain.temperature) / self.finite_probes
+        with self.when(STEP >= 0):
+            if self.task.settings["temperature"] is None:
+                chain.temperature = where(chain.temperature > 0.0, chain.temperature, 1.0)
+            else:
+                chain.temperature = self.task.setting("temperature")
+            chain.initial_temperature = chain.temperature
+            self._move(found, is_start=True)
+
+    def is_active(self) -> Node:
+        active = super().is_active()
+        if isinstance(self.task.settings["probes"], Each):
+            active &= -self.task.setting("probes") <= STEP
+        if self.task.settings["epsilon"] is not None:
+            active &= self.stopped < 1
+        return active
+
+    def ask(self) -> Node:
+        point = self.program.local(self.propose())
+        with self.when(STEP <= 0):
+            anywhere = self.space.sample(self.random.replayed().symmetric(self.task.size))
+            start = self.chain.given_start_or(anywhere)
+            self.program.assign(point, where(STEP < 0, anywhere, start))
+        return self.program.read(point)
+
+    def tell(self, found: Evaluation) -> None:
+        with self.when(STEP > 0):
+            self.accept_or_reject(found)
+        with self.when(STEP <= 0):
+            self.warm_up(found)
+
+    def next_temperature(self) -> Node:
+        operands = self.chain.temperature, self.chain.initial_temperature, self.coolings
+        return self._trace("schedule", SCHEDULES, (), *operands, self.task.setting("cooling"))
+
+    def _move(self, found: Evaluation, is_start: bool = False) -> None:
+        self.chain.move_to(found.point, found.fun, found.energy)
+        self.chain.keep_if_best(found, force=is_start)
+        if found.constraints is not None:
+            self.violation = _total_violation(found.constraints)
+
+    def _feasibility_first(self, found: Evaluation, accepted: Node) -> Node:
+        """Whether to move, where the smaller violation wins unless both points are feasible.
+
+        Deb, "An efficient constraint handling method for genetic algorithms" (2000).
+        """
+        if found.constraints is None:
+            return accepted
+        violation = self.hold(_total_violation(found.constraints))
+        return where(violation + self.violation > 0.0, violation <= self.violation, accepted)
+
+    def _stop_if_settled(self, point: Node) -> None:
+        settings, setting = self.task.settings, self.task.setting
+        if settings["epsilon"] is not None:
+            settled = apply(Op.SQRT, ((point - self.chain.x) ** 2).sum()) < setting("epsilon")
+            if settings["min_temperature"] is not None:
+                settled &= self.chain.temperature < setting("min_temperature")
+            self.stopped = where(settled, self.stopped + 1, 0)
+
+    def _trace(
+        self, name: str, known: Mapping[str, Callable[..., Any]], shape: Shape, *operands: Any
+    ) -> Node:
+        """The graph of the move or the schedule, which is a function or the name of a known one."""
+        chosen = self.task.settings[name]
+        try:
+            result = trace_call(chosen if callable(chosen) else known[chosen], *operands)
+        except Untraceable as refusal:
+            raise ValueError(f"The {name} is compiled, so it must be traced. {refusal}") from None
+        if result.shape != shape:
+            raise ValueError(f"The {name} must return the shape {shape}, not {result.shape}")
+        return result
+
+
+def _total_violation(constraints: Feasibility) -> Node:
+    return where(constraints.feasible, 0.0, constraints.violations.sum())
+
+
+class ClassicAlgorithm(Algorithm):
+    """The probes and a fixed number of steps, which may differ from cell to cell."""
+
+    stages = (ClassicStep,)
+    # Chains that are not polished end further apart.
+    radius = 0.03
+
+    def __init__(self, task: Task, chains: int | None, maxfun: int | None):
+        self.steps = task.setting_by_cell("steps")
+        self.probes = task.setting_by_cell("probes")
+        if task.settings["temperature"] is not None:
+            self.probes = np.zeros_like(self.probes)
+        most_probes, self.last_step = int(self.probes.max()), int(self.steps.max()) + 1
+        usual = _CHAINS_ON_GPU if task.gpu else _CHAINS_ON_CPU
+        chains = chains or task.default_chains(usual, maxfun, most_probes + self.last_step)
+        super().__init__(task, chains)
+        if maxfun is not None and maxfun < chains * (most_probes + 1):
+            raise ValueError(
+                f"maxfun={maxfun} does not cover the {most_probes} probes and the start of "
+                f"{chains} chains: raise it to {chains * (most_probes + 1)} or more"
+            )
+
+    def phases(self) -> Iterator[Phase]:
+        """The phases, which end wherever a cell does. Early ones double, to sample the start."""
+        ends = np.unique(self.steps) + 1
+        sample_every = max(1, int(ends[-1]) // _SAMPLES)
+        doublings = [2**k for k in range(_FIRST_DOUBLING, sample_every.bit_length())]
+        start = -int(self.probes.max())
+        for end in sorted({1, *doublings, *ends.tolist()}):
+            may_idle = self.task.settings["epsilon"] is not None and start > 0
+            yield Phase(ClassicStep, start, end, max(sample_every, 1 - start), may_idle=may_idle)
+            start = end
+
+    def assess(self, phase: Phase, chains: ChainView) -> Assessment:
+        return Assessment(steps_done=self.steps[chains.cells] < phase.end)
+
+    def steps_taken(self, chains: ChainView) -> np.ndarray:
+        return np.maximum(super().steps_taken(chains) - self.probes[chains.cells] - 1, 0)
+
+    def value_scale(self, chains: ChainView) -> np.ndarray:
+        return np.median(chains.read(Chain.initial_temperature), axis=1)
+
+    def traced_settings(self) -> dict[str, Node]:
+        step = ClassicStep(self.new_chain(Random(keys_from_seed(0))))
+        graphs = {"move": step.propose, "schedule": step.next_temperature}
+        return {
+            name: build() for name, build in graphs.items() if callable(self.task.settings[name])
+        }
 
 
 @dataclass(frozen=True)
 class Classic(Method):
-    """Plain simulated annealing. Any number may be an `Each`.
+    """Plain simulated annealing, for studying the method or for sampling.
 
-    steps: proposals that each chain makes.
-    cooling: the factor by which the temperature falls.
-    rejections: a chain cools each time that it has rejected this many proposals.
-    boltzmann: uphill moves pass with probability exp(-rise / (boltzmann * temperature)).
-    probes: the first temperature is the mean of |f| at this many random points.
-    step_size: the largest move of a variable, as a share of its range.
-    temperature: the first temperature, in place of the probes.
-    cool_every: cool after every so many steps instead of by rejections.
-    epsilon: a chain stops when it accepts a move shorter than this...
-    min_temperature: ...while it is colder than this.
-    move: "uniform", "gaussian", "cauchy", or a function `(x, reach, temperature, rng)`.
-    schedule: "geometric", "logarithmic", "inverse", or `(temperature, initial, count, cooling)`.
+    It does not polish, and rarely reaches a hard minimum. Any number may be an `Each`.
+
+    Parameters
+    ----------
+    steps : int
+        The proposals that each chain makes.
+    cooling : float
+        The factor by which the temperature falls.
+    rejections : int
+        A chain cools each time that it has rejected this many proposals.
+    boltzmann : float
+        An uphill move passes with probability ``exp(-rise / (boltzmann * temperature))``.
+    probes : int
+        The first temperature is the mean of ``abs(f)`` at this many random points.
+    step_size : float
+        The largest move of a variable, as a share of its range.
+    temperature : float, optional
+        The first temperature, in place of the probes.
+    cool_every : int, optional
+        Cool after every so many steps, instead of by rejections.
+    epsilon : float, optional
+        A chain stops when it accepts a move shorter than this.
+    min_temperature : float, optional
+        `epsilon` only stops a chain that is colder than this.
+    move : {"uniform", "gaussian", "cauchy"} or callable
+        A function ``move(x, reach, temperature, rng)`` returns the proposal.
+    schedule : {"geometric", "logarithmic", "inverse"} or callable
+        A function ``schedule(temperature, initial, count, cooling)`` returns the next temperature.
     """
 
     steps: int | Each = 299
@@ -58,7 +254,7 @@ class Classic(Method):
         **dict.fromkeys(("boltzmann", "step_size", "epsilon", "min_temperature"), checks.positive),
         "move": partial(checks.named_function, known=MOVES),
         "schedule": partial(checks.named_function, known=SCHEDULES),
-        "probes": partial(checks.count, most=1_000_000),
+        "probes": partial(checks.count, most=_MOST_PROBES),
         "cooling": partial(
             checks.real, wanted="above 0 and at most 1", allowed=lambda c: 0 < c <= 1
         ),
@@ -72,51 +268,5 @@ class Classic(Method):
         if self.min_temperature is not None and self.epsilon is None:
             raise ValueError("min_temperature only limits when epsilon applies: give epsilon too")
 
-    def rule(self, task: Task, chains: int | None) -> Rule:
-        return ClassicRule(self, task, chains)
-
-
-class ClassicRule(Rule):
-    chain_type = ClassicChain
-    radius = 0.03
-
-    def __init__(self, settings: Classic, task: Task, chains: int | None):
-        super().__init__(task)
-        self.settings = settings
-        self.stages = (ClassicStep(settings, task),)
-        self.steps = task.problem.sweep.by_cell(settings.steps)
-        probes = int(possible_values(settings.probes).max())
-        self.probes = probes if settings.temperature is None else 0
-        self.last_tick = int(self.steps.max()) + 1
-        self.chains = chains or task.affordable_chains(
-            task.usual_chains(on_cpu=1024, on_gpu=16384), self.probes + 1 + int(self.steps.max())
-        )
-
-        if task.maxfun is not None and task.maxfun < self.chains * (self.probes + 1):
-            raise ValueError(
-                f"maxfun={task.maxfun} does not cover the {self.probes} probes and the start of "
-                f"{self.chains} chains: raise it to {self.chains * (self.probes + 1)} or more"
-            )
-
-    def phases(self) -> Iterator[Phase]:
-        """Phases end where a cell does. Early ones double, so that short runs are seen too."""
-        ends = np.unique(self.steps) + 1
-        spacing = max(1, int(ends[-1]) // 32)
-        doublings = [2**k for k in range(spacing.bit_length()) if k >= 5]
-        start = -self.probes
-        for end in sorted({1, *doublings, *ends.tolist()}):
-            idle = self.settings.epsilon is not None and start > 0
-            yield Phase(self.stages[0], start, end, max(spacing, -start + 1), may_idle=idle)
-            start = end
-
-    def judge(self, phase: Phase, chains: Observer, has_target: bool) -> np.ndarray:
-        return statuses(self.steps[chains.cells] < phase.end, Status.STEPS_DONE)
-
-    def steps_taken(self, chains: Observer) -> np.ndarray:
-        probes = self.task.problem.sweep.by_cell(self.settings.probes)[chains.cells] * bool(
-            self.probes
-        )
-        return np.maximum(super().steps_taken(chains) - probes - 1, 0)
-
-    def tolerance(self, chains: Observer) -> np.ndarray:
-        return 1e-6 * np.median(chains.read("initial_temperature"), axis=1)
+    def algorithm(self, task: Task, chains: int | None, maxfun: int | None) -> Algorithm:
+        return ClassicAlgorithm(task, chains, maxfun)

@@ -1,4 +1,8 @@
-"""Acceptance and cooling, which all methods share."""
+"""The acceptance rule and the rejection counter, which all methods share.
+
+Metropolis, Rosenbluth, Rosenbluth, Teller and Teller, "Equation of state calculations by fast
+computing machines" (1953).
+"""
 
 import math
 from collections.abc import Callable
@@ -7,27 +11,31 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, equal, where
 
-from .chain import Chain
+from .state import Chain
 
 
-def accepts(chain: Chain, value: Node, temperature: Node) -> Node:
-    """Metropolis: always downhill, and uphill with probability exp(-rise / temperature).
+def accepts(chain: Chain, energy: Node, temperature: Node) -> Node:
+    """Whether to move: always downhill, and uphill with probability exp(-rise / temperature).
 
     Comparing the rise with an exponential draw is the same test, and divides by nothing. A chain
     that stands on infinity, as NaN counts, takes any move.
     """
     allowed_rise = temperature * chain.random.standard_exponential()
-    return (value - chain.fun <= allowed_rise) | equal(chain.fun, math.inf)
+    return (energy - chain.energy <= allowed_rise) | equal(chain.energy, math.inf)
 
 
 def count_rejection(chain: Chain, limit: Node | int, cool: Callable[[], None]) -> None:
-    """A chain cools when its own counter fills. Acceptances leave the counter as it is."""
+    """Add a rejection to the chain's counter, and cool when it is full.
+
+    Acceptances leave the counter as it is, so a chain cools faster the more it rejects.
+    """
     chain.rejections += 1
     with chain.when(chain.rejections >= limit):
         chain.rejections = 0
         cool()
 
 
-def cooled(temperature: Node, real: np.dtype) -> Node:
-    """A new temperature goes to zero rather than to subnormal numbers, on which some CPUs crawl."""
-    return where(temperature >= float(np.finfo(real).tiny), temperature, 0.0)
+def set_temperature(chain: Chain, temperature: Node) -> None:
+    """Set the temperature, to zero rather than to a subnormal number, on which some CPUs crawl."""
+    smallest = float(np.finfo(chain.task.real).tiny)
+    chain.temperature = where(temperature >= smallest, temperature, 0.0)

@@ -1,8 +1,9 @@
-"""Constraints for the adaptive method: an exact penalty, whose weights each chain finds itself.
+"""An exact penalty for constraints, whose weights each chain finds for itself.
 
-Chains minimise `f + weights @ violations`. Once each weight exceeds its constraint's Lagrange
-multiplier, the minimum of that lies exactly on the constraints, in a kink that the quench can
-follow. A weight that is far too large makes the kink hard to follow, so weights also decay.
+Chains minimise `fun + weights @ violations`. Once each weight exceeds its constraint's Lagrange
+multiplier, the minimum of that lies exactly on the constraints, in a kink that the local search can
+follow: Han and Mangasarian, "Exact penalty functions in nonlinear programming" (1979). A weight
+that is far too large makes the kink hard to follow, so weights also decay.
 """
 
 from __future__ import annotations
@@ -10,52 +11,57 @@ from __future__ import annotations
 import math
 
 from gpu_anneal.graph.node import Node, apply, where
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import concatenate
 
-from .chain import PHASE_START, Chain, Evaluation, Field
-from .task import Task
+from .state import PHASE_START, Component, Field
 
+# Random points, before step 0, from which a chain learns the scales of the functions.
 PROBES = 8
 _RAISE = 3.0
 _DECAY = 0.95
 # Weights stay within this factor of where they began, even if nothing is feasible.
 _RANGE = 1e12
-# A rough quench ends a little off the kink, by less than this share of a constraint's scale.
+# A rough local search ends a little off the kink, by less than this share of a constraint's scale.
 _NEARLY = 1e-3
 
 
-class PenalisedChain(Chain):
+class Penalty(Component):
+    """The weight of each constraint, and the scales from which the weights start."""
+
     weights = Field("constraint")
-    # For the objective and then each constraint: its last value, and the scale of its changes.
-    probed = Field("function")
-    scales = Field("function")
+    # For the objective and for each constraint: its value at the last probe, and a typical change.
+    last_fun, fun_scale = Field(), Field()
+    last_values, scales = Field("constraint"), Field("constraint")
+
+    def energy(self, fun: Node, violations: Node) -> Node:
+        return fun + self.weights @ violations
+
+    def probe(self, fun: Node, values: Node) -> None:
+        """Learn the scales from one more random point. The last probe sets the weights."""
+        self.fun_scale = _least_change(self.fun_scale, fun - self.last_fun)
+        self.scales = _least_change(self.scales, values - self.last_values)
+        self.last_fun, self.last_values = fun, values
+        with self.when(STEP >= -1):
+            self.fun_scale = where(self.fun_scale < math.inf, self.fun_scale, 1.0)
+            self.scales = where(self.scales < math.inf, self.scales, 1.0)
+            self.weights = self.fun_scale / self.scales
+
+    def reweigh(self, violations: Node, strictly: bool) -> Node:
+        """Raise the weights of violated constraints, and lower the others. Returns if any rose."""
+        constraints = self.task.problem.constraints
+        assert constraints is not None
+        violated = violations > (constraints.tolerance if strictly else _NEARLY * self.scales)
+        first_weights = self.fun_scale / self.scales
+        raised = violated & (self.weights < _RANGE * first_weights)
+        any_raised = self.hold(where(raised, 1.0, 0.0).sum() > 0.0)
+        decayed = where(violated, 1.0, _DECAY) * self.weights
+        decayed = apply(Op.LARGER, decayed, first_weights / _RANGE)
+        self.weights = where(raised, _RAISE * self.weights, decayed)
+        return any_raised
 
 
-def probe(chain: PenalisedChain, found: Evaluation) -> None:
-    """Learn scales from random points. The least change among them is safe from poles."""
-    assert found.objective is not None
-    assert found.constraints is not None
-    values = concatenate([found.objective, found.constraints])
-    change = abs(values - chain.probed)
-    least = apply("smaller", where(change > 0.0, change, math.inf), chain.scales)
-    chain.scales = where(STEP > PHASE_START, least, math.inf)
-    chain.probed = values
-    with chain.when(STEP >= -1):
-        chain.scales = where(chain.scales < math.inf, chain.scales, 1.0)
-        chain.weights = _natural_weights(chain)
-
-
-def reweigh(chain: PenalisedChain, task: Task, violations: Node, strictly: Node) -> Node:
-    """Adjust the weights to where a quench has ended. Returns whether any had to rise."""
-    violated = violations > where(strictly, task.allowed_violations, _NEARLY * chain.scales[1:])
-    natural = _natural_weights(chain)
-    raised = violated & (chain.weights < _RANGE * natural)
-    any_raised = chain.hold(where(raised, 1.0, 0.0).sum() > 0.0)
-    decayed = apply("larger", where(violated, 1.0, _DECAY) * chain.weights, natural / _RANGE)
-    chain.weights = where(raised, _RAISE * chain.weights, decayed)
-    return any_raised
-
-
-def _natural_weights(chain: PenalisedChain) -> Node:
-    return chain.scales[0] / chain.scales[1:]
+def _least_change(so_far: Node, change: Node) -> Node:
+    """The smallest change between probes that is not zero. Unlike a mean, it is safe from poles."""
+    least = apply(Op.SMALLER, where(abs(change) > 0.0, abs(change), math.inf), so_far)
+    return where(STEP > PHASE_START, least, math.inf)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_anneal.graph.node import Node, Shape, apply, data, make
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import CELL, CHAIN, STEP
 from gpu_anneal.graph.shapes import broadcast, concatenate, ramp
 
@@ -25,6 +25,7 @@ Size = int | Shape | None
 
 
 def round_keys(key: Sequence[int], rounds: int = ROUNDS) -> RoundKeys:
+    """The two key words of each round of Philox, as data, so that a new seed compiles nothing."""
     return [
         tuple(
             data((int(word) + number * increment) % 2**32, Kind.WORD)
@@ -39,20 +40,20 @@ def keys_from_seed(seed: int) -> RoundKeys:
 
 
 def philox(counter: Sequence[Node], keys: RoundKeys) -> list[Node]:
-    """Four random words for each counter of four words."""
+    """The Philox function: four random words from a counter of four words."""
     a, b, c, d = counter
     for first, second in keys:
         a, b, c, d = (
-            apply("high_product", c, _MULTIPLIERS[1]) ^ b ^ first,
-            apply("low_product", c, _MULTIPLIERS[1]),
-            apply("high_product", a, _MULTIPLIERS[0]) ^ d ^ second,
-            apply("low_product", a, _MULTIPLIERS[0]),
+            apply(Op.HIGH_PRODUCT, c, _MULTIPLIERS[1]) ^ b ^ first,
+            apply(Op.LOW_PRODUCT, c, _MULTIPLIERS[1]),
+            apply(Op.HIGH_PRODUCT, a, _MULTIPLIERS[0]) ^ d ^ second,
+            apply(Op.LOW_PRODUCT, a, _MULTIPLIERS[0]),
         )
     return [a, b, c, d]
 
 
 class Random:
-    """The draws of one chain in one tick, with the names of `numpy.random.Generator`."""
+    """The random generator of one chain in one step, with the methods of NumPy's `Generator`."""
 
     def __init__(self, keys: RoundKeys):
         self._keys = keys
@@ -68,27 +69,27 @@ class Random:
         if self._batch is None or self._used + count > self._batch.size:
             counters = ramp((-(-count // 4),), self._counters_used)
             self._counters_used += counters.size
-            counter = [apply("int_to_word", part) for part in (CHAIN, STEP, counters, CELL)]
+            counter = [apply(Op.INT_TO_WORD, part) for part in (CHAIN, STEP, counters, CELL)]
             words = (broadcast(word, counters.shape) for word in philox(counter, self._keys))
-            self._batch, self._used = concatenate([apply("word_to_real", w) for w in words]), 0
+            self._batch, self._used = concatenate([apply(Op.WORD_TO_REAL, w) for w in words]), 0
         positions = ramp(shape, self._used)
         self._used += count
         # Unsimplified, so that all draws come from one array, which is then generated only once.
         return make("gather", Kind.REAL, shape, (self._batch, positions))
 
-    def apart(self, size: int) -> Node:
-        """Like `symmetric`, for use in a branch: no later draw depends on these being generated."""
+    def separate(self, size: int) -> Node:
+        """Uniform between -1 and 1, from counters of its own, which only its branch computes."""
         batch, used, self._batch = self._batch, self._used, None
         drawn = self.symmetric(size)
         self._batch, self._used = batch, used
         return drawn
 
-    def rewound(self) -> Random:
-        """Gives this tick's draws again, for use where the first ones go unused."""
+    def replayed(self) -> Random:
+        """A generator that gives this step's draws again, for a branch that discards the first."""
         return Random(self._keys)
 
     def named(self, name: str, size: Size) -> Node:
-        """Like `symmetric`, but the same draws whenever the name is asked for in this tick."""
+        """Uniform between -1 and 1, and the same whenever this name is asked for in a step."""
         if name not in self._named:
             self._named[name] = self.symmetric(size)
         return self._named[name]
@@ -101,23 +102,23 @@ class Random:
 
     def integers(self, low: int, high: int | None = None, size: Size = None) -> Node:
         low, high = (0, low) if high is None else (low, high)
-        offsets = apply("smaller", (high - low) * self.random(size), high - low - 1)
-        return apply("real_to_int", offsets) + low
+        offsets = apply(Op.SMALLER, (high - low) * self.random(size), high - low - 1)
+        return apply(Op.REAL_TO_INT, offsets) + low
 
     def standard_exponential(self, size: Size = None) -> Node:
-        return abs(apply("rough_log", self.random(size) + 2.0**-32))
+        return abs(apply(Op.ROUGH_LOG, self.random(size) + 2.0**-32))
 
     def standard_normal(self, size: Size = None) -> Node:
-        """By the method of Box and Muller."""
-        radius = apply("sqrt", 2.0 * self.standard_exponential(size))
-        return radius * apply("sin", math.pi * self.symmetric(size))
+        """Normal draws, by the method of Box and Muller (1958)."""
+        radius = apply(Op.SQRT, 2.0 * self.standard_exponential(size))
+        return radius * apply(Op.SIN, math.pi * self.symmetric(size))
 
     def normal(self, loc: Node | float = 0.0, scale: Node | float = 1.0, size: Size = None) -> Node:
         return scale * self.standard_normal(_shape(size, loc, scale)) + loc
 
     def standard_cauchy(self, size: Size = None) -> Node:
         angle = math.pi / 2 * self.symmetric(size)
-        return apply("sin", angle) / apply("cos", angle)
+        return apply(Op.SIN, angle) / apply(Op.COS, angle)
 
 
 def _shape(size: Size, *parameters: Node | float) -> Size:

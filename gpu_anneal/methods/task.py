@@ -1,140 +1,86 @@
-"""A problem as chains see it: its box and constraints as nodes, and what a run may cost."""
+"""What a method is told before it starts: the problem, the cost of an evaluation, the device."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, clamp, data, where
+from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import CHAIN
-from gpu_anneal.graph.shapes import broadcast, rows
 from gpu_anneal.problem.problem import Problem
+from gpu_anneal.problem.space import Space
+from gpu_anneal.problem.sweep import possible_values
 
-from .chain import Chain
-
+# Python calls a black box once for each chain, so it gets few.
 _BLACK_BOX_CHAINS = 6
-_LEAST_CHAINS = 16
-# The cells of a sweep share this many times the chains of a plain run.
+# The cells of a sweep share this many times the chains of a plain run...
 _SWEEP_FACTOR = 16
+# ...but each gets at least so many.
+_LEAST_CHAINS = 16
+
+
+class Calling(Enum):
+    """How the objective is evaluated."""
+
+    TRACED = auto()  # as part of the step itself, with exact gradients
+    VECTORIZED = auto()  # by one call from Python for all chains
+    BY_POINT = auto()  # by one call from Python for each point
 
 
 @dataclass(frozen=True)
 class Task:
-    """`work` is that of one evaluation; `None` for a black box."""
+    """A problem, with the facts about its run that a method may adapt to.
+
+    `settings` are the method's own, and `real` is the precision of the search. `work` is that of
+    one traced evaluation, in the units of `graph.cost.work`.
+    """
 
     problem: Problem
+    settings: Mapping[str, Any]
     real: np.dtype
+    calling: Calling
+    work: int
     gpu: bool
-    work: int | None
-    vectorized: bool = False
-    maxfun: int | None = None
-    # Whether the user has set a limit, which replaces a method's own budget.
-    limited: bool = False
-    compiled: bool = True
+    compiled: bool
 
     @property
     def size(self) -> int:
+        """The number of variables."""
         return self.problem.size
 
     @cached_property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.problem.box.inner(self.real)
+    def space(self) -> Space:
+        return Space(self.problem.box, self.real)
 
-    @cached_property
-    def low(self) -> Node:
-        return self.per_variable(self.bounds[0])
+    def setting(self, name: str) -> Node:
+        """A numeric setting as data in a graph, so that changing it compiles nothing."""
+        value = self.settings[name]
+        is_whole = possible_values(value).dtype.kind == "i"
+        return self.problem.sweep.node(value, Kind.INT if is_whole else Kind.REAL)
 
-    @cached_property
-    def high(self) -> Node:
-        return self.per_variable(self.bounds[1])
+    def setting_by_cell(self, name: str) -> np.ndarray:
+        return self.problem.sweep.by_cell(self.settings[name])
 
-    @cached_property
-    def span(self) -> Node:
-        return self.per_variable(self.bounds[1] - self.bounds[0])
+    def default_chains(self, usual: int, maxfun: int | None, evaluations_each: int) -> int:
+        """The chains for each cell, given the `usual` number for a plain run on this device.
 
-    @cached_property
-    def inverse_span(self) -> Node:
-        """0 for a variable that is fixed."""
-        span = self.bounds[1] - self.bounds[0]
-        return self.per_variable(1 / np.where(span > np.finfo(self.real).tiny, span, np.inf))
-
-    def per_variable(self, values: np.ndarray) -> Node:
-        """A (cell, variable) array as data, without the axes along which it does not change."""
-        values = values[:, 0] if (values == values[:, :1]).all() else values
-        if (values == values[0]).all():
-            return broadcast(data(values[0]), (self.size,))
-        return broadcast(data(values, rows=np.arange(len(values))), (self.size,))
-
-    def usual_chains(self, on_cpu: int, on_gpu: int) -> int:
-        """A default number of chains for each cell. Calling a black box is slow, so it gets few."""
-        if self.work is None and not self.vectorized:
-            return _BLACK_BOX_CHAINS
-        total = on_gpu if self.gpu else on_cpu
-        shared = total * _SWEEP_FACTOR // self.problem.sweep.cells
-        return min(total, max(_LEAST_CHAINS, 1 << shared.bit_length() >> 1))
-
-    def affordable_chains(self, wanted: int, evaluations_each: int) -> int:
-        """Fewer chains, if `maxfun` would stop so many short, but one for every given start."""
-        affordable = wanted if self.maxfun is None else self.maxfun // evaluations_each
-        return max(1, min(wanted, affordable), self.problem.starts.shape[1])
-
-    @cached_property
-    def integer(self) -> Node | None:
-        """Which variables are whole numbers, if any is."""
-        flags = self.problem.box.integer
-        return data(flags) > 0.0 if flags.any() else None
-
-    @cached_property
-    def smooth_span(self) -> Node:
-        """The span of the variables that a quench may move, and 0 for the others."""
-        return self.span if self.integer is None else where(self.integer, 0.0, self.span)
-
-    def clamped(self, point: Node) -> Node:
-        """The nearest point of the box. NaN goes to the lower bound."""
-        return clamp(self._whole(point), self.low, self.high)
-
-    def reflected(self, point: Node, variable: Node | None = None) -> Node:
-        """A point, or one variable of it, mirrored at the wall that it has passed."""
-        low, high = (_pick(bound, variable) for bound in (self.low, self.high))
-        point = self._whole(point, variable)
-        return clamp(2.0 * clamp(point, low, high) - point, low, high)
-
-    def effective(self, shift: Node, variable: Node | None = None) -> Node:
-        """A shift, lengthened where it would not get an integer to its neighbour."""
-        if self.integer is None:
-            return shift
-        lost = _pick(self.integer, variable) & (abs(shift) < 1.0)
-        return where(lost, apply("copysign", 1.0, shift), shift)
-
-    def _whole(self, point: Node, variable: Node | None = None) -> Node:
-        if self.integer is None:
-            return point
-        return where(_pick(self.integer, variable), apply("floor", point + 0.5), point)
-
-    def anywhere(self, fractions: Node) -> Node:
-        """The whole numbers at the ends of a range get as large a share as the others."""
-        extra = 0.0 if self.integer is None else where(self.integer, fractions - 0.5, 0.0)
-        return self.clamped(self.low + self.span * fractions + extra)
-
-    @cached_property
-    def allowed_violations(self) -> Node:
-        return data(np.concatenate([each.tolerance for each in self.problem.constraints]))
-
-    def violations(self, constraints: Node) -> Node:
-        """How far each value lies outside its limits. NaN lies infinitely far."""
-        lower, upper = map(data, self.problem.constraint_limits)
-        above = where(constraints <= upper, 0.0, constraints - upper)
-        return apply("smaller", where(constraints < lower, lower - constraints, above), math.inf)
-
-    def start(self, chain: Chain, otherwise: Node) -> Node:
-        """The first chains may have been given a start, which waits in their `x`."""
-        given = self.problem.starts.shape[1]
-        return where(data(given, Kind.INT) > CHAIN, chain.x, otherwise) if given else otherwise
+        There are fewer if `maxfun` would not leave `evaluations_each` to each, but always one for
+        every given start.
+        """
+        if self.calling is Calling.BY_POINT:
+            chains = _BLACK_BOX_CHAINS
+        else:
+            share = usual * _SWEEP_FACTOR // self.problem.sweep.cells
+            chains = min(usual, _power_of_two_at_most(max(share, _LEAST_CHAINS)))
+        if maxfun is not None:
+            chains = min(chains, maxfun // evaluations_each)
+        return max(chains, 1, self.problem.starts.shape[1])
 
 
-def _pick(array: Node, variable: Node | None) -> Node:
-    return array if variable is None else rows(array, variable)
+def _power_of_two_at_most(number: int) -> int:
+    return 2 ** (number.bit_length() - 1)

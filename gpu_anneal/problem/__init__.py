@@ -1,1 +1,1 @@
-"""What is to be minimised: the objective, its box and its data."""
+"""What is asked: the function and its data, the search space, constraints and sweeps."""

@@ -14,11 +14,13 @@ LARGEST_COUNT = 2_000_000_000
 
 
 def refuse(name: str, value: Any, wanted: str, error: type[Exception] = ValueError) -> NoReturn:
+    """Raise the error "NAME must be WANTED, not VALUE"."""
     shown = value.item() if isinstance(value, np.generic) else value
     raise error(f"{name} must be {wanted}, not {reprlib.repr(shown)}")
 
 
 def real(name: str, value: Any, wanted: str, allowed: Callable[[float], bool]) -> float:
+    """A real number for which `allowed` holds. `wanted` says that in words."""
     number = value[()] if isinstance(value, np.ndarray) else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         refuse(name, value, wanted, TypeError)
@@ -32,6 +34,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def count(name: str, value: Any, least: int = 1, most: float = LARGEST_COUNT) -> int:
+    """A whole number within limits, which may be written as a float such as 1e6."""
     wanted = f"a whole number from {least}" + (f" to {most:,}" if most < math.inf else " up")
     return int(real(name, value, wanted, lambda n: n.is_integer() and least <= n <= most))
 
@@ -50,9 +53,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def suggestion(value: Any, choices: Collection[str]) -> str:
+    """The end of an error message that proposes the closest choice, or nothing."""
     close = difflib.get_close_matches(str(value), choices, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def named_function(name: str, value: Any, known: Collection[str]) -> Any:
+    """A function, or the name of a known one."""
     return value if callable(value) else choice(name, value, known)

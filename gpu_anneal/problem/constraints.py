@@ -1,12 +1,13 @@
-"""SciPy's forms of constraints, each as a function whose values must lie within limits."""
+"""Constraints: SciPy's forms, read as functions whose values must lie within limits."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,33 +15,67 @@ from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
 from gpu_anneal.status import FEASIBLE
 
-from .box import Box
 from .checks import choice, refuse
+from .space import Box
 
 _FORMS = "a LinearConstraint, a NonlinearConstraint, a Bounds or a dict with 'type' and 'fun'"
-_SAMPLES = 12
+_RANDOM_SAMPLES = 12
+# No tolerance is finer than so many units in the last place of a limit, or of an equality's terms.
+_LEAST_ULPS = 4
 
 
-@dataclass(frozen=True)
-class Constraint:
-    """`lower <= func(x, *args) <= upper`, within `tolerance`. All are flat and equally long."""
+class ConstraintFunction(NamedTuple):
+    """One of the user's constraints: `lower <= func(x, *args) <= upper`, within `tolerance`.
+
+    The arrays have an element for each value of the function, and `samples` a row of them for
+    each of a few fixed points.
+    """
 
     func: Callable[..., Any]
     args: tuple[Any, ...]
     lower: np.ndarray
     upper: np.ndarray
     tolerance: np.ndarray
+    samples: np.ndarray
 
 
-def make_constraints(given: Any, box: Box, vectorized: bool) -> tuple[Constraint, ...]:
-    if given is None:
-        return ()
-    items = given if isinstance(given, list | tuple) else [given]
+@dataclass(frozen=True)
+class Constraints:
+    """All constraints of a problem, as one vector of values with their limits."""
+
+    functions: tuple[ConstraintFunction, ...]
+    lower: np.ndarray
+    upper: np.ndarray
+    tolerance: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.lower)
+
+    def violations(self, values: Any) -> Any:
+        """How far each value of an array or a node lies outside its limits; infinity for NaN."""
+        above = np.where(values <= self.upper, 0.0, values - self.upper)
+        outside = np.where(values < self.lower, self.lower - values, above)
+        return np.where(outside < math.inf, outside, math.inf)
+
+
+def make_constraints(given: Any, box: Box, vectorized: bool) -> Constraints | None:
+    """Check the argument `constraints`, which is one constraint or a list of them."""
+    items = () if given is None else given if isinstance(given, list | tuple) else [given]
     made = (_constraint(f"constraints[{k}]", item, box, vectorized) for k, item in enumerate(items))
-    return tuple(constraint for constraint in made if constraint.lower.size)
+    functions = tuple(function for function in made if function.lower.size)
+    if not functions:
+        return None
+    limits = np.hstack([(each.lower, each.upper, each.tolerance) for each in functions])
+    return Constraints(functions, *limits)
 
 
-def _constraint(name: str, item: Any, box: Box, vectorized: bool) -> Constraint:
+def as_arguments(args: Any) -> tuple[Any, ...]:
+    """`args` as SciPy reads it: a lone item stands for a tuple of one."""
+    return tuple(args) if isinstance(args, tuple | list) else (args,)
+
+
+def _constraint(name: str, item: Any, box: Box, vectorized: bool) -> ConstraintFunction:
     func, args, lower, upper = _parts(name, item, len(box.names))
     samples = _sampled_values(name, func, args, box, vectorized)
     count = samples.shape[1]
@@ -50,15 +85,30 @@ def _constraint(name: str, item: Any, box: Box, vectorized: bool) -> Constraint:
         refuse(f"The limits of {name}", (lower, upper), f"numbers, one or {count} on each side")
     if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
         refuse(f"The limits of {name}", (lower.tolist(), upper.tolist()), "such that lb <= ub")
-    # A quantity in small units, such as nanometres, needs a tolerance to match.
-    with np.errstate(invalid="ignore"):
-        spread = np.fmax.reduce(samples) - np.fmin.reduce(samples)
-    rounding = 4 * np.nan_to_num(np.fmax(np.spacing(abs(lower)), np.spacing(abs(upper))))
-    tolerance = FEASIBLE * np.where(spread > 0, np.minimum(spread, 1), 1)
-    return Constraint(func, args, lower, upper, np.maximum(tolerance, rounding))
+    return ConstraintFunction(func, args, lower, upper, _tolerance(lower, upper, samples), samples)
+
+
+def _tolerance(lower: np.ndarray, upper: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The violation that still counts as feasible: `FEASIBLE`, or less for small quantities.
+
+    A limit may be part of the function, as in `x * y - 1e-10 >= 0`. Its value at the origin,
+    which is the first sample, then shows how large the limit is.
+    """
+    at_origin, elsewhere = samples[0], samples[1:]
+    spread = np.fmax.reduce(elsewhere) - np.fmin.reduce(elsewhere)
+    usual = FEASIBLE * np.where(spread > 0, np.minimum(spread, 1), 1)
+    sizes = abs(np.array([lower, upper, at_origin - lower, at_origin - upper]))
+    tolerance = np.minimum(usual, FEASIBLE * np.where(sizes > 0, sizes, np.inf).min(axis=0))
+
+    # A point can lie well inside an inequality, but meets an equality only up to rounding.
+    rounding = _LEAST_ULPS * np.spacing(np.sort(abs(elsewhere), axis=0)[len(elsewhere) // 2])
+    is_equality = upper - lower <= rounding
+    tolerance = np.where(is_equality, np.clip(rounding, tolerance, usual), tolerance)
+    return np.fmax(tolerance, _LEAST_ULPS * np.fmax(np.spacing(abs(lower)), np.spacing(abs(upper))))
 
 
 def _parts(name: str, item: Any, size: int) -> tuple[Callable[..., Any], tuple[Any, ...], Any, Any]:
+    """The function, its arguments, and its lower and upper limits."""
     if np.any(getattr(item, "keep_feasible", False)):
         raise ValueError(
             f"{name} has keep_feasible=True, but the search passes through infeasible points. "
@@ -79,10 +129,6 @@ def _parts(name: str, item: Any, size: int) -> tuple[Callable[..., Any], tuple[A
     return item["fun"], as_arguments(item.get("args", ())), 0.0, 0.0 if equality else np.inf
 
 
-def as_arguments(args: Any) -> tuple[Any, ...]:
-    return tuple(args) if isinstance(args, tuple | list) else (args,)
-
-
 def _product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return matrix @ x
 
@@ -90,17 +136,32 @@ def _product(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
 def _sampled_values(
     name: str, func: Callable[..., Any], args: tuple[Any, ...], box: Box, vectorized: bool
 ) -> np.ndarray:
-    """As (point, value), at those of a few points where the function's arithmetic holds."""
-    rows = []
-    for point in box.samples(_SAMPLES):
+    """A function's values at the origin and at random points; NaN where it fails."""
+    points = [box.origin(), *box.samples(_RANDOM_SAMPLES)]
+    rows = {}
+    for k, point in enumerate(points):
         try:
-            with np.errstate(all="ignore"):
-                rows.append(np.ravel(func(point[:, None] if vectorized else point, *args)))
-        except (ArithmeticError, ValueError) as error:
+            returned = func(point[:, None] if vectorized else point, *args)
+        except Exception as error:
             failure = error
+            continue
+        _refuse_truth_values(name, returned)
+        rows[k] = np.ravel(returned)
     if not rows:
-        failure.add_note(f"{name} failed at each of {_SAMPLES} random points")
+        failure.add_note(f"{name} failed at each of {len(points)} points")
         raise failure
-    if len({row.shape for row in rows}) > 1 or rows[0].dtype.kind not in "biuf":
-        refuse(f"The values of {name}", rows[0].tolist(), "real numbers, always as many", TypeError)
-    return np.array(rows, np.float64)
+    first, *others = rows.values()
+    if any(row.shape != first.shape for row in others) or first.dtype.kind not in "iuf":
+        refuse(f"The values of {name}", first.tolist(), "real numbers, always as many", TypeError)
+    return np.array([rows.get(k, first * np.nan) for k in range(len(points))], np.float64)
+
+
+def _refuse_truth_values(name: str, returned: Any) -> None:
+    """False is 0, which meets `>= 0` as True does, so such a constraint would be ignored."""
+    items = returned if isinstance(returned, list | tuple) else [returned]
+    if any(np.asarray(item).dtype == bool for item in items):
+        raise TypeError(
+            f"{name} returns True or False, but must return a number that shows how far the point "
+            "is from the limit. For a <= b, write {'type': 'ineq', 'fun': lambda x: b - a}; for "
+            "a == b, write {'type': 'eq', 'fun': lambda x: a - b}"
+        )

@@ -1,4 +1,4 @@
-"""Everything that says what is to be minimised."""
+"""The problem: everything that says what is to be minimised."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .box import Box, make_box, named_pairs, starting_points
+from .bounds import make_box, named_pairs, starting_points
 from .checks import refuse
-from .constraints import Constraint, as_arguments, make_constraints
+from .constraints import Constraints, as_arguments, make_constraints
+from .space import Box
 from .sweep import Each, Sweep
 
 MOST_CELLS = 10_000_000
@@ -18,7 +19,10 @@ MOST_CELLS = 10_000_000
 
 @dataclass(frozen=True)
 class Problem:
-    """Chains always minimise `sign * func`. `starts` is (cell, chain, variable)."""
+    """The user's function with its data, box, constraints and starting points.
+
+    Chains always minimise `sign * func`. `starts` is (cell, chain, variable).
+    """
 
     func: Callable[..., Any]
     args: tuple[Any, ...]
@@ -26,20 +30,12 @@ class Problem:
     starts: np.ndarray
     sweep: Sweep
     sign: float
-    constraints: tuple[Constraint, ...]
+    constraints: Constraints | None
 
     @property
     def size(self) -> int:
+        """The number of variables."""
         return len(self.box.names)
-
-    @property
-    def constraint_count(self) -> int:
-        return sum(constraint.lower.size for constraint in self.constraints)
-
-    @property
-    def constraint_limits(self) -> tuple[np.ndarray, np.ndarray]:
-        lower, upper = zip(*((each.lower, each.upper) for each in self.constraints), strict=True)
-        return np.concatenate(lower), np.concatenate(upper)
 
     def args_at(self, cell: int) -> tuple[Any, ...]:
         return tuple(self.sweep.at(item, cell) for item in self.args)

@@ -10,14 +10,26 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, data
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.results.records import Axis
 
 
 class Each:
-    """Stands for each of `values` in turn, along their first axis.
+    """An axis of a sweep: an argument that takes each of several values in turn.
 
-    It can replace an item of `args`, `bounds`, `x0` or a setting of the method. Those with the
-    same `name` move together; different ones form a grid, in order of appearance.
+    It can replace an item of `args`, `bounds`, `x0` or a setting of the method. Every combination
+    of values is a cell, and all cells run together.
+
+    Parameters
+    ----------
+    values : array_like
+        Real numbers, or arrays of one shape, along the first axis.
+    name : str, optional
+        The name of the axis. Those with the same name move together; different ones form a grid,
+        in order of appearance.
+
+    Examples
+    --------
+    >>> minimize(lambda x, a: (x[0] - a) ** 2, [(0, 5)], Each([1, 2, 3])).x.round(6).ravel()
+    array([1., 2., 3.])
     """
 
     def __init__(self, values: Any, name: str | None = None):
@@ -38,52 +50,57 @@ class Each:
 
 
 def each_checked(check: Callable[[Any], Any], value: Any) -> Any:
-    """`check(value)`, or for an `Each`, one of all its checked values."""
+    """`check(value)`. For an `Each`, a new one in which every value has been checked."""
     if isinstance(value, Each):
         return Each([check(item) for item in value.values], value.name)
     return check(value)
 
 
 def possible_values(value: Any) -> np.ndarray:
+    """The values of an `Each`, or an array that holds the one plain value."""
     return value.values if isinstance(value, Each) else np.asarray(value)[None]
 
 
 class Sweep:
-    """The cells of a run, numbered in row-major order. A plain run has one cell and no axis."""
+    """The grid of cells in a run, numbered in row-major order. A plain run has one cell.
+
+    `labels` has, by the name of each axis, a number for each position along it.
+    """
 
     def __init__(self, arguments: Iterable[tuple[str, Any]]):
         """`arguments` pairs each value that could be an `Each` with its default axis name."""
-        axes: dict[str, Axis] = {}
+        self.labels: dict[str, np.ndarray] = {}
         self._axis_of: dict[Each, str] = {}
         for default, each in arguments:
             if not isinstance(each, Each):
                 continue
             name = self._axis_of.setdefault(each, each.name or default)
             labels = each.values if each.values.ndim == 1 else np.arange(len(each.values))
-            if len(axes.setdefault(name, Axis(name, labels))) != len(labels):
+            if len(self.labels.setdefault(name, labels)) != len(labels):
                 raise ValueError(
                     f"The sweeps named {name!r} move together, so they need the same length, "
-                    f"not {len(axes[name])} and {len(labels)}"
+                    f"not {len(self.labels[name])} and {len(labels)}"
                 )
-        self.axes = tuple(axes.values())
-        self.shape = tuple(len(axis) for axis in self.axes)
+        self.shape = tuple(map(len, self.labels.values()))
         self.cells = math.prod(self.shape)
 
     def rows(self, each: Each, cells: Any = None) -> np.ndarray:
-        """Which of its values an `Each` has in these cells; by default in all."""
-        axis = [axis.name for axis in self.axes].index(self._axis_of[each])
+        """The index of the value that an `Each` has in these cells; by default in all."""
+        axis = list(self.labels).index(self._axis_of[each])
         return np.unravel_index(np.arange(self.cells) if cells is None else cells, self.shape)[axis]
 
     def at(self, value: Any, cell: int) -> Any:
+        """The value of an argument in one cell."""
         return value.values[self.rows(value, cell)] if isinstance(value, Each) else value
 
     def by_cell(self, value: Any) -> np.ndarray:
-        """An array with a row for each cell."""
+        """The value of an argument in every cell, with a row for each."""
         if isinstance(value, Each):
             return value.values[self.rows(value)]
         return np.broadcast_to(value, (self.cells, *np.shape(value)))
 
     def node(self, value: Any, kind: Kind = Kind.REAL) -> Node:
+        """An argument as data in a graph, which has its own cell's value for each chain."""
         if isinstance(value, Each):
             return data(value.values, kind, self.rows(value))
         return data(value, kind)

@@ -100,16 +100,16 @@ def _footprint(options: Options, cells: int, chains: int) -> tuple[float, float]
 def _checkpoints(options: Options) -> Rows:
     from unittest import mock
 
-    from gpu_anneal.engine.campaign import Campaign
+    from gpu_anneal.engine.run import Run
 
-    costs, checkpoint = [], Campaign._checkpoint
+    costs, checkpoint = [], Run._checkpoint
 
-    def timed(campaign: Campaign) -> None:
+    def timed(run: Run, writer: object) -> None:
         began = time.perf_counter()
-        checkpoint(campaign)
+        checkpoint(run, writer)
         costs.append(time.perf_counter() - began)
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Campaign, "_checkpoint", timed):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Run, "_checkpoint", timed):
         seconds = 0.1 if options.quick else 10
         result = _classic(
             options, 10**9, chains=65_536, maxtime=seconds, out=Path(folder, "run.h5")

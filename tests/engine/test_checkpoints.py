@@ -16,7 +16,7 @@ from click.testing import CliRunner
 import gpu_anneal as ga
 from gpu_anneal import Status
 from gpu_anneal.cli import program
-from gpu_anneal.engine import checkpoints
+from gpu_anneal.engine import checkpoint
 from gpu_anneal.results.parts import part_files
 from gpu_anneal.results.reading import load_state
 from tests.results.test_file_safety import ROOT, disk_that_fills_at
@@ -25,7 +25,7 @@ from tests.runs import (
     after,
     assert_same_bits,
     classic,
-    limit_waves,
+    limit_batches,
     rastrigin,
     search,
     sweep,
@@ -35,8 +35,8 @@ from tests.support import using
 black_box = partial(search, trace=False, chains=5, maxfun=900)
 
 
-class Crash(Exception):
-    pass
+class Crash(BaseException):
+    """Ends a run without giving it a chance to save, as a kill would."""
 
 
 def crash():
@@ -56,7 +56,7 @@ def out(tmp_path):
 def eager(monkeypatch):
     """A checkpoint after every launch."""
     for name in ("FIRST_SECONDS", "LONGEST_GAP_SECONDS", "GAP_PER_COST"):
-        monkeypatch.setattr(checkpoints, name, 0)
+        monkeypatch.setattr(checkpoint, name, 0)
 
 
 @pytest.mark.parametrize("run", [search, classic, sweep, black_box])
@@ -79,9 +79,9 @@ def test_a_run_in_single_precision_resumes_before_and_during_its_finish(out):
         assert_same_bits(unbroken, run(out=out, resume=True))
 
 
-@pytest.mark.parametrize("wave_bytes", [2**26, 500_000])
-def test_more_maxfun_continues(wave_bytes, out, monkeypatch):
-    limit_waves(monkeypatch, wave_bytes)
+@pytest.mark.parametrize("batch_bytes", [2**26, 500_000])
+def test_more_maxfun_continues(batch_bytes, out, monkeypatch):
+    limit_batches(monkeypatch, batch_bytes)
     run = partial(classic, args=ga.Each(SHIFTS))
     stopped = run(out=out, maxfun=9000)
     assert (stopped.status == Status.MAXFUN).all()
@@ -145,6 +145,72 @@ def test_changed_closed_over_data_are_refused(trace, out):
         run(resume=True)
 
 
+def test_a_changed_constraint_of_a_black_box_is_refused_though_the_best_point_meets_it(out):
+    def run(limit, **keywords):
+        constraint = {"type": "ineq", "fun": lambda x: limit - x[0]}
+        return black_box(constraints=constraint, out=out, resume=True, **keywords)
+
+    run(4.0)
+    with pytest.raises(ValueError, match="the constraints' values"):
+        run(4.5)
+    assert run(4.0, maxfun=1800).nfev > 900
+
+
+def test_data_in_a_dict_are_compared_but_a_log_is_not(out):
+    def logged(x, given):
+        given["log"].append(x)
+        return rastrigin(x, 0.5) + (x[0] > 5.49) * given["far"].sum()
+
+    given = {"log": [], "far": np.ones(3)}
+    run = partial(black_box, func=logged, args=(given,), out=out, resume=True)
+    run(maxfun=400)
+    assert run().nfev > 400
+    given["far"][1] = 2
+    with pytest.raises(ValueError, match=r"in args\[0\]\['far'\]"):
+        run()
+
+
+def test_changed_data_of_a_middle_cell_are_refused(out):
+    shifts = SHIFTS.copy()
+    keywords = {"func": lambda x, k: rastrigin(x, shifts[k]), "args": ga.Each(range(7))}
+    run = partial(black_box, maxfun=100, out=out, resume=True, **keywords)
+    run()
+    shifts[3] += 0.1
+    with pytest.raises(ValueError, match="in cell 3"):
+        run()
+
+
+@pytest.mark.parametrize(
+    ("name", "made_with"),
+    [
+        ("move", lambda k: lambda x, reach, temperature, rng: x + k * rng.normal(0, reach)),
+        ("schedule", lambda k: lambda temperature, initial, count, cooling: k * temperature),
+    ],
+)
+def test_a_changed_move_or_schedule_is_refused(name, made_with, out):
+    def run(k):
+        method = ga.Classic(steps=5, **{name: made_with(k)})
+        return classic(method=method, fuse=False, out=out, resume=True)
+
+    assert_same_bits(run(0.5), run(0.5))
+    with pytest.raises(ValueError, match=f"in the {name}"):
+        run(0.25)
+
+
+@pytest.mark.parametrize("batch_bytes", [2**26, 500_000])
+def test_a_run_of_another_release_goes_on_from_its_best_points(batch_bytes, out, monkeypatch):
+    limit_batches(monkeypatch, batch_bytes)
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "__version__", "0.0.1")
+        stopped = sweep(out=out, maxfun=9000)
+    with pytest.raises(ValueError, match="the objective or its data"):
+        sweep(func=lambda x, shift: rastrigin(x, -shift), out=out, resume=True)
+    with pytest.warns(UserWarning, match="from the best points"):
+        resumed = sweep(out=out, resume=True, maxfun=9100)
+    np.testing.assert_array_equal(resumed.history.x[:, 0, 0], stopped.x)
+    assert ((stopped.nfev < resumed.nfev) & (resumed.nfev <= 9100)).all()
+
+
 def test_a_noisy_black_box_resumes_with_a_warning(out):
     rng = np.random.default_rng(0)
     run = partial(black_box, func=lambda x, shift: rastrigin(x, shift) + rng.random(), out=out)
@@ -181,7 +247,7 @@ def test_ctrl_c_saves_and_carries_the_result(out):
 
 
 @pytest.mark.parametrize("calls", [2, 333])
-def test_ctrl_c_in_the_middle_of_a_tick_loses_nothing(calls, out):
+def test_ctrl_c_in_the_middle_of_a_step_loses_nothing(calls, out):
     press = after(calls, interrupt)
     with pytest.raises(KeyboardInterrupt) as caught:
         black_box(func=lambda x, shift: press(x) or rastrigin(x, shift), out=out)
@@ -189,13 +255,35 @@ def test_ctrl_c_in_the_middle_of_a_tick_loses_nothing(calls, out):
     assert_same_bits(black_box(), black_box(out=out, resume=True))
 
 
-def test_an_error_in_the_objective_leaves_the_last_checkpoint(out, eager):
-    fail = after(500, crash)
-    with pytest.raises(Crash) as caught:
+def test_an_error_in_the_objective_carries_and_saves_the_result(out):
+    fail = after(500, lambda: {}["absent"])
+    with pytest.raises(KeyError) as caught:
         black_box(func=lambda x, shift: fail(x) or rastrigin(x, shift), out=out)
     assert "x = [" in caught.value.__notes__[0]
-    assert 0 < ga.load(out).nfev < 500
+    result = caught.value.result
+    assert (result.status, result.success) == (Status.FAILED, False)
+    assert 480 < result.nfev < 500
+    assert result.fun == rastrigin(result.x, 0.5)
+    assert_same_bits(result, ga.load(out))
     assert_same_bits(black_box(), black_box(out=out, resume=True))
+
+
+def test_an_error_before_anything_is_found_spares_the_file_to_overwrite(out):
+    classic(out=out)
+    before = out.read_bytes()
+    with pytest.raises(KeyError):
+        black_box(func=lambda x, shift: {}["absent"], out=out, overwrite=True)
+    assert out.read_bytes() == before
+
+
+def test_a_limit_continues_a_run_that_spent_its_default_budget(out):
+    run = partial(search, method=ga.Adaptive(effort=1e-5), target=-1, out=out, resume=True)
+    spent = run(maxfun=None)
+    assert spent.status == Status.BUDGET_SPENT
+    assert_same_bits(spent, run(maxfun=None))
+    longer = run(maxfun=4 * spent.nfev)
+    assert longer.status == Status.MAXFUN
+    assert_same_bits(longer, run(maxfun=4 * spent.nfev, out=None, resume=False))
 
 
 def test_a_full_disk_carries_the_result_and_keeps_the_last_checkpoint(out, eager):
@@ -232,8 +320,8 @@ def test_a_reader_keeps_its_checkpoint_and_a_second_writer_is_refused(out, eager
         assert readers[0]["best/nfev"][()] < finished.nfev == ga.load(out).nfev
 
 
-def test_finished_waves_are_neither_rewritten_nor_redone(out, eager, monkeypatch):
-    limit_waves(monkeypatch, 400_000)  # two cells
+def test_finished_batches_are_neither_rewritten_nor_redone(out, eager, monkeypatch):
+    limit_batches(monkeypatch, 400_000)  # two cells
     run = partial(classic, 3, args=ga.Each(SHIFTS))
     with pytest.raises(Crash):
         run(out=out, callback=after(10, crash))
@@ -257,7 +345,7 @@ def test_finished_waves_are_neither_rewritten_nor_redone(out, eager, monkeypatch
 
 
 def test_overwriting_drops_the_parts_of_the_old_run(out, eager, monkeypatch):
-    limit_waves(monkeypatch, 500_000)
+    limit_batches(monkeypatch, 500_000)
     for run, calls in ((sweep, 3), (search, 2)):
         with pytest.raises(Crash):
             run(out=out, overwrite=True, callback=after(calls, crash))

@@ -10,14 +10,14 @@ import pytest
 
 import gpu_anneal as ga
 from gpu_anneal import Status
-from gpu_anneal.engine import spread, workers
+from gpu_anneal.engine import parallel
 from tests.backends import host_cupy
 from tests.runs import (
     SHIFTS,
     after,
     assert_same_bits,
     classic,
-    limit_waves,
+    limit_batches,
     rastrigin,
     search,
     sweep,
@@ -46,15 +46,15 @@ def client(connection):
 
 
 @pytest.fixture
-def legs(monkeypatch):
-    """The card and the shard of every leg that runs in this process."""
-    seen, run_leg = [], workers.run_leg
+def tasks(monkeypatch):
+    """The card and the snapshot of every task that runs in this process."""
+    seen, make_driver = [], parallel.LocalDriver
 
-    def watched(job, leg, *more):
-        seen.append((job.backend.gpu, leg.shard))
-        return run_leg(job, leg, *more)
+    def watched(plan, snapshot):
+        seen.append((plan.backend.gpu, snapshot))
+        return make_driver(plan, snapshot)
 
-    monkeypatch.setattr(workers, "run_leg", watched)
+    monkeypatch.setattr(parallel, "LocalDriver", watched)
     return seen
 
 
@@ -70,29 +70,29 @@ def legs(monkeypatch):
         partial(search, trace=False, chains=5, maxfun=900),
     ],
 )
-def test_a_cell_too_large_for_the_device_runs_in_pieces(run, legs, monkeypatch):
+def test_a_cell_too_large_for_the_device_runs_in_pieces(run, tasks, monkeypatch):
     whole = run()
-    limit_waves(monkeypatch, 30_000)
+    limit_batches(monkeypatch, 30_000)
     assert_same_bits(whole, run())
-    assert len({shard.chains for _, shard in legs}) > 1
+    assert len({snapshot.chains for _, snapshot in tasks}) > 1
 
 
 @pytest.mark.parametrize("args", [0.5, ga.Each(SHIFTS[:3])])
-def test_two_cards_share_the_work(args, legs):
+def test_two_cards_share_the_work(args, tasks):
     with using("cuda-host"):
         one = classic(20, args=args, chains=70, device="gpu")
         two = classic(20, args=args, chains=70, device=[0, 1])
     assert_same_bits(one, two)
     assert two.backend == "cuda"
-    assert {card for card, _ in legs} == {0, 1}
+    assert {card for card, _ in tasks} == {0, 1}
 
 
-def test_a_full_card_takes_chains_in_turns(legs, monkeypatch):
+def test_a_full_card_takes_chains_in_turns(tasks, monkeypatch):
     with using("cuda-host"):
         whole = classic(20, chains=70, device="gpu")
         monkeypatch.setattr(host_cupy.Device, "mem_info", (200_000, 2**33))
         assert_same_bits(whole, classic(20, chains=70, device="gpu"))
-    assert len({shard.chains for _, shard in legs}) == 3
+    assert len({snapshot.chains for _, snapshot in tasks}) == 3
 
 
 def test_a_vectorized_function_runs_on_both_cards():
@@ -106,7 +106,7 @@ def test_a_vectorized_function_runs_on_both_cards():
 
 
 def test_a_missing_card_is_named():
-    with using("cuda-host"), pytest.raises(ValueError, match=r"device=\[0, 2\].*sees 2"):
+    with using("cuda-host"), pytest.raises(RuntimeError, match=r"device=\[0, 2\].*sees 2"):
         classic(device=[0, 2])
 
 
@@ -115,8 +115,8 @@ def test_a_cluster_gives_the_same_bits(run, client):
     assert_same_bits(run(), run(client=client))
 
 
-def test_short_legs_give_the_same_bits(client, monkeypatch):
-    monkeypatch.setattr(spread, "_LONGEST_LEG_SECONDS", 0)
+def test_short_tasks_give_the_same_bits(client, monkeypatch):
+    monkeypatch.setattr(parallel, "_LONGEST_TASK_SECONDS", 0)
     keywords = {"args": ga.Each(SHIFTS[:2]), "steps": 10}
     assert_same_bits(classic(**keywords), classic(client=client, **keywords))
 

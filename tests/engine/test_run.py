@@ -9,23 +9,23 @@ import pytest
 
 import gpu_anneal as ga
 from gpu_anneal import Status
-from gpu_anneal.engine import campaign, ensemble, paths, plan, resident, wave
-from tests.runs import BOUNDS, after, assert_same_bits, classic, rastrigin, search, sweep
+from gpu_anneal.engine import batch, hardware, local, recording
+from tests.runs import BOUNDS, after, assert_same_bits, classic, rastrigin, search, sweep, use_clock
 from tests.support import using
 
 
 @pytest.mark.parametrize("run", [search, classic, sweep])
 def test_launch_length_changes_nothing(run, monkeypatch):
     usual = run()
-    monkeypatch.setattr(resident, "_LAUNCH_SECONDS", 0)
+    monkeypatch.setattr(local, "_LAUNCH_SECONDS", 0)
     assert_same_bits(usual, run())
 
 
 def test_thread_count_changes_nothing(monkeypatch):
-    choose, results = plan.choose_backend, []
+    choose, results = hardware.choose_backend, []
     for threads in (1, 5):
         monkeypatch.setattr(
-            plan, "choose_backend", lambda *args, n=threads: replace(choose(*args), threads=n)
+            hardware, "choose_backend", lambda *args, n=threads: replace(choose(*args), threads=n)
         )
         results.append(classic(chains=3000))
     assert_same_bits(*results)
@@ -34,7 +34,7 @@ def test_thread_count_changes_nothing(monkeypatch):
 def test_sums_on_the_device_equal_those_on_the_host(monkeypatch):
     with using("cuda-host") as keywords:
         on_host = classic(20, chains=270, **keywords)
-        monkeypatch.setattr(ensemble, "_MOST_COPIED_CHAINS", 0)
+        monkeypatch.setattr(local, "_MOST_COPIED_CHAINS", 0)
         assert_same_bits(on_host, classic(20, chains=270, **keywords))
 
 
@@ -70,7 +70,7 @@ def test_callback_stops_the_search(action):
 
 def test_history_keeps_the_last_move_of_each_window(monkeypatch):
     full = classic(1000).history
-    monkeypatch.setattr(paths, "_MOST_ROWS", 16)
+    monkeypatch.setattr(recording, "_MOST_ROWS", 16)
     thin = classic(1000).history
     assert (full.stride, thin.stride) == (1, 64)
     for chain, length in enumerate(full.length):
@@ -121,18 +121,17 @@ def test_maxfun_holds_through_the_finish_in_double():
 
 
 def test_maxtime_holds_through_the_finish_in_double(monkeypatch):
-    clock, begin_finish, counts = [0.0], wave.Wave._begin_finish, []
+    clock, begin_finish, counts = [0.0], batch.Batch._begin_final_polish, []
 
-    def begin_late(self, job):
-        begin_finish(self, job)
-        counts.append(self.search.books.evaluations[0])
+    def begin_late(self, plan):
+        begin_finish(self, plan)
+        counts.append(self.driver.by_cell.evaluations[0])
         clock[0] = 100.0
 
-    for module in (campaign, resident, wave):
-        monkeypatch.setattr(module, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(wave.Wave, "_begin_finish", begin_late)
+    use_clock(monkeypatch, lambda: clock[0])
+    monkeypatch.setattr(batch.Batch, "_begin_final_polish", begin_late)
     result = search(dtype="float32", maxfun=None, maxtime=50)
-    assert result.nfev == counts[0] + 22  # a single tick
+    assert result.nfev == counts[0] + 22  # a single step
     assert result.fun == pytest.approx(0, abs=1e-4)
 
 

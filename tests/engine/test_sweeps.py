@@ -1,4 +1,4 @@
-"""Many cells in one run, in one wave or several."""
+"""Many cells in one run, in one batch or several."""
 
 import itertools
 
@@ -7,16 +7,17 @@ import pytest
 
 import gpu_anneal as ga
 from gpu_anneal import Status
-from gpu_anneal.engine import campaign, limits, resident, wave
+from gpu_anneal.engine import plan
 from tests.runs import (
     SHIFTS,
     after,
     assert_same_bits,
     classic,
-    limit_waves,
+    limit_batches,
     rastrigin,
     search,
     sweep,
+    use_clock,
 )
 
 
@@ -52,31 +53,30 @@ def test_a_nan_cell_fails_alone_and_early():
         {"trace": False, "maxfun": 700, "chains": 3},
     ],
 )
-def test_waves_give_the_same_bits(keywords, monkeypatch):
+def test_batches_give_the_same_bits(keywords, monkeypatch):
     whole = sweep(**keywords)
-    limit_waves(monkeypatch, 500_000)
+    limit_batches(monkeypatch, 500_000)
     assert_same_bits(whole, sweep(**keywords))
 
 
-def test_waves_keep_the_shape_of_a_grid(monkeypatch):
+def test_batches_keep_the_shape_of_a_grid(monkeypatch):
     method = ga.Classic(steps=ga.Each([10, 200, 30]), cooling=ga.Each([0.8, 0.99]))
     whole = search(method=method)
-    limit_waves(monkeypatch, 200_000)
+    limit_batches(monkeypatch, 200_000)
     assert_same_bits(whole, search(method=method))
 
 
-def test_every_wave_gets_a_share_of_maxtime(monkeypatch):
-    limit_waves(monkeypatch, 700_000)
+def test_every_batch_gets_a_share_of_maxtime(monkeypatch):
+    limit_batches(monkeypatch, 700_000)
     clock = itertools.count(step=0.04)
-    for module in (campaign, resident, wave):
-        monkeypatch.setattr(module, "perf_counter", clock.__next__)
+    use_clock(monkeypatch, clock.__next__)
     result = classic(10**9, args=(ga.Each(SHIFTS),), maxtime=1.0)
     assert (result.status == Status.MAXTIME).all()
     assert np.isfinite(result.fun).all()
 
 
-def test_waves_that_never_ran_are_blank(monkeypatch):
-    limit_waves(monkeypatch, 500_000)
+def test_batches_that_never_ran_are_blank(monkeypatch):
+    limit_batches(monkeypatch, 500_000)
     result = sweep(callback=after(2))
     assert (result.status == Status.CALLBACK).all()
     assert np.isfinite(result.chains.x[0]).all()
@@ -85,6 +85,6 @@ def test_waves_that_never_ran_are_blank(monkeypatch):
 
 
 def test_a_result_that_cannot_fit_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr(limits, "host_memory", lambda: 16e9)
+    monkeypatch.setattr(plan, "host_memory", lambda: 16e9)
     with pytest.raises(MemoryError, match=r"700,000,000 chains .* 56.0 GB .* has 16.0 GB"):
         sweep(chains=10**8, maxfun=None)

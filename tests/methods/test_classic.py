@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import gpu_anneal as ga
-from gpu_anneal.methods import classic_step
+from gpu_anneal.methods.state import Chain
 from gpu_anneal.problem.builtins import rastrigin, sphere
 from tests.support import BACKENDS, using
 
@@ -59,13 +59,13 @@ def test_clamping_lands_exactly_on_the_corner_as_often_as_in_the_original():
 
 @pytest.mark.parametrize("box", figures.REFERENCE)
 def test_the_comparison_notices_a_counter_that_acceptance_resets(box, monkeypatch):
-    move_to = classic_step.ClassicChain.move_to
+    move_to = Chain.move_to
 
-    def move_and_reset(chain, point, value):
-        move_to(chain, point, value)
+    def move_and_reset(chain, *move):
+        move_to(chain, *move)
         chain.rejections = 0
 
-    monkeypatch.setattr(classic_step.ClassicChain, "move_to", move_and_reset)
+    monkeypatch.setattr(Chain, "move_to", move_and_reset)
     assert "mean temperature" in disagreements(classic(bounds=[box] * 2, chains=CHAINS).chains, box)
 
 

@@ -1,0 +1,180 @@
+"""The way in to the engine: plans a run and carries it out, by a safer plan if the first one fails.
+
+| What fails | The next attempt |
+|---|---|
+| Tracing, or the graph at the best point | Calls the function from Python |
+| The check of a kernel | Uses double precision, or else the CPU, or else plain arrays |
+| A GPU that the user did not insist on | Uses the CPU |
+
+Each goes on from what the last one found, within what is left of the limits.
+"""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from gpu_anneal.backends import Layout, render
+from gpu_anneal.methods.base import Method
+from gpu_anneal.objective import (
+    BlackBox,
+    Objective,
+    TracedObjective,
+    VectorizedBlackBox,
+    WrongKernel,
+)
+from gpu_anneal.problem.problem import Problem
+from gpu_anneal.results.output import claim_output
+from gpu_anneal.results.parts import remove_parts
+from gpu_anneal.results.result import Result
+from gpu_anneal.tracing import Untraceable
+
+from .checkpoint import CheckpointWriter, SavedRun
+from .executors import make_executor
+from .hardware import choose_lanes, warn_user
+from .identity import settings_identity
+from .local import trial_cells, trial_run
+from .options import Options
+from .plan import Plan, make_algorithm, make_plan
+from .report import blank
+from .run import Run
+
+
+def solve(problem: Problem, method: Method, options: Options) -> Result:
+    """Minimise a problem, or resume its run from the file `options.out`."""
+    claim = (
+        nullcontext()
+        if options.out is None
+        else claim_output(options.out, overwrite=options.overwrite, resume=options.resume)
+    )
+    with claim as path, closing(make_executor(options)) as executor:
+        began = perf_counter()
+        is_resumed = path is not None and options.resume and path.exists()
+        saved = SavedRun.read(path) if path and is_resumed else SavedRun()
+        objective = _make_objective(problem, options, saved.base)
+        plan = make_plan(objective, method, options, executor, saved.choices)
+        if path and saved.base is not None:
+            saved.require_same_run(plan, path)
+            if not saved.batches_to_run(plan):
+                return _unchanged(saved, path)
+        # A fallback may change the options, but a resumed run is compared with what was asked.
+        settings = settings_identity(plan) if path else {}
+        began -= saved.seconds
+        while True:
+            try:
+                _compile_and_check(plan)
+                writer = CheckpointWriter(path, plan, saved, settings) if path else None
+                return Run(plan, saved, writer, perf_counter() - began - saved.seconds).execute()
+            except Exception as error:
+                if (fallback := _fallback(error, plan, saved)) is None:
+                    raise
+                plan, saved = fallback
+
+
+def _unchanged(saved: SavedRun, path: Path) -> Result:
+    assert saved.base is not None
+    if saved.meta and saved.meta["over"]:
+        remove_parts(path)
+    return saved.base
+
+
+def _make_objective(problem: Problem, options: Options, earlier: Result | None = None) -> Objective:
+    if options.vectorized:
+        return VectorizedBlackBox(problem, "Not traced, as vectorized=True.")
+    if not options.trace:
+        return BlackBox(problem, "Not traced, as trace=False.")
+    try:
+        traced = TracedObjective.of(problem, warn_user)
+    except Untraceable as refusal:
+        return _black_box_after(refusal, problem, options)
+    if earlier is not None and not earlier.traced:
+        return BlackBox(problem, "Not traced when the run began.")
+    return traced
+
+
+def _black_box_after(refusal: Untraceable, problem: Problem, options: Options) -> Objective:
+    if options.fuse:
+        raise ValueError(f"fuse=True needs a traced objective. {refusal}") from None
+    warn_user(
+        f"{refusal} Until then Python calls the function for every point, which is often a "
+        "thousand times slower, so few chains run. Pass trace=False to accept that silently."
+    )
+    return BlackBox(problem, f"Not traced: {refusal}")
+
+
+def _compile_and_check(first_plan: Plan) -> None:
+    """Compile the kernels wherever they will run, and compare them there with the function."""
+    for plan in filter(None, (first_plan, first_plan.for_final_polish)):
+        cells = trial_cells(plan)
+        trial = partial(trial_run, points=plan.objective.trial_points(cells))
+        by_worker = (
+            [trial(plan)] if plan.stays_on_device else plan.executor.on_each_worker(plan, trial)
+        )
+        for by_stage in by_worker:
+            for fields in by_stage:
+                plan.objective.check_kernel(cells, plan.algorithm.task.real, fields)
+
+
+def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun] | None:
+    """A safer plan after an error, and what it goes on from; `None` if the error must be raised."""
+    objective, options, choices = plan.objective, plan.options, saved.choices
+    on_gpu_by_default = plan.backend.layout.cuda and options.device == "auto"
+    if isinstance(error, WrongKernel):
+        if plan.algorithm.task.real != np.float64:
+            options, instead = replace(options, real=np.dtype(np.float64)), "in double precision"
+        elif on_gpu_by_default:
+            options, instead = replace(options, device="cpu"), "with the CPU"
+        elif plan.backend.compiled and not options.fuse:
+            options, instead = (
+                replace(options, fuse=False),
+                "with plain arrays, which is much slower",
+            )
+        elif not options.fuse:
+            refusal = Untraceable(f"this function faithfully ({error})", "pass trace=False")
+            return _fallback(refusal, plan, saved)
+        else:
+            return None
+        warn_user(f"{error}. The search goes on {instead}.")
+    elif isinstance(error, Untraceable) and objective.is_traced:
+        objective = _black_box_after(error, plan.problem, options)
+        new_plan = make_plan(objective, plan.method, options, plan.executor, {"seed": plan.seed})
+        # Only the best points are worth keeping from a search by a wrong graph.
+        base = blank(new_plan, saved.result(plan)) if saved.parts or saved.base else None
+        return new_plan, SavedRun(base, seconds=saved.seconds)
+    elif on_gpu_by_default and _comes_from_cupy(error):
+        options = replace(options, device="cpu")
+        warn_user(f"The GPU failed ({type(error).__name__}: {error}). The CPU takes over.")
+    else:
+        return None
+    return make_plan(
+        objective, plan.method, options, plan.executor, {"seed": plan.seed} | choices
+    ), saved
+
+
+def _comes_from_cupy(error: Exception) -> bool:
+    """Whether CuPy raised an error. Its errors have no class in common."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    modules = [type(error).__module__, *(frame.f_globals.get("__name__", "") for frame in frames)]
+    cupy = getattr(sys.modules.get("cupy"), "__name__", "cupy")
+    return any(module.startswith(cupy) for module in modules)
+
+
+def kernel_source(problem: Problem, method: Method, options: Options, cuda: bool) -> str:
+    """The source of the kernels that a run on a GPU or on a CPU would compile."""
+    objective = _make_objective(problem, options)
+    assert isinstance(objective, TracedObjective)
+    algorithm = make_algorithm(objective, method, options, gpu=cuda, compiled=True)
+    lanes = choose_lanes(algorithm, objective.roots) if cuda else 1
+    layout = Layout(cuda, algorithm.task.real, lanes)
+    return "\n".join(
+        f"// ---- Kernel: {stage.__name__} ----\n"
+        + render(objective.program(algorithm, stage, seed=0), algorithm.state, layout).text
+        for stage in algorithm.stages
+    )

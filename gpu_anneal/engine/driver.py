@@ -1,0 +1,200 @@
+"""The driver, which takes the cells of a batch through the method's phases until each stops.
+
+The steps at which a cell is sampled and assessed depend on the settings alone. The clock only cuts
+the steps in between into launches, so neither it, nor the other cells, nor the place where the
+chains run changes a bit of the result.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.methods.base import ChainView, Phase
+from gpu_anneal.status import Status
+
+from . import recording, stopping
+from .plan import Plan
+from .recording import Sample
+from .state import Snapshot
+
+# Kernels count steps in 32 bits.
+_LAST_STEP = 2**31 - 1
+# A cautious guess of the work done in a second, until a launch has been timed.
+_WORK_PER_SECOND = {"cuda": 1e11, "native": 1e9, "cupy": 1e7, "numpy": 1e7}
+_WORK_PER_VARIABLE = 100
+
+
+class Driver(ABC):
+    """What is the same wherever the chains are. Cells are numbered within the batch.
+
+    The `active` cells are those that advance next: all from `step`, in `phase`.
+    """
+
+    phase: Phase
+    step: int
+
+    def __init__(self, plan: Plan, snapshot: Snapshot):
+        self.plan = plan
+        self.cells = snapshot.cells
+        self.is_final = snapshot.is_final
+        self.by_cell = snapshot.by_cell.copy()
+        self.active = np.empty(0, np.intp)
+        # By kind of phase: the seconds that a step last took, and for how many chains.
+        self._timings: dict[object, tuple[float, int]] = {}
+        self._choose_active_cells()
+
+    @abstractmethod
+    def advance(self, deadline: float) -> bool:
+        """Work for a moment. Returns whether the chains were sampled."""
+
+    @abstractmethod
+    def read(self, name: str, cells: np.ndarray) -> np.ndarray:
+        """A field on the host, as (cell, chain, ...). Do not change it."""
+
+    @abstractmethod
+    def write(self, name: str, values: np.ndarray) -> None:
+        """Set a field of all chains, from (cell, chain, ...)."""
+
+    @abstractmethod
+    def best_points(self) -> np.ndarray:
+        """The best point of each cell."""
+
+    @abstractmethod
+    def snapshot(self, with_fields: bool = True) -> Snapshot:
+        """The present state, which later work leaves alone."""
+
+    def pending(self) -> list[Future[Any]]:
+        """Work elsewhere, before whose end `advance` has nothing to do."""
+        return []
+
+    @property
+    def is_running(self) -> bool:
+        return len(self.active) > 0
+
+    @property
+    def has_points(self) -> bool:
+        """Whether all chains have taken step 0, before which they have no point to report."""
+        return bool(self.by_cell.step.min() > 0)
+
+    def stop(self, status: Status) -> None:
+        """Stop all running cells."""
+        self.by_cell.status[self.by_cell.status == Status.RUNNING] = status
+        self._choose_active_cells()
+
+    def view(self, cells: np.ndarray) -> ChainView:
+        """The chains of some cells, for the method to look at."""
+        return ChainView(
+            cells=cells + self.cells.start,
+            evaluations=self.by_cell.evaluations[cells],
+            read=partial(self._copy_in_64_bits, cells=cells),
+            evaluations_to_reach=partial(self._evaluations_to_reach, cells=cells),
+        )
+
+    def next_sample(self) -> int:
+        """The step before which the active cells are next sampled."""
+        phase = self.phase
+        since_last = (self.step - phase.start) % phase.sample_every
+        return min(phase.end, self.step + phase.sample_every - since_last)
+
+    def _furthest_step(self) -> int | None:
+        """How far the active cells can go. `None` if `maxfun` has just stopped some of them."""
+        plan, maxfun = self.plan, self.plan.options.maxfun
+        if maxfun is None:
+            return self.phase.end
+        per_step = plan.algorithm.chains * plan.objective.evaluations_per_step(self.phase.stage)
+        steps = stopping.steps_within_maxfun(maxfun, self.by_cell.nfev[self.active], per_step)
+        if (fewest := int(steps.min())) > 0:
+            return min(self.phase.end, self.step + fewest)
+        self.by_cell.status[self.active[steps <= 0]] = Status.MAXFUN
+        self._choose_active_cells()
+        return None
+
+    def _record(self, sample: Sample, is_sample_point: bool) -> None:
+        """Record that the active cells are at `step`, and at a sample point, stop any."""
+        by_cell, active, phase = self.by_cell, self.active, self.phase
+        by_cell.step[active], by_cell.best[active] = self.step, sample.best
+        by_cell.evaluations[active] = sample.evaluations
+        if not is_sample_point:
+            return
+        by_cell.samples.append(sample.table(active, self.step - 1))
+        is_idle = phase.may_idle & (sample.evaluations == by_cell.sampled_evaluations[active])
+        by_cell.sampled_evaluations[active] = sample.evaluations
+        status = by_cell.status[active] = stopping.after_sample(
+            self.plan, sample, by_cell.status[active]
+        )
+        at_end = active[(status == Status.RUNNING.value) & (is_idle | (self.step == phase.end))]
+        if len(at_end):
+            self._end_phase(at_end)
+        self._choose_active_cells()
+
+    def _end_phase(self, cells: np.ndarray) -> None:
+        algorithm, by_cell, chains = self.plan.algorithm, self.by_cell, self.view(cells)
+        by_cell.step[cells] = by_cell.phase_start[cells] = self.phase.end
+        if self.is_final:
+            by_cell.status[cells] = Status.STEPS_DONE
+            return
+        assessment = algorithm.assess(self.phase, chains)
+        by_cell.status[cells] = stopping.after_phase(
+            self.plan.options, assessment, by_cell.nfev[cells]
+        )
+        for name, values in algorithm.between_phases(self.phase, chains).items():
+            whole = self.read(name, np.arange(len(self.cells))).copy()
+            whole[cells] = values
+            self.write(name, whole)
+
+    def _choose_active_cells(self) -> None:
+        """Pick the running cells that lag furthest behind, so that they catch up."""
+        by_cell, algorithm = self.by_cell, self.plan.algorithm
+        (cells,) = np.nonzero(by_cell.status == Status.RUNNING.value)
+        if len(cells):
+            steps = by_cell.step[cells]
+            first = cells[steps.argmin()]
+            self.step, start = int(by_cell.step[first]), int(by_cell.phase_start[first])
+            if len(cells) > 1:
+                cells = cells[(steps == self.step) & (by_cell.phase_start[cells] == start)]
+            phase = algorithm.final_polish(start) if self.is_final else algorithm.phase_at(start)
+            if phase is None or phase.end > _LAST_STEP:
+                by_cell.status[cells] = Status.BUDGET_SPENT
+                self._choose_active_cells()
+                return
+            self.phase = phase
+        # The same array tells the device that it can keep its table of blocks.
+        if cells.tobytes() != self.active.tobytes():
+            self.active = cells
+
+    def _copy_in_64_bits(self, name: str, cells: np.ndarray) -> np.ndarray:
+        values = self.read(name, cells)
+        return values.astype(f"{values.dtype.kind}8", order="C")
+
+    def _evaluations_to_reach(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        for_all = np.full(len(self.cells), -np.inf)
+        for_all[cells] = values
+        return recording.evaluations_to_reach(recording.one_table(self.by_cell.samples), for_all)[
+            cells
+        ]
+
+    def _steps_within(self, seconds: float, chains: int) -> int:
+        """About how many steps of the present phase so many chains can take in a time."""
+        plan = self.plan
+        if timing := self._timings.get(self._kind_of_phase):
+            seconds_per_step, timed_chains = timing
+        elif plan.objective.is_traced:
+            work = plan.objective.work + _WORK_PER_VARIABLE * plan.problem.size
+            seconds_per_step, timed_chains = work / _WORK_PER_SECOND[plan.backend.name], 1
+        else:
+            return 1
+        # Fewer chains need not be faster, as they may leave the device idle.
+        return max(1, int(seconds / (seconds_per_step * max(1, chains / timed_chains))))
+
+    def _note_timing(self, seconds: float, steps: int, chains: int) -> None:
+        self._timings[self._kind_of_phase] = max(seconds / steps, 1e-9), chains
+
+    @property
+    def _kind_of_phase(self) -> object:
+        """Steps get cheaper as chains idle, which says nothing about any other phase."""
+        return self.phase.stage, self.phase.start if self.phase.may_idle else None

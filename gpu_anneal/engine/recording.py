@@ -1,0 +1,142 @@
+"""What a run records as it goes: samples of all chains, and the paths of a few."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_anneal.graph.interpreter import Array
+from gpu_anneal.methods.state import Chain
+from gpu_anneal.results.records import History, Progress
+
+# The fields of a sample: three reals and then two integers, which lead the state of a chain.
+SAMPLED_FIELDS = (Chain.best_fun, Chain.fun, Chain.temperature, Chain.evaluations, Chain.accepted)
+SAMPLED_REALS = 3
+# Chains are independent, so the first few stand for all.
+SAMPLED_CHAINS = 256
+_LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
+# The columns of a table of samples, which has a row for each cell and time. Quantiles come last.
+_CELL, _STEP, _EVALUATIONS, _BEST, _TEMPERATURE, _ACCEPTED, _PROPOSED, _QUANTILES = range(8)
+_COLUMNS = _QUANTILES + len(_LEVELS)
+
+# A path has an even number of rows between these, and all paths about so many numbers at most.
+_FEWEST_ROWS, _MOST_ROWS, _MOST_NUMBERS = 8, 1024, 2**22
+# The columns of a path: the step plus one, or 0 in an empty row; value; temperature; the point.
+_PATH_STEP, _PATH_VALUE, _PATH_TEMPERATURE, _PATH_POINT = range(4)
+
+
+class Sample(NamedTuple):
+    """The chains of some cells at one step.
+
+    `evaluations` and `best` are by cell, over all chains. `reals` and `counts` are the other
+    `SAMPLED_FIELDS` of the first chains, as (field, cell, chain).
+    """
+
+    evaluations: np.ndarray
+    best: np.ndarray
+    reals: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, reals: np.ndarray, counts: np.ndarray, kept: int = SAMPLED_CHAINS) -> Sample:
+        """The sample from the `SAMPLED_FIELDS` of all chains, of which the first are `kept`."""
+        totals = counts[0].sum(axis=1, dtype=np.int64), reals[0].min(axis=1)
+        return cls(*totals, reals[1:, :, :kept], counts[:, :, :kept])
+
+    @classmethod
+    def joined(cls, samples: Sequence[Sample]) -> Sample:
+        """The sample of whole cells, from those of consecutive pieces of their chains."""
+        evaluations, best, reals, counts = zip(*samples, strict=True)
+        totals = np.sum(evaluations, axis=0), np.array(best).min(axis=0)
+        return cls(*totals, np.concatenate(reals, axis=2), np.concatenate(counts, axis=2))
+
+    def table(self, cells: np.ndarray, step: int | np.ndarray) -> np.ndarray:
+        """A summary, with a row for each cell."""
+        table = np.empty((len(cells), _COLUMNS))
+        values, temperatures = np.sort(self.reals)
+        table[:, _CELL], table[:, _STEP] = cells, step
+        table[:, _EVALUATIONS], table[:, _BEST] = self.evaluations, self.best
+        table[:, _TEMPERATURE] = temperatures[:, temperatures.shape[1] // 2]
+        table[:, _PROPOSED], table[:, _ACCEPTED] = self.counts.sum(axis=2, dtype=np.int64)
+        table[:, _QUANTILES:] = values[:, (_LEVELS * values.shape[1]).astype(int)]
+        return table
+
+
+def one_table(tables: list[np.ndarray]) -> np.ndarray:
+    """The rows of all tables of samples. The list is left with just that table."""
+    if len(tables) != 1:
+        tables[:] = [np.concatenate([np.empty((0, _COLUMNS)), *tables])]
+    return tables[0]
+
+
+def evaluations_to_reach(table: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For every cell, the evaluations made when its best was first seen at or below a value."""
+    cells = table[:, _CELL].astype(int)
+    reached = table[:, _BEST] <= values[cells]
+    evaluations = np.full(len(values), np.inf)
+    np.minimum.at(evaluations, cells[reached], table[reached, _EVALUATIONS])
+    return evaluations
+
+
+def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
+    """A table of samples as the result has it, with the cell in front."""
+    table = table[np.argsort(table[:, _CELL], kind="stable")]
+    # A sample in which nothing was evaluated says nothing new.
+    table = table[np.diff(table[:, [_CELL, _EVALUATIONS]], axis=0, prepend=-1).any(axis=1)]
+    cells = table[:, _CELL].astype(int)
+    number = np.arange(len(table)) - np.searchsorted(cells, cells)
+    padded = np.full((cell_count, number.max(initial=-1) + 1, _COLUMNS), np.nan)
+    padded[cells, number] = table
+    accepted, proposed = (np.diff(padded[..., k], prepend=0) for k in (_ACCEPTED, _PROPOSED))
+    step, nfev = (np.fmax(padded[..., k], -1).astype(np.int64) for k in (_STEP, _EVALUATIONS))
+    quantiles = padded[..., _QUANTILES:]
+    return Progress(
+        step=step,
+        nfev=nfev,
+        best=sign * padded[..., _BEST],
+        quantiles=quantiles.copy() if sign > 0 else -quantiles[..., ::-1],
+        levels=_LEVELS,
+        temperature=padded[..., _TEMPERATURE].copy(),
+        acceptance=accepted / np.maximum(proposed, 1),
+    )
+
+
+def path_size(paths: int, variables: int) -> tuple[int, int]:
+    """The rows and columns of each of so many paths.
+
+    A path has a row for its start, and then one for each `stride` steps. When the rows run out,
+    the stride doubles, and the later entry of each pair of rows stays.
+    """
+    columns = _PATH_POINT + variables
+    rows = _MOST_NUMBERS // max(1, paths * columns)
+    return 1 + min(_MOST_ROWS, max(_FEWEST_ROWS, rows - rows % 2)), columns
+
+
+def thin_paths(paths: Array, strides: np.ndarray, cells: np.ndarray, step: int) -> tuple[int, int]:
+    """Thin some cells' paths until `step` fits. Returns the stride, and the first step too many."""
+    rows = paths.shape[2] - 1
+    stride = 2 ** ((max(step, 1) - 1) // rows).bit_length()
+    while stride > 1 and len(too_dense := cells[strides[cells] < stride]):
+        earlier, later = paths[too_dense, :, 1::2], paths[too_dense, :, 2::2]
+        paths[too_dense, :, 1:] = 0
+        paths[too_dense, :, 1 : 1 + rows // 2] = np.where(later[..., :1] > 0, later, earlier)
+        strides[too_dense] *= 2
+    return stride, stride * rows + 1
+
+
+def history(paths: np.ndarray, strides: np.ndarray, sign: float) -> History:
+    """Paths as the result has them: without their empty rows, and with the cell in front."""
+    filled = paths[..., _PATH_STEP] != 0
+    length = filled.sum(axis=-1)
+    moves = np.full((*length.shape, length.max(initial=0), paths.shape[-1]), np.nan)
+    moves[np.arange(moves.shape[2]) < length[..., None]] = paths[filled]
+    return History(
+        step=np.fmax(moves[..., _PATH_STEP], 0).astype(np.int64) - 1,
+        x=moves[..., _PATH_POINT:],
+        fun=sign * moves[..., _PATH_VALUE],
+        temperature=moves[..., _PATH_TEMPERATURE],
+        length=length,
+        stride=strides.copy(),
+    )

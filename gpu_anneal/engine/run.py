@@ -1,0 +1,186 @@
+"""The run: takes the batches to their ends, and attends to the clock, the callback and the file."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import deque
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import closing, nullcontext, suppress
+from time import perf_counter
+
+import numpy as np
+
+from gpu_anneal.results.result import Result
+from gpu_anneal.status import Status
+
+from . import stopping
+from .batch import Batch
+from .checkpoint import CheckpointWriter, SavedRun
+from .interrupts import DeferredSignals
+from .plan import Plan
+from .progress import ProgressReporter
+from .report import report, with_status
+
+_POLL_SECONDS = 0.1
+# Batches that ran out of their share of `maxtime` get another turn if this much of it is left.
+_WORTH_ANOTHER_TURN = 0.2
+
+
+class Run:
+    """One search by one plan, which goes on from `saved` and keeps that up to date."""
+
+    def __init__(
+        self, plan: Plan, saved: SavedRun, writer: CheckpointWriter | None, compile_seconds: float
+    ):
+        self.plan, self.options = plan, plan.options
+        self.saved, self.writer = saved, writer
+        self.compile_seconds = compile_seconds
+        self.signals = DeferredSignals()
+        self.progress = ProgressReporter(plan, saved.base)
+        self.active: list[Batch] = []
+        self.began = perf_counter() - saved.seconds
+        self.deadline = self.began + (self.options.maxtime or math.inf)
+
+    def execute(self) -> Result:
+        """Search, and save the result. An exception carries the result so far as `.result`."""
+        result = None
+        device = self.plan.backend.selected() if self.plan.executor.is_local else nullcontext()
+        with device, self.signals.installed():
+            try:
+                with closing(self.progress):
+                    status = self._search()
+                result = self._stop(status)
+                if self.writer:
+                    self.writer.save_all(result)
+                self.signals.deliver()
+            except (Exception, KeyboardInterrupt, SystemExit) as error:
+                result = result or self._salvage(error)
+                # An exception of the user's may have a `result` of its own.
+                if isinstance(getattr(error, "result", None), Result | None):
+                    vars(error)["result"] = result
+                raise
+            finally:
+                for batch in self.active:
+                    batch.driver.stop(Status.FAILED)
+        return result
+
+    def _search(self) -> Status:
+        """Run all batches. Returns the status of any cells whose turn has not come."""
+        waiting, maxtime = self.saved.batches_to_run(self.plan), self.options.maxtime
+        while waiting:
+            if not self._give_turns(deque(waiting)):
+                return Status.CALLBACK
+            if maxtime is None or self.saved.seconds > (1 - _WORTH_ANOTHER_TURN) * maxtime:
+                break
+            snapshots = self.saved.snapshots
+            stopped = (cells for cells in waiting if cells in snapshots)
+            waiting = [
+                cells for cells in stopped if Status.MAXTIME in snapshots[cells].by_cell.status
+            ]
+        return Status.MAXTIME if perf_counter() >= self.deadline else Status.MAXFUN
+
+    def _give_turns(self, waiting: deque[range]) -> bool:
+        """Run each of these batches once. Returns False if the callback stops the run."""
+        workers = self.plan.executor.workers(self.plan)
+        at_once = min(workers, len(waiting))
+        while waiting or self.active:
+            while waiting and len(self.active) < at_once:
+                self._start_next(waiting, at_once, workers // at_once)
+            pending = [batch.driver.pending() for batch in self.active]
+            if pending and all(pending):
+                wait(itertools.chain(*pending), _POLL_SECONDS, FIRST_COMPLETED)
+            for batch in self.active.copy():
+                was_sampled = batch.advance()
+                self.saved.seconds = perf_counter() - self.began
+                if was_sampled and self._callback_stops(batch):
+                    return False
+                if not batch.driver.is_running and (contradiction := self._retire(batch)):
+                    raise contradiction
+            self.progress.draw(self.active, self.saved.seconds)
+            if self.writer and self.saved.seconds >= self.writer.due and (waiting or self.active):
+                self._checkpoint(self.writer)
+            self.signals.deliver()
+        return True
+
+    def _start_next(self, waiting: deque[range], at_once: int, workers: int) -> None:
+        """Start a batch with its share of the time left. Once that is up, only a first one."""
+        now, saved = perf_counter(), self.saved
+        if now >= self.deadline and (self.active or saved.base or saved.parts):
+            waiting.clear()
+            return
+        share = (self.deadline - now) / math.ceil(len(waiting) / at_once)
+        snapshot = saved.snapshot(self.plan, waiting.popleft())
+        self.active.append(Batch(self.plan, snapshot, workers, self.signals, now + share))
+
+    def _callback_stops(self, batch: Batch) -> bool:
+        if self.options.callback is None or not batch.driver.has_points:
+            return False
+        intermediate = self.progress.intermediate_result(batch)
+        try:
+            with self.signals:
+                answer = self.options.callback(intermediate)
+        except StopIteration:
+            return True
+        return isinstance(answer, bool | np.bool_) and bool(answer)
+
+    def _retire(self, batch: Batch) -> Exception | None:
+        self.active.remove(batch)
+        self.progress.note(batch)
+        return self._keep(batch)
+
+    def _keep(self, batch: Batch) -> Exception | None:
+        """Add a batch's result and state to the saved run. Returns what `report` has to object."""
+        by_cell = batch.driver.by_cell
+        # Until its chains have started, a batch has nothing better than an earlier search had.
+        if not by_cell.evaluations.any() or (self.saved.base and not batch.driver.has_points):
+            return None
+        result, contradiction = report(batch)
+        can_go_on = self.writer or self.options.maxtime is not None or Status.FAILED in batch.status
+        is_needed = can_go_on and (stopping.is_unfinished(batch.status).any() or contradiction)
+        self.saved.keep(batch.cells, result, batch.snapshot() if is_needed else None)
+        self.saved.choices = self.plan.choices()
+        if self.writer:
+            self.writer.unsaved.add(batch.cells)
+        return contradiction
+
+    def _checkpoint(self, writer: CheckpointWriter) -> None:
+        for batch in self.active:
+            self._keep(batch)
+        if writer.unsaved:
+            writer.save_changes(self.saved.seconds)
+            now = perf_counter() - self.began
+            writer.schedule(now, cost=now - self.saved.seconds)
+
+    def _stop(self, status: Status) -> Result:
+        """Stop all that is still running, and return the result."""
+        for batch in self.active.copy():
+            batch.driver.stop(status)
+            self._retire(batch)
+        return self._result(status)
+
+    def _result(self, status: Status) -> Result:
+        result = with_status(self.plan, self.saved.result(self.plan), status)
+        result.update(
+            seconds=self.saved.seconds,
+            compile_seconds=self.compile_seconds,
+            settings=self.plan.settings(),
+            backend=self.plan.backend.name,
+            device=self.plan.device,
+        )
+        return result
+
+    def _salvage(self, error: BaseException) -> Result:
+        """The result after an error or an interrupt. It is saved, if anything has been found."""
+        status = Status.FAILED if isinstance(error, Exception) else Status.INTERRUPTED
+        self.saved.seconds = perf_counter() - self.began
+        # A device or a function that has failed may fail again, and must not hide the error.
+        with suppress(Exception):
+            self._stop(status)
+        result = self._result(status)
+        if self.writer and self.saved.parts:
+            try:
+                self.writer.save_all(result)
+            except OSError as failure:
+                error.add_note(f"The result so far could not be saved: {failure}")
+        return result

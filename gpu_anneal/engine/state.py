@@ -1,0 +1,117 @@
+"""The state of a batch as plain arrays on the host: what workers exchange and checkpoints hold.
+
+Arrays go by cell, chain and name, never by a kernel's layout, so any backend can take over from
+any other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gpu_anneal.methods.state import Chain
+from gpu_anneal.status import Status
+
+from .recording import one_table
+
+
+@dataclass
+class CellStatus:
+    """How far each cell of a batch has come. Every array has an element for each cell."""
+
+    status: np.ndarray
+    # The next step to take, and the start of its phase.
+    step: np.ndarray
+    phase_start: np.ndarray
+    best: np.ndarray
+    # The evaluations of the chains: now, and at the last sample.
+    evaluations: np.ndarray
+    sampled_evaluations: np.ndarray
+    # Those of an earlier search that this one took over from. They count toward `maxfun`.
+    earlier_evaluations: np.ndarray
+    # Tables of the samples so far; see `recording`.
+    samples: list[np.ndarray]
+
+    @classmethod
+    def fresh(cls, first_step: int, earlier_evaluations: np.ndarray) -> CellStatus:
+        count = len(earlier_evaluations)
+        return cls(
+            status=np.full(count, Status.RUNNING, np.int64),
+            step=np.full(count, first_step, np.int64),
+            phase_start=np.full(count, first_step, np.int64),
+            best=np.full(count, np.inf),
+            evaluations=np.zeros(count, np.int64),
+            sampled_evaluations=np.zeros(count, np.int64),
+            earlier_evaluations=earlier_evaluations,
+            samples=[],
+        )
+
+    @property
+    def nfev(self) -> np.ndarray:
+        return self.earlier_evaluations + self.evaluations
+
+    def copy(self) -> CellStatus:
+        return CellStatus(**{name: value.copy() for name, value in vars(self).items()})
+
+
+@dataclass
+class Snapshot:
+    """Some `chains` of some `cells` at one moment.
+
+    `fields` are (cell, chain, ...). One that is missing, or that stops short of the last chain, has
+    its initial value there. `paths` and their `strides` are described in `recording`; chains that
+    have not begun have no paths.
+    """
+
+    cells: range
+    chains: range
+    by_cell: CellStatus
+    strides: np.ndarray
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    paths: np.ndarray | None = None
+    # Whether the search has stopped, and this is the copy on which the final polish works.
+    is_final: bool = False
+
+    @classmethod
+    def fresh(cls, cells: range, chains: int, by_cell: CellStatus, starts: np.ndarray) -> Snapshot:
+        """Chains that have not begun. The first have `starts`, unless those are NaN."""
+        return cls(cells, range(chains), by_cell, np.ones(len(cells), np.int64), {Chain.x: starts})
+
+    def piece(self, chains: range, by_cell: CellStatus) -> Snapshot:
+        """A view of some of the chains, from a snapshot that has them all."""
+        own = slice(None), slice(chains.start, chains.stop)
+        fields = {name: values[own] for name, values in self.fields.items()}
+        paths = None if self.paths is None else self.paths[own]
+        return replace(self, chains=chains, by_cell=by_cell, fields=fields, paths=paths)
+
+    def joined(self, pieces: Sequence[Snapshot]) -> Snapshot:
+        """This snapshot with the chains of consecutive pieces, which are emptied to save memory."""
+        fields = {
+            name: np.concatenate([piece.fields.pop(name) for piece in pieces], axis=1)
+            for name in list(pieces[0].fields)
+        }
+        paths = np.concatenate([np.asarray(piece.paths) for piece in pieces], axis=1)
+        return replace(self, strides=pieces[0].strides, fields=fields, paths=paths)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All arrays by name, for a checkpoint."""
+        by_cell = vars(self.by_cell) | {"samples": one_table(self.by_cell.samples)}
+        return {
+            **{f"by_cell.{name}": values for name, values in by_cell.items()},
+            **{f"fields.{name}": values for name, values in self.fields.items()},
+            "strides": self.strides,
+            "paths": np.asarray(self.paths),
+        }
+
+    @classmethod
+    def from_arrays(cls, cells: range, arrays: Mapping[str, np.ndarray]) -> Snapshot:
+        def under(prefix: str) -> dict[str, np.ndarray]:
+            names = (name for name in arrays if name.startswith(prefix))
+            return {name.removeprefix(prefix): arrays[name] for name in names}
+
+        by_cell, fields = under("by_cell."), under("fields.")
+        status = CellStatus(samples=[by_cell.pop("samples")], **by_cell)
+        chains = range(fields[Chain.fun].shape[1])
+        return cls(cells, chains, status, arrays["strides"], fields, arrays["paths"])

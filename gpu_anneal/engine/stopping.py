@@ -1,0 +1,113 @@
+"""The stop rules: every decision about the `Status` of a cell.
+
+A rule is a line in one of these tables, from a status to the cells that it applies to. The first
+line that applies to a cell wins. Events from outside (the clock, the callback, Ctrl-C, an error)
+need no rule: whoever meets one stops all running cells with its status.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.methods.base import Assessment
+from gpu_anneal.objective import Best
+from gpu_anneal.status import UNFINISHED, Status
+
+from .options import Options
+from .plan import Plan
+from .recording import Sample
+
+Rules = list[tuple[Status, Any]]
+
+# These say nothing about the search, so they stand even if it has found no point.
+_STOPPED_FROM_OUTSIDE = (Status.RUNNING, Status.INTERRUPTED, Status.FAILED)
+# The ends of a final polish that leave the search's own verdict standing.
+_POLISH_ENDED = (Status.STEPS_DONE, Status.MAXTIME, Status.MAXFUN)
+
+
+def _first_that_applies(rules: Rules, otherwise: np.ndarray) -> np.ndarray:
+    status = otherwise.copy()
+    for outcome, applies in reversed(rules):
+        status[applies] = outcome
+    return status
+
+
+def after_sample(plan: Plan, sample: Sample, status: np.ndarray) -> np.ndarray:
+    """The statuses of running cells each time that their chains are sampled."""
+    target = plan.options.target
+    # With constraints, infinity also stands for a chain that has yet to find a feasible point.
+    has_tried_enough = (sample.evaluations >= plan.objective.patience) & (
+        not plan.problem.constraints
+    )
+    rules: Rules = [
+        (Status.TARGET_REACHED, target is not None and sample.best <= plan.problem.sign * target),
+        (Status.UNBOUNDED, sample.best == -np.inf),
+        (Status.NO_FINITE_VALUE, has_tried_enough & (sample.best == np.inf)),
+    ]
+    return _first_that_applies(rules, status)
+
+
+def may_stop_at_sample(plan: Plan, best: np.ndarray) -> bool:
+    """Whether `after_sample` is likely enough to stop a cell that workers must pause for it."""
+    return plan.options.target is not None or bool((best == np.inf).any())
+
+
+def after_phase(options: Options, found: Assessment, evaluations: np.ndarray) -> np.ndarray:
+    """The statuses of running cells that have finished a phase, from the method's assessment.
+
+    A target takes the place of the method's evidence, and a limit that of its budget.
+    """
+    needs_evidence, has_own_budget = options.target is None, not options.has_limit
+    # Past its own budget, the method begins nothing that it could not finish.
+    would_be_cut_short = evaluations + found.next_evaluations > (options.maxfun or np.inf)
+    rules: Rules = [
+        (Status.STEPS_DONE, found.steps_done),
+        (Status.EVIDENCE_MET, found.convinced & needs_evidence),
+        (Status.NO_FINITE_VALUE, found.nothing_found),
+        (Status.UNCONFIRMED, found.too_few_chains & needs_evidence & has_own_budget),
+        (Status.MAXFUN, found.budget_spent & needs_evidence & would_be_cut_short),
+        (Status.BUDGET_SPENT, found.budget_spent & has_own_budget),
+    ]
+    return _first_that_applies(rules, np.full(len(evaluations), Status.RUNNING))
+
+
+def steps_within_maxfun(maxfun: int, evaluations: np.ndarray, per_step: int) -> np.ndarray:
+    """By cell, the steps that can still be taken. With none, the status is `MAXFUN`."""
+    return (maxfun - evaluations) // per_step
+
+
+def after_final_polish(search: np.ndarray, polish: np.ndarray) -> np.ndarray:
+    """The statuses of the search, unless its final polish is running or was interrupted."""
+    return np.where(np.isin(polish, _POLISH_ENDED), search, polish)
+
+
+def reported(
+    plan: Plan, status: np.ndarray, best: Best, doubted: Any, tolerance: np.ndarray
+) -> np.ndarray:
+    """The statuses of the result: the search's own, unless the reported point says otherwise."""
+    target, misses_target = plan.options.target, np.zeros(len(status), bool)
+    if target is not None:
+        rounding = tolerance if plan.algorithm.task.real == np.float64 else 0.0
+        misses_target = best.value > plan.problem.sign * target + rounding
+    has_no_point = (best.value == np.inf) & ~np.isin(status, _STOPPED_FROM_OUTSIDE)
+    is_infeasible = best.violation is not None and best.violation > 0
+    rules: Rules = [
+        (Status.FAILED, best.refuted),
+        (Status.INFEASIBLE, has_no_point & is_infeasible),
+        (Status.NO_FINITE_VALUE, has_no_point),
+        (Status.UNCONFIRMED, (status == Status.EVIDENCE_MET) & doubted),
+        (Status.UNCONFIRMED, (status == Status.TARGET_REACHED) & misses_target),
+    ]
+    return _first_that_applies(rules, status)
+
+
+def is_unfinished(status: np.ndarray) -> np.ndarray:
+    """By cell, whether a resumed run could add anything, given the right limits."""
+    return np.isin(status, UNFINISHED)
+
+
+def resumes(options: Options, status: np.ndarray) -> np.ndarray:
+    """By cell, whether a run with these options takes it up again."""
+    return is_unfinished(status) & ((status != Status.BUDGET_SPENT) | options.has_limit)

@@ -1,0 +1,110 @@
+"""The first stage of a round: simulated annealing that finds its own temperature and step sizes.
+
+A chain starts from a random point and descends for a while at zero temperature, measuring the
+scale of the energy. Then it heats up to about that scale, and cools through the rest of the phase.
+"""
+
+from __future__ import annotations
+
+import math
+
+from gpu_anneal.graph.node import Node, apply, equal, exp, where
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.program import STEP
+from gpu_anneal.methods.base import Stage
+from gpu_anneal.methods.metropolis import accepts
+from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation
+
+from .moves import AllVariables, OneVariable, Outcome, WideStep
+from .temperature import REJECTIONS_PER_COOLING, Thermostat
+
+# One step in this many moves all variables. The others move one, taking them in turn.
+_CYCLE = 4
+# The descent takes one step in this many of the phase, but no more than so many for each variable.
+_DESCENT_DIVISOR, _MOST_DESCENT_STEPS = 4, 64
+# Chains heat to the energy scale times e to a power between these, so that some suit the problem.
+_COOLEST, _HOTTEST = -2.5, 1.5
+# They then cool by so many decades, if they reject the usual share of their proposals.
+_DECADES, _USUAL_REJECTION_RATE = 3, 0.75
+
+
+class Annealing(Stage):
+    """One step of annealing. With constraints, the steps before 0 probe their scales."""
+
+    def __init__(self, chain: Chain):
+        super().__init__(chain)
+        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.one_variable, self.all_variables = OneVariable(chain), AllVariables(chain)
+
+        # Remainders are only defined for numbers that are not negative.
+        step = where(STEP < 0, 0, STEP)
+        self.moves_all = equal(step % _CYCLE, 0)
+        self.next_variable = (step - step // _CYCLE) % self.task.size
+        self.elapsed = STEP - PHASE_START
+        share, most = PHASE_LENGTH // _DESCENT_DIVISOR, _MOST_DESCENT_STEPS * self.task.size
+        self.descent_steps = where(share < most, share, most)
+
+    def energy(self, fun: Node, violations: Node) -> Node:
+        return self.penalty.energy(fun, violations)
+
+    def ask(self) -> Node:
+        chain, space, k = self.chain, self.space, self.next_variable
+        is_start = (self.elapsed < 1) | (STEP < 0)
+        point = self.program.local(chain.x)
+        with self.when(~self.moves_all & ~is_start):
+            shift = space.at_least_one_step(self.one_variable.shift(self.one_variable.amount), k)
+            self.program.assign(point, space.moved(chain.x, shift, k), row=k)
+        with self.when(self.moves_all | is_start):
+            uniform = self.random.separate(self.task.size)
+            # Halved, as all variables together go further than one.
+            moved = space.moved(chain.x, self.all_variables.shift(0.5 * uniform))
+            anywhere = space.sample(uniform)
+            start = where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
+            self.program.assign(point, where(is_start, start, moved))
+        return self.program.read(point)
+
+    def tell(self, found: Evaluation) -> None:
+        if found.constraints is not None:
+            with self.when(STEP < 0):
+                self.penalty.probe(found.fun, found.constraints.values)
+        with self.when(STEP >= 0):
+            with self.when(self.elapsed < 1):
+                self.restart(found.point)
+            with self.when(equal(self.elapsed, self.descent_steps)):
+                self.heat()
+            self.accept_or_reject(found)
+
+    def restart(self, point: Node) -> None:
+        self.chain.energy, self.chain.temperature = math.inf, 0.0
+        self.one_variable.restart(point)
+        self.all_variables.restart(point)
+
+    def heat(self) -> None:
+        chain, thermostat = self.chain, self.thermostat
+        chain.temperature = thermostat.energy_scale * exp(self.random.uniform(_COOLEST, _HOTTEST))
+        chain.initial_temperature = chain.temperature
+        rejections = _USUAL_REJECTION_RATE * apply(Op.INT_TO_REAL, PHASE_LENGTH)
+        coolings = rejections * (1 / REJECTIONS_PER_COOLING) + 1.0
+        thermostat.cooling = exp(-_DECADES * math.log(10) / coolings)
+
+    def accept_or_reject(self, found: Evaluation) -> None:
+        chain = self.chain
+        accepted = accepts(chain, found.energy, chain.temperature)
+        self.learn(Outcome(found.energy - chain.energy, accepted))
+        with self.when(accepted):
+            chain.accepted += 1
+            chain.move_to(found.point, found.fun, found.energy)
+            chain.keep_if_best(found, force=STEP < 1, margin=self.thermostat.noise(found.energy))
+        with self.when(~accepted):
+            self.thermostat.count_rejection()
+
+    def learn(self, outcome: Outcome) -> None:
+        with self.when(self.moves_all):
+            self.all_variables.learn(outcome)
+        with self.when(~self.moves_all):
+            self.one_variable.learn(outcome)
+            # Rises from the random start itself would overstate the scale near the minima.
+            has_descended = 2 * self.elapsed > self.descent_steps
+            with self.when(self.one_variable.move(WideStep).is_chosen & has_descended):
+                self.thermostat.measure(outcome.rise)

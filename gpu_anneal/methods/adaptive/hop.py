@@ -1,0 +1,118 @@
+"""Basin hopping: every proposal is taken to its local minimum before Metropolis judges it.
+
+Wales and Doye, "Global optimization by basin-hopping and the lowest energy structures of
+Lennard-Jones clusters containing up to 110 atoms" (1997).
+"""
+
+from __future__ import annotations
+
+import math
+
+from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, where
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.shapes import ramp
+from gpu_anneal.methods.local.descent import Descent
+from gpu_anneal.methods.metropolis import accepts
+from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.state import PHASE_LENGTH, Chain, Component, Field
+
+from .temperature import REJECTIONS_PER_COOLING, Thermostat
+
+# The size of hops in all variables, in widths of the box: the least at first, and the least ever.
+_SHORTEST_FIRST_HOP, _SHORTEST_HOP = math.exp(-3), 1e-3
+# Its factors when a hop has fallen back into the same basin, and when one was rejected.
+_GROW, _SHRINK = 1.3, 0.9
+# Other hops move up to so many neighbouring variables: half of them by any amount in the box, and
+# the rest by up to e to this power less.
+_MOST_NEIGHBOURS, _SMALLEST_LOG_SHIFT = 3, -5.0
+# Each chain draws its `patience` between these.
+_LEAST_PATIENCE, _MOST_PATIENCE = 1e-6, 1e-2
+# A descent is cut off after this many evaluations, and so many more for each variable.
+_DESCENT_STEPS, _DESCENT_STEPS_PER_VARIABLE = 150, 30
+# The first temperature is the first rise times e to a power between this and 0.
+_COOLEST = -3.0
+_DECADES = 1
+
+
+class Hopping(Component):
+    """The hops of one chain. `chain.x` is the minimum that it hops from."""
+
+    log_size = Field()
+    # 1 if the present hop moves all variables, and 0 if it moves a few.
+    moves_all = Field()
+    # A descent ends when its steps gain less than this share of the gap to the chain's energy.
+    patience = Field()
+
+    def __init__(self, chain: Chain, descent: Descent):
+        super().__init__(chain)
+        self.descent = descent
+        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+
+    def begin(self) -> None:
+        """Start the phase. The first descent is from where annealing ended, and is accepted."""
+        self.chain.energy, self.chain.temperature = math.inf, 0.0
+        self.log_size = self.random.uniform(math.log(_SHORTEST_FIRST_HOP), 0.0)
+        log_patience = self.random.uniform(math.log(_LEAST_PATIENCE), math.log(_MOST_PATIENCE))
+        self.patience = exp(log_patience)
+
+    def negligible_gain(self, noise: Node) -> Node:
+        """The gain below which further descent is unlikely to change Metropolis's decision."""
+        gap = abs(self.descent.energy - self.chain.energy)
+        may_be_rough = gap < math.inf
+        if self.task.problem.constraints:
+            # Only a finished descent is feasible, so one that may give a new best has to finish.
+            may_be_rough &= self.descent.energy >= self.chain.best_energy - noise
+        return where(may_be_rough, self.patience * gap, 0.0)
+
+    def after_step(self, descent_is_over: Node) -> None:
+        """If the descent has ended, or is falling back to its origin, judge it and hop again."""
+        chain, descent = self.chain, self.descent
+        fell_back = self.hold(
+            self.space.is_near(chain.x, descent.x) & (descent.energy >= chain.energy)
+        )
+        most_steps = _DESCENT_STEPS + _DESCENT_STEPS_PER_VARIABLE * self.task.size
+        with self.when(descent_is_over | fell_back | (descent.evaluations > most_steps)):
+            self.accept_or_reject(fell_back)
+            if self.task.problem.constraints:
+                self.reweigh()
+            descent.begin(self.propose())
+
+    def accept_or_reject(self, fell_back: Node) -> None:
+        chain, descent = self.chain, self.descent
+        rise = descent.energy - chain.energy
+        # Symmetry can bring a chain back to its own value in another place.
+        fell_back |= abs(rise) <= self.thermostat.noise(chain.energy)
+        with self.when((chain.temperature <= 0.0) & ~fell_back & (rise > 0.0) & (rise < math.inf)):
+            chain.temperature = rise * exp(self.random.uniform(_COOLEST, 0.0))
+        accepted = accepts(chain, descent.energy, chain.temperature)
+        growth = where(fell_back, math.log(_GROW), where(accepted, 0.0, math.log(_SHRINK)))
+        self.log_size = clamp(self.log_size + growth * self.moves_all, math.log(_SHORTEST_HOP), 0.0)
+        with self.when(accepted):
+            chain.accepted += 1
+            chain.move_to(descent.x, descent.fun, descent.energy)
+        with self.when(~accepted):
+            steps_per_cooling = REJECTIONS_PER_COOLING * descent.evaluations
+            share_of_phase = steps_per_cooling / apply(Op.INT_TO_REAL, PHASE_LENGTH)
+            self.thermostat.cooling = exp(-_DECADES * math.log(10) * share_of_phase)
+            self.thermostat.count_rejection()
+
+    def reweigh(self) -> None:
+        """Adjust the penalty. If a weight rises where the chain stands, its energy is outdated."""
+        chain, descent = self.chain, self.descent
+        raised = self.penalty.reweigh(descent.violations, strictly=False)
+        chain.energy = where(raised & equal(chain.energy, descent.energy), math.inf, chain.energy)
+
+    def propose(self) -> Node:
+        """The start of the next descent: in turn, all variables shifted a little, or a few far."""
+        random, size = self.random, self.task.size
+        self.moves_all = 1.0 - self.moves_all
+        moves_all = self.moves_all > 0.0
+        first = apply(Op.FLOOR, size * random.random())
+        count = apply(Op.FLOOR, random.uniform(1.0, _MOST_NEIGHBOURS + 1.0))
+        offsets = apply(Op.INT_TO_REAL, ramp((size,))) - first
+        is_neighbour = (offsets >= 0.0) & (offsets < count)
+        log_size_of_few = apply(Op.SMALLER, -_SMALLEST_LOG_SHIFT * random.symmetric(), 0.0)
+        log_size = where(moves_all, self.log_size - math.log(2), log_size_of_few)
+        shift = exp(log_size) * random.separate(size)
+        shift_of_few = where(is_neighbour, self.space.at_least_one_step(shift), 0.0)
+        return self.space.moved(self.chain.x, where(moves_all, shift, shift_of_few))

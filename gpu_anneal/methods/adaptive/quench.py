@@ -1,0 +1,63 @@
+"""The stage in which chains follow the gradient: one descent after another, to hop or to polish.
+
+Both share this stage because the descent and the gradient are most of the code to compile.
+"""
+
+from __future__ import annotations
+
+import math
+
+from gpu_anneal.graph.node import Node, equal, where
+from gpu_anneal.graph.program import STEP
+from gpu_anneal.methods.base import Stage
+from gpu_anneal.methods.local.descent import Descent
+from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Chain, Evaluation
+
+from .hop import Hopping
+from .polish import Polishing
+from .temperature import Thermostat
+
+# The variants of a phase of this stage.
+HOP, POLISH = range(2)
+
+
+class Quenching(Stage):
+    """One step of a descent, and what follows when the descent ends."""
+
+    wants_gradient = True
+
+    def __init__(self, chain: Chain):
+        super().__init__(chain)
+        self.descent = Descent(chain)
+        self.hopping, self.polishing = Hopping(chain, self.descent), Polishing(chain, self.descent)
+        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.is_first_step = equal(STEP, PHASE_START)
+        self.hops = equal(PHASE_VARIANT, HOP)
+
+    def energy(self, fun: Node, violations: Node) -> Node:
+        return self.penalty.energy(fun, violations)
+
+    def is_active(self) -> Node:
+        return self.hops | self.polishing.is_needed()
+
+    def ask(self) -> Node:
+        start = self.space.nearest(where(self.hops, self.chain.x, self.chain.best_x))
+        return where(self.is_first_step, start, self.descent.trial())
+
+    def tell(self, found: Evaluation) -> None:
+        with self.when(self.is_first_step):
+            self.descent.begin(found.point)
+            with self.when(self.hops):
+                self.hopping.begin()
+
+        noise = where(self.hops, self.thermostat.noise(found.energy), 0.0)
+        replaces_best = self.is_first_step & (self.polishing.is_outdated > 0.0)
+        self.chain.keep_if_best(found, replaces_best & (found.energy < math.inf), margin=noise)
+        negligible_gain = where(self.hops, self.hopping.negligible_gain(noise), 0.0)
+        descent_is_over = self.descent.tell(found, negligible_gain)
+
+        with self.when(self.hops):
+            self.hopping.after_step(descent_is_over)
+        with self.when(~self.hops & descent_is_over):
+            self.polishing.end_descent()

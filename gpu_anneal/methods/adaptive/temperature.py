@@ -1,0 +1,49 @@
+"""The temperature of a chain in the default method, which follows the objective's changes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node, where
+from gpu_anneal.methods.metropolis import count_rejection, set_temperature
+from gpu_anneal.methods.state import Component, Field
+
+REJECTIONS_PER_COOLING = 5
+# The estimate of the energy scale shrinks and grows by these factors, and so settles where about
+# a quarter of the rises lie below it. This is the stochastic approximation of Robbins and Monro
+# (1951).
+_SHRINK, _GROW = 0.55, 1.2
+# Rounding may change a value by so many units in its last place.
+_NOISE_ULPS = 256
+# Noise is judged in double precision, as single precision has no digits to spare for it.
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class Thermostat(Component):
+    """The scale from which a chain's temperature starts, and the factor by which it falls."""
+
+    # A low quantile of the rises that moves across the whole box cause.
+    energy_scale = Field()
+    cooling = Field()
+
+    def measure(self, rise: Node) -> None:
+        """Update the energy scale with the rise that one wide move has caused."""
+        with self.when((rise > 0.0) & (rise < math.inf)):
+            nudged = self.energy_scale * where(rise < self.energy_scale, _SHRINK, _GROW)
+            self.energy_scale = where(self.energy_scale > 0.0, nudged, rise)
+
+    def count_rejection(self) -> None:
+        count_rejection(self.chain, REJECTIONS_PER_COOLING, self.cool)
+
+    def cool(self) -> None:
+        set_temperature(self.chain, self.chain.temperature * self.cooling)
+
+    def noise(self, energy: Node) -> Node:
+        """The change of an energy that rounding can explain.
+
+        Chasing gains that small would herd the chains into one of several equal minima.
+        """
+        size = where(abs(energy) < math.inf, abs(energy), 0.0)
+        return _NOISE_ULPS * _EPSILON * size + _EPSILON**1.5 * self.energy_scale

@@ -1,0 +1,232 @@
+"""The interface between a method and the engine.
+
+A `Method` holds the user's settings. For one task it makes an `Algorithm`, which lays out the
+steps in `Phase`s and assesses the chains after each. Every phase runs one `Stage`, which says what
+a chain does in a step.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node, constant
+from gpu_anneal.graph.operations import Kind
+from gpu_anneal.problem.space import SAME_PLACE
+from gpu_anneal.problem.sweep import Each, each_checked
+
+from .random import Random
+from .state import Chain, Component, Evaluation, StateVariable
+from .task import Task
+
+# By setting, a function of its name and value that returns the value, or raises.
+Checks = Mapping[str, Callable[[str, Any], Any]]
+# By default, values within this share of a typical change of the objective count as equal.
+_DEFAULT_TOLERANCE = 1e-6
+
+
+class Stage(Component, ABC):
+    """One kind of step, in two halves. The objective is evaluated between `ask` and `tell`."""
+
+    wants_gradient: ClassVar[bool] = False
+
+    def is_active(self) -> Node:
+        """Whether the chain evaluates a point in this step."""
+        return constant(True, Kind.BOOL)
+
+    def energy(self, fun: Node, violations: Node) -> Node:
+        """What the chain minimises in a problem with constraints."""
+        return fun
+
+    @abstractmethod
+    def ask(self) -> Node:
+        """The point to evaluate. This changes no state, so that a step can be abandoned here."""
+
+    @abstractmethod
+    def tell(self, found: Evaluation) -> None:
+        """Update the state with the evaluation of that point."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """The steps from `start` up to `end`, in which all chains run the same stage.
+
+    The engine samples the chains at least every `sample_every` steps. The stage can read `variant`
+    as `PHASE_VARIANT`. If a phase `may_idle`, its chains fall inactive one by one and never wake,
+    so it is over when all have.
+    """
+
+    stage: type[Stage]
+    start: int
+    end: int
+    sample_every: int
+    variant: int = 0
+    may_idle: bool = False
+
+
+@dataclass(frozen=True)
+class ChainView:
+    """The chains of some cells, as an algorithm sees them on the host between two phases."""
+
+    # The numbers of the cells in the sweep, and the evaluations that each has made.
+    cells: np.ndarray
+    evaluations: np.ndarray
+    # From the name of a field to a copy of it, as (cell, chain, ...).
+    read: Callable[[str], np.ndarray]
+    # From a value for each cell to the evaluations after which its best was first that low.
+    evaluations_to_reach: Callable[[np.ndarray], np.ndarray]
+
+
+class Assessment(NamedTuple):
+    """An algorithm's findings after a phase, each a flag or an array of flags by cell.
+
+    `engine.stopping` weighs them against the user's target and limits.
+    """
+
+    # The chains have taken all the steps that they were set.
+    steps_done: Any = False
+    # The chains give enough evidence that the best value is the global minimum.
+    convinced: Any = False
+    # There are too few chains ever to give that evidence.
+    too_few_chains: Any = False
+    # No usable point has turned up, in more than enough time.
+    nothing_found: Any = False
+    # Going on would overrun the method's own budget, at the cost of `next_evaluations`.
+    budget_spent: Any = False
+    next_evaluations: Any = 0
+
+
+class Algorithm(ABC):
+    """A method applied to one task, with a number of `chains` for each cell."""
+
+    stages: Sequence[type[Stage]]
+    # Points this close, in widths of the box, count as one minimum in the result.
+    radius: float = SAME_PLACE
+    # So many consecutive chains may influence each other, and count as one witness.
+    group_size = 1
+    # The step after the last, if that is known from the start.
+    last_step: int | None = None
+
+    def __init__(self, task: Task, chains: int):
+        self.task = task
+        self.chains = chains
+
+    @abstractmethod
+    def phases(self) -> Iterator[Phase]:
+        """The phases, end to end. They depend on the settings alone. Chains start at step 0."""
+
+    @abstractmethod
+    def assess(self, phase: Phase, chains: ChainView) -> Assessment:
+        """Whether the cells have done enough, now that they have finished a phase."""
+
+    def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
+        """New values for some fields after a phase, by name, if the chains cooperate."""
+        return {}
+
+    def final_polish(self, start: int) -> Phase | None:
+        """A phase that refines the best points once the search has stopped, if there is one."""
+        return None
+
+    def state_to_polish(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The fields that the final polish starts from. Those left out start afresh."""
+        return dict(fields)
+
+    def value_scale(self, chains: ChainView) -> np.ndarray:
+        """By cell, a typical change of the objective; by default, that between the chains."""
+        values = np.sort(chains.read(Chain.fun))
+        return np.nan_to_num(values[:, self.chains // 2] - values[:, 0], posinf=0)
+
+    def tolerance(self, chains: ChainView) -> np.ndarray:
+        """By cell, the difference of value within which two chains agree."""
+        return _DEFAULT_TOLERANCE * self.value_scale(chains)
+
+    def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
+        """By cell, whether the evidence of the search no longer holds after the final polish."""
+        return False
+
+    def steps_taken(self, chains: ChainView) -> np.ndarray:
+        """By cell, what the result reports as `nit`."""
+        return chains.read(Chain.evaluations).max(axis=1)
+
+    def traced_settings(self) -> dict[str, Node]:
+        """The graphs of the settings that are functions, by which a resumed run compares them."""
+        return {}
+
+    @cached_property
+    def variables(self) -> dict[str, StateVariable]:
+        """The state of a chain, by the names of the fields of all its components."""
+        variables: dict[str, StateVariable] = {}
+        for stage in self.stages:
+            stage(Chain(self.task, variables, Random([])))
+        return variables
+
+    @cached_property
+    def state(self) -> list[StateVariable]:
+        """The state variables in the order of memory, without aliases."""
+        return list(dict.fromkeys(self.variables.values()))
+
+    def new_chain(self, random: Random) -> Chain:
+        """A chain with an empty program, on which a stage can record a step."""
+        return Chain(self.task, self.variables, random)
+
+    def phase_at(self, start: int) -> Phase | None:
+        """The phase that begins at a step; `None` after the last."""
+        return self._phases_by_start.get(start)
+
+    @property
+    def first_step(self) -> int:
+        return min(self._phases_by_start)
+
+    @cached_property
+    def _phases_by_start(self) -> dict[int, Phase]:
+        return {phase.start: phase for phase in self.phases()}
+
+    @property
+    def groups(self) -> int:
+        """The number of independent witnesses that there can be."""
+        return -(-self.chains // self.group_size)
+
+    def witnesses(self, flags: np.ndarray) -> np.ndarray:
+        """By cell, the number of groups in which some chain has its flag set."""
+        firsts = np.arange(0, flags.shape[1], self.group_size)
+        return np.logical_or.reduceat(flags, firsts, axis=1).sum(axis=1)
+
+
+def agreeing(values: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """As (cell, chain), which values are within their cell's tolerance of its best."""
+    return (values <= (values.min(axis=1) + tolerance)[:, None]) & (values < np.inf)
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """The settings of a method. They are checked as soon as they are made."""
+
+    name: ClassVar[str]
+    checks: ClassVar[Checks] = {}
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.name in self.checks and (value is not None or field.default is not None):
+                check = partial(self.checks[field.name], field.name)
+                object.__setattr__(self, field.name, each_checked(check, value))
+
+    @abstractmethod
+    def algorithm(self, task: Task, chains: int | None, maxfun: int | None) -> Algorithm:
+        """The method applied to a task. Without `chains`, it picks a number that suits `maxfun`."""
+
+    def described(self) -> dict[str, Any]:
+        """The settings in a form that JSON takes."""
+        return {"method": self.name} | {name: _plain(value) for name, value in vars(self).items()}
+
+
+def _plain(value: Any) -> Any:
+    if callable(value):
+        return getattr(value, "__name__", type(value).__name__)
+    return value.values.tolist() if isinstance(value, Each) else value

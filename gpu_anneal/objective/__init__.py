@@ -1,0 +1,20 @@
+"""The user's function as the engine uses it: traced into the kernel, or called from Python.
+
+`Objective` in `base.py` is the one interface. Nothing outside this package asks which kind it has.
+"""
+
+from .base import Best, Candidates, Objective, Stepper
+from .black_box import BlackBox, VectorizedBlackBox
+from .referee import WrongKernel
+from .traced import TracedObjective
+
+__all__ = [
+    "Best",
+    "BlackBox",
+    "Candidates",
+    "Objective",
+    "Stepper",
+    "TracedObjective",
+    "VectorizedBlackBox",
+    "WrongKernel",
+]

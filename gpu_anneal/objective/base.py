@@ -1,0 +1,204 @@
+"""The interface that every kind of objective has, and what the kinds share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from gpu_anneal.backends import Backend, Launch, Population
+from gpu_anneal.graph.node import Node, apply, data, reduce
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.program import Variable
+from gpu_anneal.methods.base import Algorithm, Phase, Stage
+from gpu_anneal.methods.state import Evaluation, Feasibility
+from gpu_anneal.methods.task import Calling
+from gpu_anneal.problem.problem import Problem
+from gpu_anneal.results.records import Surface
+from gpu_anneal.tracing import call_objective, call_vector
+
+from .digest import digest
+
+# From points as (point, variable), and the cell of each, to the values of the user's own function.
+TrueValues = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Best(NamedTuple):
+    """By cell: the best point, its value in the sign that is minimised, and its largest violation.
+
+    `value` is infinite where no chain has a usable point. `refuted` marks the cells in which the
+    user's function contradicts what the chains found, and `error` then says how.
+    """
+
+    x: np.ndarray
+    value: np.ndarray
+    violation: np.ndarray | None
+    refuted: Any = False
+    error: Exception | None = None
+
+
+class Candidates(NamedTuple):
+    """The best point of each chain in some cells, as (cell, chain, ...), with the kernel's values.
+
+    `values` are infinite for points that are NaN or infeasible. `scales` are typical changes of the
+    value by cell, and `real` is the precision that the values were computed in.
+    """
+
+    cells: np.ndarray
+    points: np.ndarray
+    values: np.ndarray
+    violations: np.ndarray | None
+    scales: np.ndarray
+    real: np.dtype
+
+    def best(self) -> Best:
+        """The lowest of each cell, or the one with the least violation if none is feasible."""
+        every, leaders = np.arange(len(self.cells)), self.values.argmin(axis=1)
+        lowest = self.values[every, leaders]
+        if self.violations is None:
+            return Best(self.points[every, leaders], lowest, None)
+        leaders = np.where(lowest < np.inf, leaders, self.violations.argmin(axis=1))
+        return Best(self.points[every, leaders], lowest, self.violations[every, leaders])
+
+
+class Stepper(ABC):
+    """The compiled steps of an algorithm's stages, with the objective between their halves."""
+
+    # What each chain keeps in memory: the algorithm's state, and any that the stepper adds.
+    state: Sequence[Variable]
+
+    @abstractmethod
+    def run(
+        self,
+        phase: Phase,
+        population: Population,
+        launch: Launch,
+        chains: range,
+        interruptible: AbstractContextManager[Any],
+        deadline: float,
+    ) -> Iterator[int]:
+        """Advance chains, and yield each step at which they can be left if something is raised.
+
+        `chains` are those that count; others only fill a block. The user's code runs inside
+        `interruptible`, and not past `deadline`.
+        """
+
+
+class Objective(ABC):
+    """The function of a problem, with its constraints. `note` says why it is not traced."""
+
+    calling: ClassVar[Calling]
+    # Whether one evaluation serves many chains, so that threads and GPUs can help.
+    is_parallel: ClassVar[bool] = True
+    # A cell fails after this many evaluations without a finite value.
+    patience: ClassVar[int] = 100_000
+    # The graphs that go into a kernel, and the work of evaluating them once.
+    roots: Sequence[Node] = ()
+    work = 0
+
+    def __init__(self, problem: Problem, note: str = ""):
+        self.problem = problem
+        self.note = note
+
+    @property
+    def is_traced(self) -> bool:
+        return self.calling is Calling.TRACED
+
+    def precision(self, requested: np.dtype) -> np.dtype:
+        """The precision to search in. Constraints are met to eight digits, so they need double."""
+        return np.dtype(np.float64) if self.problem.constraints else requested
+
+    def runs_on_gpu(self, cupy: ModuleType) -> bool:
+        """Whether the function can be evaluated on the current card."""
+        return True
+
+    def evaluations_per_step(self, stage: type[Stage]) -> int:
+        """The most evaluations that one chain makes in a step."""
+        return 1
+
+    @abstractmethod
+    def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
+        """Compile the algorithm's steps around this objective."""
+
+    def values(self, points: np.ndarray, cells: np.ndarray, backend: Backend) -> np.ndarray:
+        """The user's own function at some points, each in its cell, in double precision."""
+        func, args_at = self.problem.func, self.problem.args_at
+        pairs = zip(points, cells.tolist(), strict=True)
+        return np.array([call_objective(func, point, args_at(cell)) for point, cell in pairs])
+
+    def constraint_values(self, points: np.ndarray) -> np.ndarray:
+        """The user's own constraints at some points, as (point, value)."""
+        assert self.problem.constraints is not None
+        columns = [
+            [
+                np.broadcast_to(call_vector(each.func, x, each.args), each.lower.shape)
+                for x in points
+            ]
+            for each in self.problem.constraints.functions
+        ]
+        return np.hstack(columns, dtype=np.float64)
+
+    def trial_points(self, cells: range) -> np.ndarray | None:
+        """Points, as (cell, point, variable), at which to check the kernels before a search."""
+        return None
+
+    def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:
+        """Raise `WrongKernel` unless the fields after one step from the trial points are right."""
+        return
+
+    def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
+        """The best point of each cell, valued by the user's function in double precision."""
+        return candidates.best()
+
+    def fingerprint(self) -> dict[str, str]:
+        """Digests of the function and its data, by their names in an error message."""
+        return self.argument_digests()
+
+    def argument_digests(self) -> dict[str, str]:
+        """A digest of each item of `args`, or of each of its entries if it is a dict."""
+        found: dict[str, str] = {}
+        for k, item in enumerate(self.problem.args):
+            if isinstance(item, dict):
+                named = (key for key in item if isinstance(key, str))
+                found |= {f"args[{k}][{key!r}]": digest(item[key]) for key in named}
+            else:
+                found[f"args[{k}]"] = digest(item)
+        return found
+
+    def surface(self, best: np.ndarray) -> Surface | None:
+        """The objective on a grid through a point, if that takes no noticeable time."""
+        return None
+
+    def for_workers(self) -> Objective:
+        """What the workers of a cluster need of this objective."""
+        return self
+
+
+def energy_of(stage: Stage, fun: Node, constraint_values: Node | None) -> Node:
+    """What a stage minimises, from the values of the objective and the constraints."""
+    constraints = stage.task.problem.constraints
+    return stage.energy(fun, constraints.violations(constraint_values)) if constraints else fun
+
+
+def tell(
+    stage: Stage,
+    point: Node,
+    fun: Node,
+    energy: Node,
+    gradient: Node | None = None,
+    constraint_values: Node | None = None,
+) -> None:
+    """Record the second half of a step, from the values as the user's functions gave them."""
+    feasibility, constraints = None, stage.task.problem.constraints
+    if constraints and constraint_values is not None:
+        violations = constraints.violations(constraint_values)
+        feasible = reduce(Op.LOGICAL_AND, violations <= data(constraints.tolerance))
+        feasibility = Feasibility(constraint_values, *stage.program.hold(violations, feasible))
+    # This turns NaN into infinity.
+    fun, energy = (apply(Op.SMALLER, value, math.inf) for value in (fun, energy))
+    stage.tell(Evaluation(point, fun, energy, gradient, feasibility))

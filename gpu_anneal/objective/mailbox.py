@@ -1,0 +1,191 @@
+"""Steps around a function that Python must call.
+
+Each stage becomes two kernels. The first leaves the point that a chain asks for in its mailbox,
+which is a few more state variables. Python puts the values there, and the second kernel reads them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from time import perf_counter
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_anneal.backends import Backend, Launch, Population, on_host
+from gpu_anneal.graph.gradient import gradient
+from gpu_anneal.graph.interpreter import Array
+from gpu_anneal.graph.node import constant, equal, where
+from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.program import Program, Variable
+from gpu_anneal.methods.base import Algorithm, Phase, Stage
+from gpu_anneal.methods.random import Random, keys_from_seed
+
+from .base import Stepper, energy_of, tell
+
+# From points as (chain, point, variable), each chain's cell and a deadline, to the values as
+# (chain, point) and the evaluations that each chain has cost. Points past the deadline give NaN.
+Caller = Callable[[Array, np.ndarray, float], tuple[Array, Any]]
+
+
+class Mailbox(NamedTuple):
+    """The variables of a mailbox, or for some chains, where each lies in the flat state."""
+
+    is_asking: Any
+    point: Any
+    fun: Any
+    gradient: Any
+    evaluations: Any
+    constraints: Any
+    jacobian: Any
+
+
+class MailboxStepper(Stepper):
+    """Takes one step at a time. `call` works on the arrays of `xp`, and constraints on NumPy's."""
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        backend: Backend,
+        seed: int,
+        xp: ModuleType,
+        call: Caller,
+        constraint_values: Callable[[np.ndarray], np.ndarray],
+    ):
+        self.task, self.xp = algorithm.task, xp
+        self.call, self.constraint_values = call, constraint_values
+        size, constraints = self.task.size, self.task.problem.constraints
+        count = constraints.count if constraints else 0
+        self.mailbox = Mailbox(
+            Variable("is_asking", (), Kind.INT),
+            Variable("asked_x", (size,)),
+            Variable("told_fun"),
+            Variable("told_gradient", (size,)),
+            Variable("told_evaluations", (), Kind.INT),
+            Variable("told_constraints", (count,)),
+            Variable("told_jacobian", (size, count)),
+        )
+        self.state = [*algorithm.state, *self.mailbox]
+        programs = []
+        for kind in algorithm.stages:
+            # Both halves draw from one generator, as they would in one kernel.
+            random = Random(keys_from_seed(seed))
+            programs.append(self._asking(kind(algorithm.new_chain(random))))
+            programs.append(self._telling(kind(algorithm.new_chain(random))))
+        kernels = backend.kernels(programs, self.state)
+        self.asks = dict(zip(algorithm.stages, kernels[::2], strict=True))
+        self.tells = dict(zip(algorithm.stages, kernels[1::2], strict=True))
+
+    def _asking(self, stage: Stage) -> Program:
+        program, mailbox = stage.program, self.mailbox
+        program.assign(mailbox.is_asking, where(stage.is_active(), constant(1, Kind.INT), 0))
+        with program.when(program.read(mailbox.is_asking) > 0):
+            program.assign(mailbox.point, stage.ask())
+        return program
+
+    def _telling(self, stage: Stage) -> Program:
+        program = stage.program
+        with program.when(program.read(self.mailbox.is_asking) > 0):
+            told = Mailbox(*map(program.read, self.mailbox))
+            stage.chain.evaluations += told.evaluations
+            if self.task.problem.constraints:
+                # Differences are taken of smooth functions, and only then put through the kinks.
+                energy = energy_of(stage, told.fun, told.constraints)
+                weights = gradient(energy, told.constraints)
+                pull = where(equal(weights, 0.0), 0.0, told.jacobian * weights).sum(1)
+                energy, slope = program.hold(energy, told.gradient + pull)
+                tell(stage, told.point, told.fun, energy, slope, told.constraints)
+            else:
+                tell(stage, told.point, told.fun, told.fun, told.gradient)
+        return program
+
+    def run(
+        self,
+        phase: Phase,
+        population: Population,
+        launch: Launch,
+        chains: range,
+        interruptible: AbstractContextManager[Any],
+        deadline: float,
+    ) -> Iterator[int]:
+        ask, tell = self.asks[phase.stage], self.tells[phase.stage]
+        cells, addresses = self._addresses(population, launch.blocks, chains)
+        for step in range(launch.first, launch.last):
+            one_step = Launch(launch.blocks, step, step + 1, launch.parameters)
+            ask.run(population, one_step)
+            (asking,) = on_host(population.integers.take(addresses.is_asking)).nonzero()
+            if len(asking) == len(cells):
+                with interruptible:
+                    self._answer(population, cells, addresses, phase.stage, deadline)
+            elif len(asking):
+                chosen = population.xp.asarray(asking)
+                some = Mailbox(*(by_chain[chosen] for by_chain in addresses))
+                with interruptible:
+                    self._answer(population, cells[asking], some, phase.stage, deadline)
+            elif phase.may_idle:
+                yield launch.last
+                return
+            tell.run(population, one_step)
+            yield step + 1
+            if perf_counter() > deadline:
+                return
+
+    def _addresses(
+        self, population: Population, blocks: np.ndarray, chains: range
+    ) -> tuple[np.ndarray, Mailbox]:
+        """The cell of each chain in some blocks, and where its mailbox lies in the flat state."""
+        width = population.width
+        rows, members = np.nonzero(blocks[:, 2:] + np.arange(width) < chains.stop)
+        first = blocks[rows, 0].astype(np.intp) * (population.state.shape[1] * width) + members
+
+        def addresses(variable: Variable) -> Array:
+            slots = population.offsets[variable] + np.arange(variable.size).reshape(variable.shape)
+            return population.xp.asarray(np.add.outer(first, slots * width))
+
+        return blocks[rows, 1], Mailbox(*map(addresses, self.mailbox))
+
+    def _answer(
+        self,
+        population: Population,
+        cells: np.ndarray,
+        at: Mailbox,
+        stage: type[Stage],
+        deadline: float,
+    ) -> None:
+        """Evaluate the points in some mailboxes, and put the answers beside them."""
+        reals, to_device = population.reals, population.xp.asarray
+        centres = reals.take(at.point)
+        centres = centres if self.xp is population.xp else on_host(centres)
+        points, steps = (
+            self._stencil(centres, cells) if stage.wants_gradient else (centres[:, None], None)
+        )
+        values, spent = self.call(points, cells, deadline)
+        population.integers[at.evaluations] = spent if isinstance(spent, int) else to_device(spent)
+        if self.task.problem.sign < 0:
+            values = -values
+        reals[at.fun] = to_device(values[:, 0])
+        if steps is not None:
+            reals[at.gradient] = to_device(self._differences(values, steps))
+        if self.task.problem.constraints:
+            flat = self.constraint_values(on_host(points).reshape(-1, self.task.size))
+            levels = self.xp.asarray(flat.reshape(*points.shape[:2], -1))
+            reals[at.constraints] = to_device(levels[:, 0])
+            if steps is not None:
+                reals[at.jacobian] = to_device(self._differences(levels, steps[..., None]))
+
+    def _stencil(self, centres: Array, cells: np.ndarray) -> tuple[Array, Array]:
+        """Each point followed by a neighbour for each continuous variable, and their distances."""
+        continuous = self.task.problem.box.continuous
+        moved = self.task.space.difference_steps(centres[:, continuous], cells, self.xp)
+        points = centres[:, None].repeat(1 + len(continuous), axis=1)
+        points[:, 1 + np.arange(len(continuous)), continuous] = moved
+        return points, moved - centres[:, continuous]
+
+    def _differences(self, values: Array, steps: Array) -> Array:
+        """Derivatives as (chain, variable, ...), from values as (chain, point of stencil, ...)."""
+        derivatives = self.xp.zeros((len(values), self.task.size, *values.shape[2:]))
+        quotients = self.xp.where(steps == 0, 0, (values[:, 1:] - values[:, :1]) / steps)
+        derivatives[:, self.task.problem.box.continuous] = quotients
+        return derivatives

@@ -1,0 +1,197 @@
+"""Compares a compiled kernel with the user's own function.
+
+The graph was compared with the function when it was traced, but a compiler or a device can be wrong
+too. So the kernel is checked at random points before the search, and at the best points after it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.methods.state import Chain
+from gpu_anneal.status import FEASIBLE
+from gpu_anneal.tracing import Untraceable, call_objective
+
+from .base import Best, Candidates, Objective
+
+_TRIAL_POINTS = 4
+# If the function contradicts the best chain, so many others are tried.
+_MOST_CANDIDATES = 32
+# Two values agree within these shares of their size and of a typical change...
+_RELATIVE_ERROR, _ERROR_OF_SCALE = 1e-6, 1e-9
+# ...or within so many units in the last place, which is more in single precision.
+_ULPS = 500
+# Rounding also explains a few times the change that moving the point by that many units makes.
+_NUDGES, _NUDGE_FACTOR = 8, 4
+# A feasible point refutes the graph if its true violation is this many times too large.
+_VIOLATION_FACTOR = 100
+
+
+class WrongKernel(RuntimeError):
+    """The error that a compiled kernel gives other values than the user's function."""
+
+
+class Referee:
+    """Calls the user's functions to judge the values that a kernel claims."""
+
+    def __init__(self, objective: Objective):
+        self.objective = objective
+        self.problem = objective.problem
+        self._known_values: dict[tuple[int, bytes], float] = {}
+
+    def trial_points(self, cells: range) -> np.ndarray:
+        """Random points, as (cell, point, variable), that are the same every time."""
+        box = self.problem.box
+        return np.array([box.samples(_TRIAL_POINTS, cell) for cell in cells])
+
+    def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:
+        """Raise `WrongKernel` unless the chains' best points have the values that they claim."""
+        for k, cell in enumerate(cells):
+            evaluated = found[Chain.evaluations][k] > 0
+            points = found[Chain.best_x][k][evaluated]
+            values = found[Chain.best_objective][k][evaluated]
+            if self.problem.constraints:
+                violations = found[Chain.best_violation][k][evaluated]
+                self._check_values(self._violation_at, "a violation of ", points, violations, real)
+                # A chain does not keep a point at which a constraint is NaN.
+                points, values = points[violations < np.inf], values[violations < np.inf]
+            self._check_values(partial(self._known_value_at, cell), "", points, values, real)
+
+    def _check_values(
+        self,
+        function: Callable[[np.ndarray], float],
+        what: str,
+        points: np.ndarray,
+        claimed: np.ndarray,
+        real: np.dtype,
+    ) -> None:
+        true = np.array([function(point) for point in points])
+        scale = np.min(abs(true), initial=np.inf, where=true != 0)
+        # Single precision overflows where double does not, and such points just lose.
+        excused = (claimed == np.inf) & (real != np.float64)
+        for k in np.flatnonzero(~_agree(true, claimed, scale, real) & ~excused):
+            if not self._is_rounding(function, points[k], claimed[k], real):
+                raise WrongKernel(
+                    f"At x = {points[k].tolist()}, the compiled kernel gives {what}"
+                    f"{claimed[k]} where the function gives {true[k]}"
+                )
+
+    def confirmed(self, candidates: Candidates) -> Best:
+        """The best point of each cell, as the user's functions value it."""
+        cells, points, values, _, scales, real = candidates
+        best = candidates.best()
+        x, true, error = best.x.copy(), best.value.copy(), None
+        refuted = np.zeros(len(cells), bool)
+        for k in np.flatnonzero(best.value < np.inf):
+            true[k] = self._value_at(cells[k], x[k])
+        for k in np.flatnonzero(~_agree(true, best.value, scales, real)):
+            x[k], true[k], fault = self._second_opinion(
+                cells[k], points[k], values[k], scales[k], real
+            )
+            refuted[k], error = fault is not None, error or fault
+        if best.violation is None:
+            return Best(x, true, None, refuted, error)
+
+        violations = self._largest_violations(x)
+        wrongly_feasible = (true < np.inf) & (violations > _VIOLATION_FACTOR * FEASIBLE)
+        wrongly_feasible &= violations > _VIOLATION_FACTOR * best.violation
+        if wrongly_feasible.any():
+            k = wrongly_feasible.argmax()
+            error = Untraceable(
+                f"constraints whose graph holds at x = {x[k].tolist()}, "
+                f"where they are violated by {violations[k]}",
+                "pass trace=False",
+            )
+        return Best(x, true, violations, refuted | wrongly_feasible, error)
+
+    def _second_opinion(
+        self, cell: int, points: np.ndarray, claimed: np.ndarray, scale: float, real: np.dtype
+    ) -> tuple[np.ndarray, float, Exception | None]:
+        """The best point of a cell whose best chain the function contradicts, and any fault.
+
+        Beside a cliff, rounding can put the kernel and the function on different sides, so the
+        next best chains are tried too.
+        """
+        ranked = np.argsort(claimed, kind="stable")[:_MOST_CANDIDATES]
+        ranked = ranked[claimed[ranked] < np.inf]
+        points, claimed, value_at = points[ranked], claimed[ranked], partial(self._value_at, cell)
+        true = np.array([value_at(point) for point in points])
+        leader = true.argmin()
+        if _agree(true[leader], claimed[0], scale, real) or real != np.float64:
+            return points[leader], true[leader], None
+        if not self.problem.constraints:
+            # One of the points a few units in the last place away may be on the better side.
+            for point in self._nudged(points[0], cell, real):
+                if (value := value_at(point)) < true[leader]:
+                    points[leader], true[leader] = point, value
+        if _agree(true[leader], claimed[0], max(scale, self._typical_size(cell)), real):
+            return points[leader], true[leader], None
+        if self._is_rounding(value_at, points[0], claimed[0], real):
+            return points[leader], true[leader], None
+        fault = Untraceable(
+            f"this function faithfully: at x = {points[0].tolist()} it gives "
+            f"{self.problem.sign * value_at(points[0])}, and the compiled kernel "
+            f"{self.problem.sign * claimed[0]}",
+            "pass trace=False",
+        )
+        return points[leader], true[leader], fault
+
+    def _is_rounding(
+        self,
+        function: Callable[[np.ndarray], float],
+        point: np.ndarray,
+        claimed: float,
+        real: np.dtype,
+    ) -> bool:
+        """Whether a function is so sensitive at a point that rounding explains a claim."""
+        nearby = np.array([function(near) for near in self._nudged(point, slice(None), real)])
+        true = function(point)
+        changes = np.nan_to_num(abs(nearby - true), posinf=0.0)
+        return bool(claimed in nearby or abs(claimed - true) <= _NUDGE_FACTOR * changes.max())
+
+    def _nudged(self, point: np.ndarray, cells: Any, real: np.dtype) -> np.ndarray:
+        """Points that differ from one by little more than rounding, and lie within some cells."""
+        box = self.problem.box
+        shares = np.random.default_rng(0).uniform(-1, 1, (_NUDGES, len(point)))
+        nudged = box.rounded(point * (1 + _ULPS * float(np.finfo(real).eps) * shares))
+        low, high = np.atleast_2d(box.low[cells]), np.atleast_2d(box.high[cells])
+        return nudged.clip(low.min(axis=0), high.max(axis=0))
+
+    def _typical_size(self, cell: int) -> float:
+        """The least size of the objective at a few random points."""
+        (points,) = self.trial_points(range(cell, cell + 1))
+        return min(abs(self._known_value_at(cell, point)) for point in points)
+
+    def _value_at(self, cell: int, point: np.ndarray) -> float:
+        """The user's function in the sign that is minimised, with NaN as infinity."""
+        problem = self.problem
+        value = problem.sign * call_objective(problem.func, point, problem.args_at(cell))
+        return math.inf if math.isnan(value) else value
+
+    def _known_value_at(self, cell: int, point: np.ndarray) -> float:
+        """The same, for the few points that every kernel is checked at."""
+        if (key := (cell, point.tobytes())) not in self._known_values:
+            self._known_values[key] = self._value_at(cell, point)
+        return self._known_values[key]
+
+    def _largest_violations(self, points: np.ndarray) -> np.ndarray:
+        assert self.problem.constraints is not None
+        return self.problem.constraints.violations(self.objective.constraint_values(points)).max(
+            axis=1
+        )
+
+    def _violation_at(self, point: np.ndarray) -> float:
+        return self._largest_violations(point[None]).item()
+
+
+def _agree(true: Any, claimed: Any, scale: Any, real: np.dtype) -> Any:
+    """Whether values differ by no more than ordinary rounding in a precision."""
+    ulps = _ULPS * float(np.finfo(real).eps)
+    scale = np.where(scale < np.inf, scale, 0.0)
+    allowed = max(_RELATIVE_ERROR, ulps) * abs(true) + max(_ERROR_OF_SCALE, ulps) * scale
+    return (true == claimed) | ((abs(true - claimed) <= allowed) & (allowed < np.inf))

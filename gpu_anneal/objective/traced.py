@@ -1,0 +1,140 @@
+"""An objective that was traced into a graph, and so is compiled into the step with its gradient."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.backends import Backend, Launch, Population
+from gpu_anneal.graph.cost import work
+from gpu_anneal.graph.gradient import gradient
+from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.node import Node, substitute
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.program import Program
+from gpu_anneal.graph.shapes import concatenate
+from gpu_anneal.methods.base import Algorithm, Phase, Stage
+from gpu_anneal.methods.random import Random, keys_from_seed
+from gpu_anneal.methods.task import Calling
+from gpu_anneal.problem.problem import Problem
+from gpu_anneal.problem.sweep import Each
+from gpu_anneal.results.records import Surface
+from gpu_anneal.tracing import trace
+
+from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
+from .digest import graph_digests
+from .referee import Referee
+
+# The grid of the surface: the most and the fewest points, and the most work.
+_MOST_GRID_POINTS, _MOST_LINE_POINTS, _FEWEST_GRID_POINTS, _MOST_GRID_WORK = 81**2, 801, 12**2, 2e7
+
+
+class TracedObjective(Objective):
+    """The graphs `value` and `constraints`, over the symbol `point`."""
+
+    calling = Calling.TRACED
+
+    def __init__(self, problem: Problem, point: Node, value: Node, constraints: Node | None):
+        super().__init__(problem)
+        self.point, self.value, self.constraints = point, value, constraints
+        self.roots = [value] if constraints is None else [value, constraints]
+        self.work = work(self.roots)
+        self._referee = Referee(self)
+
+    @classmethod
+    def of(cls, problem: Problem, warn: Callable[[str], None]) -> TracedObjective:
+        """Trace a problem's function and constraints, or raise `Untraceable`."""
+        box, sweep = problem.box, problem.sweep
+        trace_in_box = partial(trace, low=box.low[0], high=box.high[0], integer=box.integer)
+        args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
+        traced = trace_in_box(problem.func, args=args, sign=problem.sign)
+        parts = []
+        for each in problem.constraints.functions if problem.constraints else ():
+            part = trace_in_box(each.func, args=each.args, scalar=False)
+            parts += substitute([part.value], {part.point: traced.point})
+        for note in traced.notes:
+            warn(note)
+        return cls(problem, traced.point, traced.value, concatenate(parts) if parts else None)
+
+    def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
+        programs = {stage: self.program(algorithm, stage, seed) for stage in algorithm.stages}
+        return _FusedStepper(programs, algorithm, backend)
+
+    def program(self, algorithm: Algorithm, kind: type[Stage], seed: int) -> Program:
+        """A whole step of one stage: ask, evaluate and tell."""
+        stage = kind(algorithm.new_chain(Random(keys_from_seed(seed))))
+        fun = self.problem.sign * self.value
+        outputs = {"energy": energy_of(stage, fun, self.constraints)}
+        if stage.wants_gradient:
+            outputs["gradient"] = gradient(outputs["energy"], self.point)
+        if self.constraints is not None:
+            outputs |= {"fun": fun, "constraint_values": self.constraints}
+        with stage.when(stage.is_active()):
+            point = stage.ask()
+            point = point if point.op == Op.READ else stage.hold(point)
+            held = stage.program.hold(*substitute(list(outputs.values()), {self.point: point}))
+            found = dict(zip(outputs, held, strict=True))
+            stage.chain.evaluations += 1
+            tell(stage, point, **{"fun": found["energy"], **found})
+        return stage.program
+
+    def trial_points(self, cells: range) -> np.ndarray:
+        return self._referee.trial_points(cells)
+
+    def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:
+        self._referee.check_kernel(cells, real, found)
+
+    def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
+        return self._referee.confirmed(candidates)
+
+    def fingerprint(self) -> dict[str, str]:
+        operations, arrays = graph_digests(self.roots)
+        what = "the objective" if self.constraints is None else "the objective or the constraints"
+        return super().fingerprint() | {what: operations, f"the data of {what}": arrays}
+
+    def surface(self, best: np.ndarray) -> Surface | None:
+        affordable = int(_MOST_GRID_WORK / (work([self.value]) + len(best)))
+        variables, axes = self.problem.box.grid(
+            min(affordable, _MOST_GRID_POINTS), _MOST_LINE_POINTS
+        )
+        if affordable < _FEWEST_GRID_POINTS or not axes:
+            return None
+        grid = np.repeat(best[None], math.prod(map(len, axes)), axis=0)
+        grid[:, variables] = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(len(grid), -1)
+        (values,) = evaluate([self.value], {self.point: self.problem.box.rounded(grid).T})
+        return Surface(variables, values.reshape(len(axes[0]), -1).copy(), *axes)
+
+    def for_workers(self) -> Objective:
+        """The graphs alone, as the functions and their arguments may not be picklable."""
+        constraints = self.problem.constraints and replace(self.problem.constraints, functions=())
+        problem = replace(self.problem, func=float, args=(), constraints=constraints)
+        return TracedObjective(problem, self.point, self.value, self.constraints)
+
+
+class _FusedStepper(Stepper):
+    """One kernel for each stage, which takes many steps in a launch."""
+
+    def __init__(
+        self, programs: Mapping[type[Stage], Program], algorithm: Algorithm, backend: Backend
+    ):
+        self.state = algorithm.state
+        kernels = backend.kernels(list(programs.values()), self.state)
+        self.kernels = dict(zip(programs, kernels, strict=True))
+
+    def run(
+        self,
+        phase: Phase,
+        population: Population,
+        launch: Launch,
+        chains: range,
+        interruptible: AbstractContextManager[Any],
+        deadline: float,
+    ) -> Iterator[int]:
+        self.kernels[phase.stage].run(population, launch)
+        yield launch.last

@@ -1,0 +1,133 @@
+"""Reads and checks the arguments `bounds`, `integrality` and `x0`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import Bounds
+
+from .checks import refuse
+from .space import Box
+from .sweep import Each, Sweep, possible_values
+
+MOST_VARIABLES = 100_000
+# Moves reach a few widths beyond the box before they are brought back.
+_ROOM_FOR_MOVES = 16
+_FORMS = "a sequence of (low, high), a scipy.optimize.Bounds or a dict {name: (low, high)}"
+
+
+def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
+    """The names of the variables and their (low, high) pairs, from any form of `bounds`."""
+    if isinstance(bounds, Mapping):
+        return [str(name) for name in bounds], list(bounds.values())
+    if isinstance(bounds, Bounds):
+        bounds = zip(*np.broadcast_arrays(bounds.lb, bounds.ub), strict=True)
+    pairs: Sequence[Any] | Each
+    if isinstance(bounds, Each):
+        if bounds.values.shape[2:] != (2,):
+            raise ValueError(
+                f"Swept bounds must have the shape (cells, variables, 2), not {bounds.values.shape}"
+            )
+        pairs, count = bounds, bounds.values.shape[1]
+    elif isinstance(bounds, str) or not np.iterable(bounds):
+        refuse("bounds", bounds, _FORMS, TypeError)
+    else:
+        pairs = list(bounds)
+        count = len(pairs)
+    return [f"x[{k}]" for k in range(count)], pairs
+
+
+def make_box(
+    names: Sequence[str],
+    pairs: Sequence[Any] | Each,
+    integrality: Any,
+    sweep: Sweep,
+    real: np.dtype,
+) -> Box:
+    """The box of each cell, or an error that names the first faulty variable."""
+    if not 0 < len(names) <= MOST_VARIABLES:
+        raise ValueError(
+            f"bounds must give limits for 1 to {MOST_VARIABLES:,} variables, not {len(names):,}"
+        )
+    if isinstance(pairs, Each):
+        limits = sweep.by_cell(pairs).astype(np.float64)
+    else:
+        columns = (sweep.by_cell(_pair(*named)) for named in zip(names, pairs, strict=True))
+        limits = np.stack(list(columns), axis=1, dtype=np.float64)
+    low, high = limits[..., 0], limits[..., 1]
+    largest = float(np.finfo(real).max) / _ROOM_FOR_MOVES
+    integer = _integer_variables(integrality, len(names))
+    for faulty, remedy in (
+        (
+            ~np.isfinite(limits).all(axis=-1),
+            "must be finite: choose a range that holds the minimum",
+        ),
+        (low > high, "are reversed: give (low, high)"),
+        (
+            (abs(limits) > largest).any(axis=-1),
+            f"exceed {largest:.1e}, the limit in {real}: rescale it",
+        ),
+        (
+            integer & (abs(limits) > 2.0 ** np.finfo(real).nmant).any(axis=-1),
+            f"are too large for whole numbers in {real}",
+        ),
+        (integer & (np.ceil(low) > high), "hold no whole number, which integrality asks for"),
+    ):
+        if faulty.any():
+            cell, variable = np.argwhere(faulty)[0]
+            shown = tuple(limits[cell, variable].tolist())
+            raise ValueError(f"The bounds {shown} of {names[variable]} {remedy}")
+    low, high = np.where(integer, np.ceil(low), low), np.where(integer, np.floor(high), high)
+    return Box(tuple(names), low, high, integer)
+
+
+def _integer_variables(integrality: Any, size: int) -> np.ndarray:
+    flags = np.asarray(False if integrality is None else integrality)
+    if flags.shape not in ((), (1,), (size,)) or not np.isin(flags, (0, 1)).all():
+        refuse("integrality", integrality, f"True or False for each of the {size} variables")
+    return np.broadcast_to(flags.astype(bool), size)
+
+
+def _pair(name: str, pair: Any) -> Any:
+    """One variable's (low, high) as an array, or an `Each` of them."""
+    try:
+        checked = pair if isinstance(pair, Each) else np.array(pair, np.float64)
+    except (TypeError, ValueError):
+        checked = None
+    if possible_values(checked).shape[1:] != (2,):
+        refuse(f"The bounds of {name}", pair, "two finite numbers, as in bounds=[(low, high), ...]")
+    return checked
+
+
+def starting_points(x0: Any, box: Box, sweep: Sweep) -> np.ndarray:
+    """The starting points that `x0` gives, as (cell, chain, variable)."""
+    size = len(box.names)
+    if x0 is None:
+        return np.empty((sweep.cells, 0, size))
+    if isinstance(x0, Mapping):
+        if set(map(str, x0)) != set(box.names):
+            refuse("x0", x0, f"a value for each of {list(box.names)}")
+        x0 = [{str(name): value for name, value in x0.items()}[name] for name in box.names]
+    try:
+        starts = sweep.by_cell(x0).astype(np.float64)
+    except (TypeError, ValueError):
+        refuse("x0", x0, f"{size} numbers, or rows of them")
+    if starts.ndim > 3 or (starts.shape[1:] or (1,))[-1] != size:
+        raise ValueError(
+            f"x0 must have one value for each variable ({box.names[0]} to {box.names[-1]}), so the "
+            f"shape ({size},) or (k, {size}), not {starts.shape[1:]}"
+        )
+    starts = starts.reshape(sweep.cells, -1, size)
+    # The bounds of integers have moved inwards, by less than one.
+    nearest = box.rounded(starts).clip(box.low[:, None], box.high[:, None])
+    starts = np.where(box.integer & (abs(nearest - starts) < 1), nearest, starts)
+    inside = (starts >= box.low[:, None]) & (starts <= box.high[:, None])
+    if not inside.all():
+        cell, chain, k = np.argwhere(~inside)[0]
+        raise ValueError(
+            f"x0 has {box.names[k]} = {starts[cell, chain, k]}, outside its bounds "
+            f"({box.low[cell, k]}, {box.high[cell, k]}): move it inside or widen them"
+        )
+    return starts
