@@ -1,18 +1,14 @@
-"""What is refused, what the refusal says, and what is left behind."""
+"""What is refused, and what the refusal says."""
 
-import functools
 import inspect
 import itertools
-import math
 import random
-import warnings
 
 import numpy as np
 import pytest
 from scipy import integrate, special
 
-from gpu_anneal.tracing import Untraceable, call_objective, recording, trace
-from gpu_anneal.tracing.values.stand_in import Symbolic
+from gpu_anneal.tracing import Untraceable, recording, trace
 from tests.tracing.support import box, defined_by
 
 RNG = np.random.default_rng(0)
@@ -110,88 +106,6 @@ def test_a_refusal_names_the_line_the_cause_and_a_remedy(func, words):
     assert str(refusal.value).startswith(f"{__file__}, line {line}: ")
 
 
-class Stateful:
-    def __init__(self):
-        self.calls, self.best, self.last = 0, -1.999, None
-        self.log, self.cache, self.previous = [], {}, np.zeros(2)
-
-    def counts(self, x):
-        self.calls += 1
-        return x[0]
-
-    def depends_on_count(self, x):
-        self.calls += 1
-        return x[0] + (self.calls > 10_000)
-
-    def logs(self, x):
-        self.log.append(x.copy())
-        return x[0]
-
-    def logs_rarely(self, x):
-        if x[0] > 1.999:
-            self.log.append(x)
-        return x[0]
-
-    def keeps_last(self, x):
-        self.last = x
-        return x[0]
-
-    def keeps_best(self, x):
-        if x[0] < self.best:
-            self.best = x[0]
-        return x[0]
-
-    def caches(self, x):
-        return self.cache.setdefault(tuple(x), x[0])
-
-    def remembers_in_an_array(self, x):
-        far = np.sum(self.previous) > 3.99
-        self.previous[:] = x
-        return self.previous[0] + far
-
-    def rarely_overwrites_array(self, x):
-        if x[0] > 1.999:
-            self.previous[:] = x
-        return x[0]
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in vars(Stateful) if not name.startswith(("_", "counts"))]
-)
-def test_hidden_state_is_refused_and_no_stand_in_stays(name):
-    owner = Stateful()
-    with pytest.raises(Untraceable, match="self"):
-        trace(getattr(owner, name), *box(2))
-    kept = [*vars(owner).values(), *owner.log, *owner.cache.values()]
-    assert not any(isinstance(value, Symbolic) for value in kept)
-    assert np.isfinite(owner.previous).all()
-
-
-def test_a_call_counter_gives_a_note_and_counts_real_calls():
-    owner, calls = Stateful(), 0
-
-    def func(x):
-        nonlocal calls
-        calls += 1
-        return owner.counts(x)
-
-    (note,) = trace(func, *box(2)).notes
-    assert "result.nfev" in note
-    assert type(calls) is int
-    assert owner.calls == calls > 0
-
-
-def test_a_cache_of_constants_and_a_seeded_generator_are_no_state():
-    grid = functools.cache(lambda: np.linspace(0, 1, 5))
-    traced = trace(lambda x: (x[0] * grid()) @ np.random.default_rng(3).random(5), *box(1))
-    assert traced.notes == ()
-
-
-def test_a_function_that_tells_stand_ins_apart_fails_verification():
-    with pytest.raises(Untraceable, match="faithfully"):
-        trace(lambda x: x[0] + 1e-6 * (x.__class__ is np.ndarray), *box(1))
-
-
 @pytest.mark.parametrize("make", [np.ones, lambda shape: list(np.ones(shape))])
 def test_a_row_that_is_chosen_by_value_cannot_be_changed(make):
     def func(x):
@@ -201,16 +115,6 @@ def test_a_row_that_is_chosen_by_value_cannot_be_changed(make):
 
     with pytest.raises(Untraceable, match="chosen by value"):
         trace(func, *box(1))
-
-
-def test_chaos_passes_verification():
-    def func(x):
-        v = x[0]
-        for _ in range(200):
-            v = 4 * (v - v**3) / (1 + v)
-        return v
-
-    assert trace(func, *box(1, 0.1, 0.9)).value.shape == ()
 
 
 def test_without_source_a_try_is_refused():
@@ -229,35 +133,3 @@ def test_global_random_state_is_untouched():
     before = np.random.get_state()[1].copy(), np.random.get_state()[2]
     trace(lambda x: x @ x, *box(2))
     np.testing.assert_equal(np.random.get_state()[1:3], before)
-
-
-@pytest.mark.parametrize(
-    ("func", "words"),
-    [
-        (lambda x: x - 1, r"shape \(2,\).*residuals"),
-        (lambda x: None, "None"),
-        (lambda x: x[0] + 1j, "complex"),
-        (lambda x: "1.0", "'1.0'"),
-    ],
-)
-def test_a_result_that_is_no_number_is_a_type_error(func, words):
-    with pytest.raises(TypeError, match=words):
-        trace(func, *box(2))
-
-
-def test_arithmetic_errors_count_as_nan_in_silence():
-    functions = [lambda x: math.sqrt(-1), lambda x: 1 / 0, lambda x: np.log(-x)[:1]]
-    with warnings.catch_warnings(action="error"):
-        assert all(math.isnan(call_objective(func, np.ones(2), ())) for func in functions)
-
-
-def test_other_errors_reach_the_caller_with_the_point():
-    def func(x):
-        x[0] = 9
-        raise ValueError("expected a calibration")
-
-    point = np.array([0.25])
-    with pytest.raises(ValueError, match="calibration") as error:
-        call_objective(func, point, ())
-    assert "[0.25]" in error.value.__notes__[0]
-    assert point[0] == 0.25

@@ -150,8 +150,9 @@ def merge_type_facts(
     chosen.is_python = first.is_python and second.is_python
     if not chosen.is_python:
         chosen.python_where = _python_where(test, first.python_condition, second.python_condition)
-    # The checks on a narrow type are the stricter, so they hold for both arms.
     chosen.narrow_type = first.narrow_type or second.narrow_type
+    same_width = first.narrow_type == second.narrow_type
+    chosen.narrow_site = (first.narrow_site or second.narrow_site) if same_width else site
     if chosen.dtype is FLOAT:
         alike = first.dtype is second.dtype
         chosen.int_site = (first.int_site or second.int_site) if alike else site

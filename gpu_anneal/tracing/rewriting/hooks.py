@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
@@ -27,7 +27,6 @@ from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import ALWAYS, Site, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
-from gpu_anneal.tracing.rules.ufuncs import is_python_number
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
@@ -39,7 +38,7 @@ from gpu_anneal.tracing.values.conversion import (
     shadowed,
     writable,
 )
-from gpu_anneal.tracing.values.stand_in import BOOL, Array, StandIn, Symbolic
+from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, Symbolic
 
 from .calls import is_user_function, traced_callable
 
@@ -168,23 +167,40 @@ class Items:
         if owner is np.r_ or owner is np.c_:
             return join_by_index(owner, key)
         if isinstance(owner, dict) and isinstance(key, StandIn):
-            items: Any = list(owner.values())
-            picked = _entry(owner, key)
-        else:
-            picked, items = as_array(owner)[key], owner if isinstance(owner, SEQUENCES) else [owner]
-        if type(picked) is StandIn and not isinstance(owner, np.ndarray):
-            picked.is_python = all(map(is_python_number, items))
+            key = _position_of_key(owner, key)
+            owner = list(owner.values())
+        picked, items = as_array(owner)[key], owner if isinstance(owner, SEQUENCES) else [owner]
+        if type(picked) is StandIn and isinstance(owner, SEQUENCES) and isinstance(key, StandIn):
+            return _with_types_of_items(picked, owner, key)
         if isinstance(picked, Array) and not np.shape(key[0] if isinstance(key, tuple) else key):
             # Python would give the item itself, and NumPy a view.
             link_aliases(picked, items, Items)
         return picked
 
 
-def _entry(table: dict[Any, Any], key: StandIn) -> Any:
-    """The value of a dictionary at a numeric key that depends on the variables."""
+def _position_of_key(table: dict[Any, Any], key: StandIn) -> Any:
+    """The position in a dictionary of a numeric key that depends on the variables."""
     found = key == np.array(list(table), float)
     current().raises((KeyError,), ~found.any().truth)
-    return as_array(list(table.values()))[found.argmax()]
+    return found.argmax()
+
+
+def _with_types_of_items(picked: StandIn, items: Sequence[Any], index: StandIn) -> Any:
+    """`picked`, which is `items[index]` from an array, with the type that the item itself has."""
+    site, recording = _with_types_of_items, current()
+    numbers = [lift(item) for item in items]
+    picked.is_python = all(number.is_python for number in numbers)
+    if len({(n.dtype, n.narrow_type, n.int_site, n.bool_site) for n in numbers}) == 1:
+        return picked
+    if recording.forks_at(site):
+        return next((n for k, n in enumerate(items[:-1]) if index % len(items) == k), items[-1])
+    if picked.dtype is FLOAT:
+        picked.int_site = site if any(n.dtype is not FLOAT or n.int_site for n in numbers) else None
+    if any(n.dtype is BOOL or n.bool_site for n in numbers):
+        picked.bool_site = site
+    if narrow_types := [n.narrow_type for n in numbers if n.narrow_type]:
+        picked.narrow_type, picked.narrow_site = narrow_types[0], site
+    return picked
 
 
 class Target:

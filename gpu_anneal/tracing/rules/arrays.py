@@ -26,6 +26,7 @@ from gpu_anneal.tracing.values.memory import is_vector
 from gpu_anneal.tracing.values.narrow_types import promoted_type, require_fits
 from gpu_anneal.tracing.values.stand_in import (
     COMPLEX,
+    FLOAT,
     RULES,
     Array,
     StandIn,
@@ -62,11 +63,14 @@ def array(
 
 
 def as_ndarray(value: Any) -> Any:
-    """An operand for a rule to compute with: of a full-width type, and without pandas' labels."""
-    values = as_array(value)
-    if values.narrow_type is None and values.labels is None:
-        return values
-    return Array(values.parts, values.dtype)
+    """An operand as an array without pandas' labels, so that its sums do not skip NaN."""
+    return array(value, copy=None)
+
+
+def in_double(value: Any) -> Any:
+    """`as_ndarray`, for the operand of a routine that converts it to double precision first."""
+    values = as_ndarray(value)
+    return array(values, COMPLEX if values.dtype is COMPLEX else FLOAT, copy=None)
 
 
 @rule(np.asarray, np.asanyarray)

@@ -13,7 +13,7 @@ from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, ndtri, xlog1py
 from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.selection import Selection
 
-from .arrays import as_ndarray
+from .arrays import in_double
 from .matrices import cholesky, solve_triangular
 from .ufuncs import select
 
@@ -167,7 +167,7 @@ def _evaluate(distribution: Any, formula: Formula, x: Any, *arguments: Any, **op
     names = [*shape_names, "loc", "scale"]
     given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, arguments, strict=False)) | options
     x, *shapes, loc, scale = (
-        item if isinstance(item, Selection) else 1.0 * as_ndarray(item)[()]
+        item if isinstance(item, Selection) else in_double(item)[()]
         for item in (x, *(given[name] for name in names))
     )
     valid = (scale > 0) & FAMILIES[distribution.name].accepts(*shapes)
@@ -188,8 +188,8 @@ class _Frozen:
 
 
 def _multivariate_normal(method: str, x: Any, mean: Any, cov: Any) -> Any:
-    factor = cholesky(as_ndarray(cov))
-    offsets = (as_ndarray(x) - mean).reshape(-1, len(factor))
+    factor = cholesky(in_double(cov))
+    offsets = (in_double(x) - mean).reshape(-1, len(factor))
     distances = np.square(solve_triangular(factor, offsets.T, lower=True)).sum(0)
     value = -0.5 * distances - np.log(factor.diagonal()).sum() - len(factor) * _LOG_ROOT_TWO_PI
     value = value.reshape(lift(x).shape[:-1]).squeeze()

@@ -11,7 +11,7 @@ from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic
 from gpu_anneal.tracing.values.stand_in import RULES, rule
 
-from .arrays import as_ndarray
+from .arrays import as_ndarray, in_double
 from .indexing import rows_at
 from .numerics import diff, with_axis_last
 from .ufuncs import select
@@ -101,7 +101,7 @@ RULES[np.digitize] = lambda x, bins: _searchsorted(bins, x, "right")
 @rule(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     """The rule for `np.interp`."""
-    points, knots, values = (as_ndarray(item) for item in (x, xp, fp))
+    points, knots, values = (in_double(item) for item in (x, xp, fp))
     slopes = diff(values) / diff(knots)
     if is_symbolic((x, xp)):
         piece = interval_of(xp, x)

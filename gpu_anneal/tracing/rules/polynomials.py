@@ -13,7 +13,7 @@ from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift
 from gpu_anneal.tracing.values.stand_in import RULES, rule
 
-from .arrays import as_ndarray
+from .arrays import as_ndarray, in_double
 from .iteration import iterate
 from .matrices import LARGEST_MATRIX, solve_triangular
 from .ufuncs import select
@@ -24,7 +24,7 @@ _NEARLY_DEPENDENT = 1e-13
 
 @rule(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
-    first, *others = as_ndarray(p.coeffs if isinstance(p, np.poly1d) else p)
+    first, *others = in_double(p.coeffs if isinstance(p, np.poly1d) else p)
     points = as_ndarray(x)
     value = np.broadcast_to(as_array(first), points.shape) + 0.0
     for coefficient in others:
@@ -103,7 +103,7 @@ def _polyfit(x: Any, y: Any, deg: int) -> Any:
 @rule(np.linalg.lstsq)
 def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
     """The rule for `np.linalg.lstsq`, by modified Gram-Schmidt. It gives no singular values."""
-    matrix, right = as_ndarray(a) * 1.0, as_ndarray(b)
+    matrix, right = in_double(a), as_ndarray(b)
     height, width = matrix.shape
     if rcond is not None or right.ndim > 1 or width >= min(height, LARGEST_MATRIX):
         refuse("this least-squares problem", "use one right side, few columns, and no rcond")

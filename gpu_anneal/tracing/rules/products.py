@@ -12,6 +12,7 @@ import numpy as np
 
 from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_frame, lift
+from gpu_anneal.tracing.values.narrow_types import promoted_type
 from gpu_anneal.tracing.values.selection import Selection
 from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
 
@@ -94,6 +95,9 @@ def _cross(a: Any, b: Any) -> Any:
 @rule(np.einsum)
 def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
     arrays = [as_ndarray(operand) for operand in operands]
+    if len(arrays) > 1 and promoted_type(arrays) is None:
+        # NumPy promotes all operands before it sums over any.
+        arrays = [array(item, item.dtype, copy=None) for item in arrays]
     inputs, output = _explicit(subscripts, [item.ndim for item in arrays])
     if len(arrays) == 1 and set(inputs[0]) == set(output):
         return rearranged(arrays[0], partial(np.einsum, subscripts))

@@ -38,7 +38,7 @@ from gpu_anneal.tracing.values.stand_in import (
     wrap,
 )
 
-from .ufuncs import select
+from .ufuncs import pick
 
 
 @rule(bool)
@@ -83,7 +83,7 @@ def _extreme(function: Any, *arguments: Any, key: Any = None, **options: Any) ->
     best, best_key = items[0], as_scalar(keys[0])
     for item, challenger in zip(items[1:], map(as_scalar, keys[1:]), strict=True):
         beats = challenger < best_key if function is min else challenger > best_key
-        previous, best_key = best_key, select(beats, challenger, best_key)
+        previous, best_key = best_key, pick(beats.truth, challenger, best_key)
         merge_type_facts(best_key, beats.truth, challenger, previous, function)
         best = best_key if key is None else merge(beats.truth, item, best, function)
         if isinstance(best, Unmerged):
@@ -146,6 +146,7 @@ def _type_query(question: Any, value: Any, *arguments: Any) -> Any:
         current().require_fork(value.int_site)
     if type(value) is StandIn:
         note_made_real(value)
+        current().require_fork(value.narrow_site)
         if any(question(boolean, *arguments) != answer for boolean in (False, np.False_)):
             current().require_fork(value.bool_site)
         if value.python_where is not None:

@@ -17,6 +17,7 @@ from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import Errors, current, refuse
 from gpu_anneal.tracing.values.complex_powers import note_cast_to_real
 from gpu_anneal.tracing.values.conversion import as_scalar, is_symbolic, lift
+from gpu_anneal.tracing.values.narrow_types import without_negative_zero
 from gpu_anneal.tracing.values.stand_in import (
     BOOL,
     INT,
@@ -126,7 +127,8 @@ def _to_integer(op: Op, value: Any) -> StandIn:
     number = _as_real(value)
     if number.dtype in (BOOL, INT):
         return as_python_number(wrap(number.node, dtype=INT))
-    return as_python_number(checked(_EITHER, ~is_finite(number.node), apply(op, number.node), INT))
+    whole = without_negative_zero(apply(op, number.node))
+    return as_python_number(checked(_EITHER, ~is_finite(number.node), whole, INT))
 
 
 RULES[int] = RULES[math.trunc] = partial(_to_integer, Op.TRUNC)

@@ -17,7 +17,11 @@ from gpu_anneal.tracing.ranges import reduced
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.complex_powers import note_made_real
 from gpu_anneal.tracing.values.conversion import as_array, lift, parts_as, refuse_variable_length
-from gpu_anneal.tracing.values.narrow_types import refuse_narrow_floats, require_exact
+from gpu_anneal.tracing.values.narrow_types import (
+    promoted_type,
+    refuse_narrow_floats,
+    require_exact,
+)
 from gpu_anneal.tracing.values.selection import Selection
 from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, FLOAT, INT, RULES, rule, wrap
 
@@ -66,7 +70,7 @@ def _reduce(op: Op, values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
         shape = tuple(1 if k in axes else extent for k, extent in enumerate(values.shape))
         results = [reshape(result, shape) for result in results]
     result = wrap(*results, dtype=dtype)
-    result.narrow_type = narrow
+    result.narrow_type, result.int_site = narrow, values.int_site if dtype is FLOAT else None
     return result
 
 
@@ -189,6 +193,8 @@ def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return values.mean(axis)
     shares = RULES[np.asarray](weights)
+    if promoted_type([values, shares]) is None:
+        shares = shares.astype(shares.dtype)
     if shares.shape != values.shape:
         values, axis = np.moveaxis(values, axis, -1), -1
     total = shares.sum(axis)

@@ -17,7 +17,7 @@ from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.stand_in import module_of
 
 from . import matrices, numerics, products
-from .arrays import as_ndarray, joined
+from .arrays import as_ndarray, in_double, joined
 from .distributions import distribution_rule
 from .iteration import iterate
 from .rotations import Rotation
@@ -60,13 +60,13 @@ def _distances(differences: Any, metric: str = "euclidean", *, p: float = 2) -> 
 
 
 def _pdist(X: Any, *metric: Any, **options: Any) -> Any:
-    points = as_ndarray(X)
+    points = in_double(X)
     first, second = np.triu_indices(len(points), 1)
     return _distances(points[first] - points[second], *metric, **options)
 
 
 def _cdist(XA: Any, XB: Any, *metric: Any, **options: Any) -> Any:
-    return _distances(as_ndarray(XA)[:, None] - XB, *metric, **options)
+    return _distances(in_double(XA)[:, None] - XB, *metric, **options)
 
 
 def _rosen(x: Any) -> Any:
@@ -84,10 +84,10 @@ def _weighted_sum(function: Any, y: Any, *settings: Any, axis: int = -1, **optio
 
 def _filter(b: Any, a: Any, x: Any) -> Any:
     """The rule for `lfilter`, in transposed direct form II like SciPy's own."""
-    numerator, denominator = (np.atleast_1d(as_ndarray(side)) for side in (b, a))
+    numerator, denominator = (np.atleast_1d(in_double(side)) for side in (b, a))
     if len(numerator) > _LONGEST_FILTER_STATE:
         # A gradient keeps the state of every step, so a long numerator becomes a convolution.
-        signals = as_ndarray(x)
+        signals = in_double(x)
         convolved = numerics.convolve_rows(signals, numerator, 0, signals.shape[-1])
         return (
             _filter([1.0], denominator, convolved)
@@ -103,7 +103,7 @@ def _filter(b: Any, a: Any, x: Any) -> Any:
     numerator, denominator = (
         np.pad(side / denominator[0], (0, order - len(side))) for side in (numerator, denominator)
     )
-    samples = np.moveaxis(as_ndarray(x) * 1.0, -1, 0)[..., None]
+    samples = np.moveaxis(in_double(x), -1, 0)[..., None]
 
     def step(delayed: Any, sample: Any) -> Any:
         output = numerator[0] * sample + delayed[..., :1]

@@ -12,7 +12,7 @@ import numpy as np
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import is_symbolic
 
-from .arrays import as_ndarray
+from .arrays import as_ndarray, in_double
 from .indexing import rows_at
 from .long_splines import long_spline
 from .ordering import interp, interval_of
@@ -26,7 +26,7 @@ _MAX_DENSE_KNOTS = 128
 
 def _polynomial_pieces(pieces: Any, x: Any) -> Any:
     """The values of a known `PPoly` at points that depend on the variables."""
-    knots, points = pieces.x, as_ndarray(x)
+    knots, points = pieces.x, in_double(x)
     if pieces.c.ndim != 2 or pieces.extrapolate == "periodic" or knots[0] > knots[-1]:
         refuse("this kind of spline", "use one spline, not periodic, for each column")
     # Repeated knots make empty pieces, which must not be the ones that are continued outwards.
@@ -51,7 +51,7 @@ def _interp1d(table: Any, x: Any) -> Any:
     """The values of a known `interp1d` at points that depend on the variables."""
     from scipy.interpolate import make_interp_spline
 
-    points, degree = as_ndarray(x), table._spline.k if table._kind == "spline" else 1
+    points, degree = in_double(x), table._spline.k if table._kind == "spline" else 1
     if table._kind not in ("linear", "spline") or table.y.ndim != 1:
         refuse("this kind of interp1d", "use np.interp or CubicSpline")
     extrapolates = isinstance(table.fill_value, str)
@@ -76,7 +76,7 @@ def _fit_spline(build: Any, x: Any, y: Any, *settings: Any, **options: Any) -> A
     )
     if is_symbolic(x) or as_ndarray(y).ndim != 1 or not (simple or set(options) == {"k"}):
         refuse(f"this use of {build.__name__}", "give it known knots and one column of values")
-    values = as_ndarray(y).copy()
+    values = in_double(y).copy()
     if len(x) > _MAX_DENSE_KNOTS:
         return long_spline(build, x, values, *settings, **options)
     basis = build(x, np.eye(len(x)), *settings, **options, axis=0)

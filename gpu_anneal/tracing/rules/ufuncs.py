@@ -13,8 +13,9 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS, ExternalFloat
+from gpu_anneal.tracing.ranges import UNBOUNDED
 from gpu_anneal.tracing.recording import ALWAYS, NAN, Errors, current, refuse
-from gpu_anneal.tracing.values.complex_powers import note_cast_to_real, note_made_real, note_power
+from gpu_anneal.tracing.values.complex_powers import note_made_real, note_power
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_array,
@@ -24,7 +25,7 @@ from gpu_anneal.tracing.values.conversion import (
     parts_as,
     writable,
 )
-from gpu_anneal.tracing.values.narrow_types import promoted_type, ufunc_type
+from gpu_anneal.tracing.values.narrow_types import promoted_type, ufunc_type, without_negative_zero
 from gpu_anneal.tracing.values.selection import Selection, any_selection, on_selections
 from gpu_anneal.tracing.values.stand_in import (
     BOOL,
@@ -60,6 +61,7 @@ _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _SAME_FOR_BOOLEANS = _COMPARISONS | LOGICAL_RULES.keys()
 _REAL_FOR_COMPLEX = frozenset({"absolute", "equal", "not_equal", "isnan", "isinf", "isfinite"})
+_MAY_GIVE_NEGATIVE_ZERO = frozenset({"negative", "multiply", "remainder", "fmod", "floor_divide"})
 _POWER_ERRORS = (ZeroDivisionError, OverflowError)
 
 
@@ -80,6 +82,8 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
     elif name in REAL_RULES:
         whole = dtype is not FLOAT and name in KEEP_INTEGERS
         node = REAL_RULES[name](*(value.node for value in values))
+        if whole and name in _MAY_GIVE_NEGATIVE_ZERO:
+            node = without_negative_zero(node)
         if whole and ufunc in _DIVISIONS:
             node = where(is_zero(values[1].node), 0.0, node)
         elif dtype is not FLOAT and name == "reciprocal":
@@ -87,15 +91,26 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         result = wrap(node, dtype=INT if whole else FLOAT)
         if result.dtype is FLOAT and name in KEEP_INTEGERS:
             result.int_site = common_int_site(values)
+            if result.int_site and ufunc in _DIVISIONS and _numpy_may_divide_by_zero(*values):
+                # That gives 0 for integers.
+                current().require_fork(result.int_site)
     else:
         refuse(f"the function {name}")
     result.narrow_type = ufunc_type(ufunc, values, result)
-    for value in values:
-        if name in _REAL_FOR_COMPLEX:
+    # NumPy orders complex numbers, where Python raises.
+    orders = result.dtype is BOOL and not all(value.is_python for value in values)
+    if orders or name in _REAL_FOR_COMPLEX:
+        for value in values:
             note_made_real(value)
-        elif result.dtype is BOOL:
-            note_cast_to_real(value)
     return _labelled(result, values) if result.shape else result
+
+
+def _numpy_may_divide_by_zero(dividend: StandIn, divisor: StandIn) -> bool:
+    if dividend.is_python and divisor.is_python:
+        return False
+    ranges = current().context.ranges
+    low, high = ranges.of(divisor.node) if ranges else UNBOUNDED
+    return low <= 0 <= high
 
 
 def _on_complex(name: str, values: Sequence[StandIn]) -> StandIn:
@@ -206,7 +221,8 @@ def _as_number(value: StandIn) -> StandIn:
 
 
 def _with_type_of(model: StandIn, value: StandIn) -> StandIn:
-    value.int_site, value.narrow_type = model.int_site, model.narrow_type
+    value.int_site = model.int_site
+    value.narrow_type, value.narrow_site = model.narrow_type, model.narrow_site
     return value
 
 
@@ -277,11 +293,17 @@ def select(condition: Any, *choices: Any) -> Any:
         return on_selections(select, (condition, *choices))
     test, first, second = lift(condition).truth, *map(lift, choices)
     require_known_booleans([first, second])
+    selected = pick(test, first, second)
+    selected.narrow_type = promoted_type([first, second])
+    selected.int_site = common_int_site([first, second]) if selected.dtype is FLOAT else None
+    return selected
+
+
+def pick(test: Node, first: StandIn, second: StandIn) -> StandIn:
+    """The values of `first` where `test` holds and of `second` elsewhere, in their common type."""
     dtype = common_dtype([first, second])
     pairs = zip(parts_as(first, dtype), parts_as(second, dtype), strict=True)
-    selected = wrap(*(where(test, *pair) for pair in pairs), dtype=dtype)
-    selected.narrow_type = promoted_type([first, second])
-    return selected
+    return wrap(*(where(test, *pair) for pair in pairs), dtype=dtype)
 
 
 def _component(value: StandIn, which: int) -> Any:

@@ -16,7 +16,7 @@ from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import ALWAYS, Shadow, current, refuse
 
 from .memory import Buffer, Layout, owner_of
-from .narrow_types import promoted_type
+from .narrow_types import promoted_type, without_negative_zero
 from .stand_in import (
     BOOL,
     COMPLEX,
@@ -146,7 +146,9 @@ def parts_as(value: StandIn, dtype: np.dtype) -> tuple[Node, ...]:
         return value.node, full(value.shape, 0.0)
     if value.dtype is COMPLEX:
         value = wrap(value.parts[0])
-    return (apply(Op.TRUNC, value.node) if dtype is INT and value.dtype is FLOAT else value.node,)
+    if dtype is INT and value.dtype is FLOAT:
+        return (without_negative_zero(apply(Op.TRUNC, value.node)),)
+    return (value.node,)
 
 
 def as_scalar(value: Any) -> StandIn:
@@ -174,6 +176,7 @@ def as_array(value: Any) -> Any:
         return lifted
     array = Array(lifted.parts, lifted.dtype)
     require_known_booleans([lifted])
+    current().require_fork(lifted.narrow_site)
     array.int_site, array.narrow_type = lifted.int_site, lifted.narrow_type
     return array
 

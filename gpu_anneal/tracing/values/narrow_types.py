@@ -1,7 +1,8 @@
 """Checks that computing in float64 gives what Python and NumPy compute in other types.
 
-Integers overflow or grow beyond 2**53, and float32 rounds every result. An operation is refused
-unless interval arithmetic shows that neither can happen anywhere in the search box.
+A *narrow* type is one other than bool, int64, float64 and complex128. Arithmetic that NumPy rounds
+to a narrow float is refused. So is arithmetic on integers, unless their intervals over the search
+box show that they neither overflow nor grow beyond 2**53.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node
+from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import NAN, current, refuse
@@ -40,32 +41,49 @@ def promoted_type(values: Sequence[StandIn], weak: bool = True) -> np.dtype | No
 
     With `weak`, Python numbers adapt to the other operands, as they do in ufuncs (NEP 50).
     """
-    if all(value.narrow_type is None for value in values):
+    if all(value.narrow_type is None for value in values) or any(map(_is_double, values)):
         return None
+    for value in values:
+        current().require_fork(value.narrow_site or value.int_site)
     operands = [
         value.dtype.type(0).item() if weak and _is_weak(value) else value.narrow_type or value.dtype
         for value in values
     ]
     narrow = narrow_or_none(np.result_type(*operands))
-    for value in values:
-        if narrow is not None and narrow.kind in "fc" and weak and _is_weak(value):
-            _require_unrounded(value, narrow)
+    if narrow is not None and weak:
+        for value in filter(_is_weak, values):
+            _require_unchanged_by_cast(value, narrow)
     return narrow
+
+
+def _is_double(value: StandIn) -> bool:
+    """Whether a value is sure to be NumPy's float64 or complex128, which widens all others."""
+    is_sure = value.narrow_type is None and value.int_site is None and not _is_weak(value)
+    return is_sure and value.dtype.kind in "fc"
 
 
 def _is_weak(value: StandIn) -> bool:
     return value.python_condition is not None
 
 
-def _require_unrounded(number: StandIn, narrow: np.dtype) -> None:
-    """Refuse a Python number that a cast to a narrow float may change."""
-    for part in () if number.dtype is BOOL else number.parts:
-        if part.op != Op.CONSTANT or not (part is NAN or narrow.type(part.arg).item() == part.arg):
+def _require_unchanged_by_cast(number: StandIn, narrow: np.dtype) -> None:
+    """Refuse a Python number that a cast to a narrow type may change."""
+    if number.dtype is BOOL:
+        return
+    for part in number.parts:
+        if narrow.kind in "iu":
+            require_fits(part, narrow)
+        elif part.op != Op.CONSTANT or not (
+            part is NAN or narrow.type(part.arg).item() == part.arg
+        ):
             refuse_narrow_floats(narrow)
 
 
 def ufunc_type(ufunc: np.ufunc, values: Sequence[StandIn], result: StandIn) -> np.dtype | None:
     """The narrow type of a ufunc's result, if any. Refuses one that float64 does not reproduce."""
+    if result.dtype is BOOL and not any(map(_is_narrow_float, values)):
+        # NumPy compares integers of any types exactly.
+        return None
     name, narrow = ufunc.__name__, promoted_type(values)
     if result.dtype.kind in "fc" and name not in _NEVER_ROUND:
         if narrow is not None or all(v.dtype is BOOL and not v.is_python for v in values):
@@ -77,6 +95,10 @@ def ufunc_type(ufunc: np.ufunc, values: Sequence[StandIn], result: StandIn) -> n
     if result.dtype is INT:
         _check_integer_ufunc(name, [value.node for value in values], result.node, narrow)
     return None if result.dtype is BOOL else narrow
+
+
+def _is_narrow_float(value: StandIn) -> bool:
+    return value.narrow_type is not None and value.narrow_type.kind in "fc"
 
 
 def _check_integer_ufunc(
@@ -101,11 +123,20 @@ def _check_integer_ufunc(
             require_exact(ranges.of(node))
 
 
+def without_negative_zero(integers: Node) -> Node:
+    """`integers` with -0.0 as 0.0. Integers have one zero, and dividing by it shows its sign."""
+    return 0.0 - (0.0 - integers)
+
+
 def _is_rounded_float(node: Node) -> bool:
     """Whether a node is `int(v)` or the like of a float, which is exact however large it is."""
-    while node.op == Op.GATHER or (node.op == Op.ADD and NAN in node.sources[1].sources):
-        node = node.sources[0]
-    return node.op in _ROUNDING
+    while True:
+        if node.op == Op.GATHER or (node.op == Op.ADD and NAN in node.sources[1].sources):
+            node = node.sources[0]
+        elif node.op == Op.SUBTRACT and node.sources[0] is constant(0.0):
+            node = node.sources[1]
+        else:
+            return node.op in _ROUNDING
 
 
 def require_fits(node: Node, narrow: np.dtype | None) -> None:

@@ -170,7 +170,7 @@ class StandIn(Symbolic):
 
     __slots__ = (
         *("_parts", "dtype", "shape", "labels", "narrow_type"),
-        *("is_python", "python_where", "int_site", "bool_site"),
+        *("is_python", "python_where", "int_site", "bool_site", "narrow_site"),
     )
 
     def __init__(self, parts: tuple[Node, ...], dtype: np.dtype):
@@ -189,6 +189,8 @@ class StandIn(Symbolic):
         self.int_site: Site = None
         # The branch that decides whether this number is a boolean, as in `v > 0 and w`.
         self.bool_site: Site = None
+        # The branch that decides whether this number has its `narrow_type`.
+        self.narrow_site: Site = None
 
     @property
     def parts(self) -> tuple[Node, ...]:
@@ -303,7 +305,7 @@ class Array(StandIn, Mutable):
         view._buffers, view.layout, view.dtype, view.shape = buffers, layout, dtype, layout.shape
         view.labels, view.narrow_type = None, narrow_type
         view.is_python, view.python_where = False, None
-        view.int_site, view.bool_site = buffers[0].int_site, None
+        view.int_site, view.bool_site, view.narrow_site = buffers[0].int_site, None, None
         if layout.is_permuted():
             current().may_have_other_orders = True
         return view

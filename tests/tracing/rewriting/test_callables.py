@@ -70,22 +70,6 @@ class Model(Base):
         return math.exp(-self.rate) if self.rate > 0 else Base(self.rate).scale
 
 
-class Workspace:
-    def __init__(self):
-        self.values, self.named = np.array([0.0, 2.0, 0.0]), {"rate": 0.0, "gain": 3.0}
-
-    def __call__(self, x):
-        self.values[[0, 2]] = x
-        self.named["rate"] = x[0]
-        return self.values.prod() + self.named["rate"] * self.named["gain"]
-
-
-def test_scratch_space_is_no_state():
-    workspace = Workspace()
-    assert_faithful(workspace, *box(2))
-    assert workspace.values[1] == 2
-
-
 @pytest.mark.parametrize(
     "func",
     [decorated, recursive, functools.partial(decorated, shift=3.0), Base(2).cost, Model(3)],

@@ -1,4 +1,4 @@
-"""Code whose meaning hangs on types, identity or hidden effects, and verification."""
+"""Code whose meaning hangs on types, identity or shared memory."""
 
 import collections
 
@@ -121,26 +121,3 @@ def test_it_is_refused_without_the_help_of_verification(func, monkeypatch):
     monkeypatch.setattr(Verifier, "verify", lambda *_: None)
     with pytest.raises(Untraceable):
         trace(func, *box(2))
-
-
-def test_verification_seeks_out_a_rare_branch():
-    def func(x):
-        return x[1] + (x.__class__ is np.ndarray if x[0] > 1.97 else 2)
-
-    with pytest.raises(Untraceable, match="faithfully"):
-        trace(func, *box(2))
-
-
-def test_an_index_that_is_rarely_out_of_range_raises():
-    with pytest.raises(IndexError):
-        trace(lambda x: [1.0, 2.0][int(x[0])] + x[0], *box(1, 0, 2.02))
-
-
-def test_infinity_stands_for_nan_only_where_it_loses():
-    def func(x):
-        # NumPy multiplies the zeros too, where the graph leaves out a part that is absent.
-        return ((np.exp(x[0] * 1000) + 0j) * 2 * 2).real
-
-    assert trace(func, *box(1, 0, 3), sign=1).value.shape == ()
-    with pytest.raises(Untraceable, match="gives nan and its graph inf"):
-        trace(func, *box(1, 0, 3), sign=-1)

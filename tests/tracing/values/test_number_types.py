@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy import signal, stats
 
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.tracing import Untraceable, trace
@@ -74,6 +75,7 @@ def test_a_branch_may_show_that_a_base_is_not_negative():
     lambda x: np.cumprod(np.tile(x * 10, 9).astype(int)),
     lambda x: COUNTS * int(x[0] * 30_000),
     lambda x: BYTES[int(x[0])] + 10,
+    lambda x: np.diff(BYTES[x.astype(int)]),
     lambda x: BYTES - int(abs(x[0]) * 2),
     lambda x: np.where(x[0] > 0, BYTES, 0) * 2,
     lambda x: BYTES[np.arange(5) > x[0]].sum() - 500,
@@ -117,6 +119,8 @@ def scales_a_choice_in_place(x):
     lambda x: np.maximum(SINGLE, float(x[0])),
     lambda x: np.sqrt(BYTES[int(x[0])]),
     lambda x: np.exp(x > 0),
+    lambda x: (x > 0) @ SINGLE[:3],
+    lambda x: np.diff(SINGLE[x.astype(int)]),
     scales_a_choice_in_place,
 )
 def test_arithmetic_in_a_narrow_float_is_refused(func):
@@ -129,6 +133,8 @@ def test_arithmetic_in_a_narrow_float_is_refused(func):
     lambda x: np.where(x[0] < SINGLE, SINGLE, 0) * x[1] + np.polyval(x, SINGLE),
     lambda x: np.interp(x, SINGLE, SINGLE**2) + SINGLE[:3] @ x + np.convolve(SINGLE, x)[:3],
     lambda x: SINGLE.astype(float) * math.exp(x[0]),
+    lambda x: np.average(x, weights=SINGLE[:3]) + np.einsum("i,j->j", SINGLE, x),
+    lambda x: stats.norm.logpdf(SINGLE, x[0], 2) + signal.lfilter(x, 2, SINGLE),
 )
 def test_float32_data_trace_where_numpy_promotes_them(func):
     assert_faithful(func, *box(3), rtol=1e-13)
