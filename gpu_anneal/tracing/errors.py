@@ -8,6 +8,7 @@ import sysconfig
 import traceback
 from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 
@@ -15,6 +16,7 @@ from types import FrameType
 SourceLine = tuple[str, int]
 
 _HERE = Path(__file__).parent
+_ENTRY = str(_HERE / "tracer.py")
 _OURS = (_HERE, _HERE.parent / "graph")
 _NUMERICAL = tuple(
     Path(spec.origin).parent
@@ -63,8 +65,9 @@ def is_library(filename: str) -> bool:
 
 
 def current_line() -> SourceLine | None:
-    """The innermost line of the user's code on the call stack."""
-    return _first_of_users(traceback.walk_stack(sys._getframe()))
+    """The innermost line of the user's code on the call stack, within the traced function."""
+    frames = traceback.walk_stack(sys._getframe())
+    return _first_of_users(takewhile(lambda each: each[0].f_code.co_filename != _ENTRY, frames))
 
 
 def from_error(error: BaseException) -> Untraceable:

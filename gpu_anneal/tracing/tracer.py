@@ -53,12 +53,6 @@ class Traced(NamedTuple):
     point: Node
     value: Node
     notes: tuple[str, ...]
-    # The values of a problem's constraint functions over the same symbol, end to end.
-    constraints: Node | None = None
-
-    @property
-    def roots(self) -> list[Node]:
-        return [self.value] if self.constraints is None else [self.value, self.constraints]
 
 
 def trace(

@@ -92,6 +92,12 @@ def test_an_odd_objective_makes_a_black_box():
             trace(func, *box(2))
 
 
+def test_the_caller_of_the_tracer_is_never_blamed():
+    with pytest.raises(Untraceable) as refusal:
+        trace(np.nanmedian, *box(2))
+    assert __file__ not in str(refusal.value)
+
+
 def test_odd_objects_do_no_harm_if_they_never_meet_the_variables():
     def func(x, options):
         return x[0] * options.scale * OPTIONS.scale + len([COMPILED]) * C_FUNCTION(1.0)
@@ -117,7 +123,7 @@ def test_the_functions_own_error_arrives_as_it_was_raised():
 
 @each(
     lambda x: np.log(x[0]) + np.exp(-1000 * x[1] ** 2) + (1 / x[1] if x[0] > 0 else 0),
-    lambda x: abs(float(x[0]) ** 2 - int(x[1]) ** 3),
+    lambda x: abs(float(x[0]) ** 2 - int(x[1]) ** 3) + float(np.exp(900 * x[1])) ** 2,
     lambda x: np.interp(x, [0, 0, 1], [1, 2, 3]).sum(),
 )
 def test_strict_error_settings_do_not_stop_a_trace(func):

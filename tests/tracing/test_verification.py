@@ -1,5 +1,7 @@
 """The comparison of a graph with its function."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -43,3 +45,14 @@ def test_infinity_stands_for_nan_only_where_it_loses():
     assert trace(func, *box(1, 0, 3), sign=1).value.shape == ()
     with pytest.raises(Untraceable, match="gives nan and its graph inf"):
         trace(func, *box(1, 0, 3), sign=-1)
+
+
+def test_memory_does_not_grow_with_the_number_of_points():
+    data = np.linspace(0, 1, 1_500_000)
+    tracemalloc.start()
+    try:
+        trace(lambda x: np.sum((data - x[0]) * x[1]), *box(2))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * data.nbytes

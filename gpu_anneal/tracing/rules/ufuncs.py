@@ -61,7 +61,6 @@ _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _SAME_FOR_BOOLEANS = _COMPARISONS | LOGICAL_RULES.keys()
 _REAL_FOR_COMPLEX = frozenset({"absolute", "equal", "not_equal", "isnan", "isinf", "isfinite"})
-_MAY_GIVE_NEGATIVE_ZERO = frozenset({"negative", "multiply", "remainder", "fmod", "floor_divide"})
 _POWER_ERRORS = (ZeroDivisionError, OverflowError)
 
 
@@ -80,20 +79,7 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
     elif dtype is COMPLEX:
         result = _on_complex(name, values)
     elif name in REAL_RULES:
-        whole = dtype is not FLOAT and name in KEEP_INTEGERS
-        node = REAL_RULES[name](*(value.node for value in values))
-        if whole and name in _MAY_GIVE_NEGATIVE_ZERO:
-            node = without_negative_zero(node)
-        if whole and ufunc in _DIVISIONS:
-            node = where(is_zero(values[1].node), 0.0, node)
-        elif dtype is not FLOAT and name == "reciprocal":
-            refuse("np.reciprocal of integers", "divide 1.0 by them")
-        result = wrap(node, dtype=INT if whole else FLOAT)
-        if result.dtype is FLOAT and name in KEEP_INTEGERS:
-            result.int_site = common_int_site(values)
-            if result.int_site and ufunc in _DIVISIONS and _numpy_may_divide_by_zero(*values):
-                # That gives 0 for integers.
-                current().require_fork(result.int_site)
+        result = _on_real(name, values)
     else:
         refuse(f"the function {name}")
     result.narrow_type = ufunc_type(ufunc, values, result)
@@ -103,6 +89,27 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         for value in values:
             note_made_real(value)
     return _labelled(result, values) if result.shape else result
+
+
+def _on_real(name: str, values: Sequence[StandIn]) -> StandIn:
+    """The ufunc `name` of floats, integers or booleans."""
+    node = REAL_RULES[name](*(value.node for value in values))
+    has_float = common_dtype(values) is FLOAT
+    if name == "reciprocal" and not has_float:
+        refuse("np.reciprocal of integers", "divide 1.0 by them")
+    if name not in KEEP_INTEGERS:
+        return wrap(node)
+    # NumPy's division of integers by zero gives 0.
+    divides = name in ("floor_divide", "remainder", "fmod")
+    if has_float:
+        result = wrap(node)
+        result.int_site = common_int_site(values)
+        if result.int_site and divides and _numpy_may_divide_by_zero(*values):
+            current().require_fork(result.int_site)
+        return result
+    if divides or name in ("negative", "multiply"):
+        node = without_negative_zero(node)
+    return wrap(where(is_zero(values[1].node), 0.0, node) if divides else node, dtype=INT)
 
 
 def _numpy_may_divide_by_zero(dividend: StandIn, divisor: StandIn) -> bool:
@@ -154,9 +161,8 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
                 return frame_operator(ufunc, *operands)
             if not hasattr(item, "__array__"):
                 return NotImplemented
-    if any(isinstance(item, SEQUENCES) for item in operands) and any(
-        map(is_python_number, operands)
-    ):
+    has_list = any(isinstance(item, SEQUENCES) for item in operands)
+    if has_list and any(map(is_python_number, operands)):
         refuse("a list whose length depends on the variables", "make it an array first")
     return elementwise(ufunc, *operands)
 
@@ -201,9 +207,8 @@ def _on_python_numbers(ufunc: np.ufunc, values: list[StandIn]) -> StandIn:
     result = elementwise(ufunc, *values)
     if result.dtype is not COMPLEX and ufunc in _DIVISIONS:
         fails = is_zero(values[1].node) & in_python
-        result = _with_type_of(
-            result, checked((ZeroDivisionError,), fails, result.node, result.dtype)
-        )
+        quotient = checked((ZeroDivisionError,), fails, result.node, result.dtype)
+        result = _with_type_of(result, quotient)
     elif result.dtype is not COMPLEX and ufunc is np.power:
         result = _python_power(values[0], values[1], result, in_python)
     result.is_python = in_python is ALWAYS
@@ -221,6 +226,7 @@ def _as_number(value: StandIn) -> StandIn:
 
 
 def _with_type_of(model: StandIn, value: StandIn) -> StandIn:
+    """`value`, after copying to it what is known of the type of `model`."""
     value.int_site = model.int_site
     value.narrow_type, value.narrow_site = model.narrow_type, model.narrow_site
     return value

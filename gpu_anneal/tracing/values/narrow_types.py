@@ -44,7 +44,7 @@ def promoted_type(values: Sequence[StandIn], weak: bool = True) -> np.dtype | No
     if all(value.narrow_type is None for value in values) or any(map(_is_double, values)):
         return None
     for value in values:
-        current().require_fork(value.narrow_site or value.int_site)
+        current().require_fork(value.narrow_site or value.int_site or value.bool_site)
     operands = [
         value.dtype.type(0).item() if weak and _is_weak(value) else value.narrow_type or value.dtype
         for value in values

@@ -119,6 +119,7 @@ def scales_a_choice_in_place(x):
     lambda x: np.maximum(SINGLE, float(x[0])),
     lambda x: np.sqrt(BYTES[int(x[0])]),
     lambda x: np.exp(x > 0),
+    lambda x: (x[0] > 0 or np.int64(2)) + SINGLE,
     lambda x: (x > 0) @ SINGLE[:3],
     lambda x: np.diff(SINGLE[x.astype(int)]),
     scales_a_choice_in_place,
