@@ -10,7 +10,7 @@ import pytest
 from scipy.optimize import Bounds
 
 import gpu_anneal as ga
-from gpu_anneal.backends import compiler
+from gpu_anneal.backends.runtime import compiler
 from gpu_anneal.engine import hardware
 
 B = [(-1, 1)] * 2

@@ -1,13 +1,16 @@
-"""From a program to running code: interpreted on arrays, or rendered as C or CUDA and compiled.
+"""The backends, which run a program: interpreted on arrays, or compiled as C or CUDA.
 
-The rest of the package imports these names, and nothing from the modules inside.
+The rest of the package imports the names below, and nothing from the modules inside.
 """
 
 from .backend import Backend
+from .codegen.rendering import render
+from .codegen.size import compiles_quickly
 from .layout import WARP, Layout
-from .population import Kernel, Launch, Population, on_host
 from .probe import Finding, compiler_status, gpu_status
-from .rendering import render
+from .runtime.compiler import compiler_command
+from .runtime.native import usable_cores
+from .runtime.population import Kernel, Launch, Population, on_host
 
 __all__ = [
     "WARP",
@@ -17,8 +20,11 @@ __all__ = [
     "Launch",
     "Layout",
     "Population",
+    "compiler_command",
     "compiler_status",
+    "compiles_quickly",
     "gpu_status",
     "on_host",
     "render",
+    "usable_cores",
 ]

@@ -1,4 +1,4 @@
-"""The four backends behind one interface."""
+"""The one interface to the four backends: `numpy`, `cupy`, `native` and `cuda`."""
 
 from __future__ import annotations
 
@@ -12,18 +12,30 @@ from types import ModuleType
 
 from gpu_anneal.graph.program import Program, Variable
 
-from .arrays import ArrayKernel
-from .cuda import CudaKernel
+from .codegen.rendering import Source, render
 from .layout import Layout
-from .native import NativeKernel, usable_cores
-from .population import Kernel
 from .probe import device_name
-from .rendering import Source, render
+from .runtime.arrays import ArrayKernel
+from .runtime.cuda import CudaKernel
+from .runtime.native import NativeKernel, usable_cores
+from .runtime.population import Kernel
 
 
 @dataclass(frozen=True)
 class Backend:
-    """`gpu` is the card's number; `None` means CuPy's current one."""
+    """A device and a way of running programs on it.
+
+    Attributes
+    ----------
+    layout
+        Whether the device is a GPU, the precision, and how chains share its threads.
+    compiled
+        Whether programs are compiled, or interpreted on arrays.
+    gpu
+        The number of the card, or `None` for CuPy's current one.
+    threads
+        How many CPU threads may compile and run kernels.
+    """
 
     layout: Layout
     compiled: bool
@@ -38,29 +50,32 @@ class Backend:
 
     @property
     def xp(self) -> ModuleType:
+        """The array module: NumPy or CuPy."""
         return importlib.import_module("cupy" if self.layout.cuda else "numpy")
 
     @property
     def device(self) -> str:
+        """The name of the hardware, for display."""
         if self.layout.cuda:
             return device_name(self.xp.cuda.Device(self.gpu).id)
         return f"{platform.machine()} CPU"
 
     def free_gpu_bytes(self) -> int:
-        """What CuPy's pool has freed is still taken as far as the driver knows."""
+        """The card's free memory, including what CuPy's pool holds for reuse."""
         with self.selected():
             free, _ = self.xp.cuda.Device(self.gpu).mem_info
             return int(free + self.xp.get_default_memory_pool().free_bytes())
 
     def selected(self) -> AbstractContextManager[object]:
-        """Makes this backend's card the current one of the calling thread."""
+        """A context in which this backend's card is the calling thread's current one."""
         return self.xp.cuda.Device(self.gpu) if self.layout.cuda else nullcontext()
 
     def kernels(self, programs: Sequence[Program], state: Sequence[Variable]) -> list[Kernel]:
+        """A kernel for each program. `state` lists the variables that last from step to step."""
         if not self.compiled:
             return [ArrayKernel(program, state, self.layout, self.xp) for program in programs]
         gpu = self.xp.cuda.Device(self.gpu).id if self.layout.cuda else None
-        # Compilers work outside the interpreter lock, so the next source is rendered meanwhile.
+        # Compiling releases the GIL, so the next source is rendered meanwhile.
         with ThreadPoolExecutor(self.threads) as pool:
             sources = (render(program, state, self.layout) for program in programs)
             return list(pool.map(lambda source: self._compile(source, gpu), sources))

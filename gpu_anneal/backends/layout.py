@@ -1,4 +1,4 @@
-"""The shape of the loops that run many chains."""
+"""How chains are mapped onto threads or SIMD elements, and which axes of arrays become loops."""
 
 from dataclasses import dataclass
 
@@ -7,16 +7,16 @@ import numpy as np
 WARP = 32
 VECTOR_BYTES = 32
 
-# Axes up to this length are written out; longer ones become loops.
+# Axes up to this length are unrolled in the source; longer ones become loops.
 SHORT_AXIS = 4
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a block of chains shares the hardware.
+    """The arrangement of a block of chains on the hardware.
 
-    On a GPU a block is a warp, and `lanes` of its threads work on each chain. On a CPU a block
-    is a SIMD vector with one chain in each element.
+    On a GPU (`cuda`) a block is a warp, and each chain has `lanes` of its threads. On a CPU a block
+    is a SIMD vector with one chain in each element. `real` is float64 or float32.
     """
 
     cuda: bool
@@ -25,7 +25,7 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """Chains in a block."""
+        """The number of chains in a block."""
         return WARP // self.lanes if self.cuda else VECTOR_BYTES // self.real.itemsize
 
 

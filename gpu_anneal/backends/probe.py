@@ -15,7 +15,7 @@ from types import ModuleType
 
 from gpu_anneal import nvidia_driver
 
-from .compiler import CompileError, compiler_command, load_library
+from .runtime.compiler import CompileError, compiler_command, load_library
 
 _INSTALL_DRIVER = (
     f"Install the NVIDIA driver, version {nvidia_driver.OLDEST_DRIVER_FOR_CUDA_12} or later, "

@@ -33,6 +33,9 @@ _REDUCTIONS = {
     Op.LOGICAL_OR: "any",
 }
 
+# In float32, NumPy and CuPy miss exact results of these, such as log10(100).
+_COMPUTED_IN_FLOAT64 = {Op.LOG2, Op.LOG10, Op.CBRT, Op.POWER, Op.HYPOT, Op.GAMMA}
+
 
 class Interpreter:
     """Executes statements for a batch of chains.
@@ -139,6 +142,8 @@ class Interpreter:
     def _operation(self, node: Node, operands: list[Array]) -> Array:
         if node.op in OPERATIONS:
             self._check_domain(node.op, operands)
+            if node.op in _COMPUTED_IN_FLOAT64:
+                operands = [operand.astype(np.float64, copy=False) for operand in operands]
             return OPERATIONS[node.op].numpy(*operands)
         if node.op is Op.REDUCE:
             op, axes = node.arg

@@ -355,6 +355,11 @@ _ROWS = (
 
 OPERATIONS: dict[str, Operation] = {row.name: row for row in _ROWS}
 
+# The real functions that take more than a few instructions.
+FUNCTIONS = frozenset(
+    row.name for row in _ROWS if row.cost > _CHEAP and row.takes == (Kind.REAL,) and not row.kind
+)
+
 # The operations that reduce an axis, each with its identity element.
 IDENTITIES: dict[str, float | bool] = {
     Op.ADD: 0.0,

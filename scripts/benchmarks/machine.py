@@ -9,9 +9,7 @@ import sys
 from pathlib import Path
 
 import gpu_anneal as ga
-from gpu_anneal.backends import Finding
-from gpu_anneal.backends.compiler import compiler_command
-from gpu_anneal.backends.native import usable_cores
+from gpu_anneal.backends import Finding, compiler_command, usable_cores
 
 from .options import Options
 from .tables import Table

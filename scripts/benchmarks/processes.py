@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 from unittest import mock
 
-from gpu_anneal.backends.native import usable_cores
+from gpu_anneal.backends import usable_cores
 
 Key = TypeVar("Key")
 

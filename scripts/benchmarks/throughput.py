@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpu_anneal as ga
-from gpu_anneal.backends.native import usable_cores
+from gpu_anneal.backends import usable_cores
 
 from .options import Options
 from .peers.classic_rule import STEPS_PER_BLOCK

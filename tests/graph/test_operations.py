@@ -1,6 +1,5 @@
 """Every row of the table of operations: its derivative, its compiled value and its accuracy."""
 
-import inspect
 import itertools
 
 import mpmath
@@ -10,14 +9,13 @@ import pytest
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.node import apply, reduce, symbol, where
-from gpu_anneal.graph.operations import OPERATIONS
+from gpu_anneal.graph.operations import OPERATIONS, Op
 from tests.support import BACKENDS, evaluate_on
 
+# The operations from reals to reals that an objective can contain.
 ARITIES = {
-    name: len(inspect.signature(row.partials).parameters) - 1
-    for name, row in OPERATIONS.items()
-    if row.partials and name != "where"
-} | dict.fromkeys(["floor", "ceil", "rint", "trunc"], 1)
+    name: row.arity for name, row in OPERATIONS.items() if row.partials and name is not Op.WHERE
+} | dict.fromkeys([Op.FLOOR, Op.CEIL, Op.RINT, Op.TRUNC], 1)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-310, 1e-30, 709.5, -745.0, 1e22, -1e300]
 SPECIAL += [np.inf, -np.inf, np.nan]
 COMPILED = [name for name in BACKENDS if "py" not in str(name)]
@@ -109,7 +107,20 @@ def test_inline_functions_stay_within_four_ulp(backend, dtype):
     x, info = symbol((2,)), np.finfo(dtype)
     first = arguments(dtype)
     second = np.random.default_rng(2).uniform(-20, 20, len(first)).astype(dtype).astype(float)
-    names = ["sin", "cos", "exp", "expm1", "log", "log10", "log1p", "tanh", "hypot", "power"]
+    names = [
+        "sin",
+        "cos",
+        "exp",
+        "expm1",
+        "log",
+        "log10",
+        "log2",
+        "log1p",
+        "cbrt",
+        "tanh",
+        "hypot",
+        "power",
+    ]
     roots = [apply(name, *(x[k] for k in range(ARITIES[name]))) for name in names]
     results = evaluate_on(backend, roots, {x: np.stack([first, second])}, dtype)
     for name, found in zip(names, results, strict=True):
@@ -120,7 +131,9 @@ def test_inline_functions_stay_within_four_ulp(backend, dtype):
             if name.startswith("exp") and abs(operands[0]) > 1e4:
                 continue
             with mpmath.workprec(120):
-                true = getattr(mpmath, name)(*operands)
+                true = (
+                    mpmath.log(*operands, 2) if name == "log2" else getattr(mpmath, name)(*operands)
+                )
                 if isinstance(true, mpmath.mpf) and info.tiny < abs(true) < float(info.max):
                     # Beside a zero of the sine, pi in twice the working precision shows.
                     reduction = (

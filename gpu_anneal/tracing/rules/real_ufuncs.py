@@ -77,13 +77,6 @@ def _times_logarithm(op: Op) -> Callable[[Node, Node], Node]:
     return lambda a, b: where(is_zero(a) & ~is_nan(b), 0.0, a * apply(op, b))
 
 
-def _gamma(a: Node) -> Node:
-    odd = ~is_zero(apply(Op.FMOD, apply(Op.FLOOR, a), 2.0))
-    value = where((a < 0.0) & odd, -1.0, 1.0) * apply(Op.EXP, apply(Op.GAMMALN, a))
-    pole = (a < 0.0) & apply(Op.EQUAL, a, apply(Op.FLOOR, a))
-    return where(pole, math.nan, where(is_zero(a), 1.0 / a, value))
-
-
 def _log_beta(a: Node, b: Node) -> Node:
     return apply(Op.GAMMALN, a) + apply(Op.GAMMALN, b) - apply(Op.GAMMALN, a + b)
 
@@ -133,7 +126,6 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "xlogy": _times_logarithm(Op.LOG),
     "xlog1py": _times_logarithm(Op.LOG1P),
     "entr": lambda a: where(a < 0.0, -math.inf, -_times_logarithm(Op.LOG)(a, a)),
-    "gamma": _gamma,
     "betaln": _log_beta,
     "ndtr": normal_cdf,
     "log_ndtr": log_normal_cdf,

@@ -1,4 +1,4 @@
-"""Builds C source into a loaded library, with a cache on disk."""
+"""The C compiler: from source to a loaded shared library, with a cache on disk."""
 
 from __future__ import annotations
 
@@ -24,10 +24,11 @@ _FLAGS = (
 
 
 class CompileError(RuntimeError):
-    """There is no compiler, or it refused the source."""
+    """The C compiler is missing, or it failed."""
 
 
 def compiler_command() -> tuple[str, ...]:
+    """The command that runs the C compiler: `$CC`, or `cc`."""
     return tuple(shlex.split(os.environ.get("CC") or "cc"))
 
 
@@ -48,12 +49,13 @@ def _compile(command: tuple[str, ...], source: str, *options: str) -> str:
 
 @cache
 def target_description(command: tuple[str, ...]) -> str:
-    """The compiler's version and this CPU's features: machines may share a home folder."""
+    """The compiler's version and this CPU's features, as several machines may share a cache."""
     return _compile(command, "", "-E", "-dM")
 
 
 @lru_cache(maxsize=256)
 def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
+    """The shared library for a source, from the cache or newly compiled."""
     key = _digest("\n".join([target_description(command), *_FLAGS, source]).encode())
     folder = _cache_folder() / key
     # A file is named after its contents, since loading a damaged one can crash the process.
@@ -66,7 +68,7 @@ def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         built = Path(temporary, f"{key}.so")
         _compile(command, source, "-o", str(built), "-lm")
-        _keep(built.read_bytes(), folder)
+        _save_in_cache(built.read_bytes(), folder)
         try:
             return ctypes.CDLL(str(built))
         except OSError as error:
@@ -77,7 +79,7 @@ def _cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gpu-anneal")
 
 
-def _keep(library: bytes, folder: Path) -> None:
+def _save_in_cache(library: bytes, folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:

@@ -6,9 +6,10 @@ from types import ModuleType
 
 import numpy as np
 
-from .layout import WARP, Layout
+from gpu_anneal.backends.codegen.rendering import Source
+from gpu_anneal.backends.layout import WARP, Layout
+
 from .population import Launch, Population
-from .rendering import Source
 
 # The renderer decides what is fused, so that an expression rounds alike wherever it stands.
 OPTIONS = ("--fmad=false",)
@@ -17,6 +18,8 @@ _MOST_SCRATCH_BYTES = 2**29
 
 
 class CudaKernel:
+    """A `Kernel` that NVRTC has compiled for the current card, together with its data there."""
+
     def __init__(self, source: Source, layout: Layout, cupy: ModuleType):
         self.cupy = cupy
         self.function = cupy.RawKernel(source.text, "run", OPTIONS)
@@ -26,12 +29,13 @@ class CudaKernel:
         self.real = layout.real
         self.scratch_per_block = max(1, source.scratch_slots * layout.width)
         self.batch = max(1, _MOST_SCRATCH_BYTES // (self.scratch_per_block * self.real.itemsize))
-        self._sent: tuple[np.ndarray | None, np.ndarray] = None, np.empty(0)
+        # The last table of blocks, and its copy on the card.
+        self._uploaded: tuple[np.ndarray | None, np.ndarray] = None, np.empty(0)
 
     def run(self, population: Population, launch: Launch) -> None:
-        if self._sent[0] is not launch.blocks:
-            self._sent = launch.blocks, self.cupy.asarray(launch.blocks, np.int32, order="C")
-        blocks = self._sent[1]
+        if self._uploaded[0] is not launch.blocks:
+            self._uploaded = launch.blocks, self.cupy.asarray(launch.blocks, np.int32, order="C")
+        blocks = self._uploaded[1]
         scratch = self.cupy.empty(min(len(blocks), self.batch) * self.scratch_per_block, self.real)
         for start in range(0, len(blocks), self.batch):
             part = blocks[start : start + self.batch]

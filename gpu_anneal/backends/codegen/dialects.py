@@ -1,11 +1,13 @@
-"""What differs between C and CUDA: the primitives, and how a thread finds its block of chains."""
+"""The templates of a C and a CUDA source file: types, primitives and the kernel's entry point.
+
+In C, `v_` marks an operation on vectors, and `EACH` loops `k` over the chains of a vector.
+"""
 
 from dataclasses import dataclass
 from string import Template
 
+from gpu_anneal.backends.layout import Layout
 from gpu_anneal.graph.program import PARAMETERS
-
-from .layout import Layout
 
 _COMMON = """\
 typedef $real real;
@@ -13,6 +15,11 @@ typedef $integer integer;
 typedef unsigned $integer uinteger;
 #define WIDTH $width
 #define UNLIKELY(c) __builtin_expect(c, 0)
+#ifdef CHECK_INDICES /* finds overruns from one array into the next, which sanitisers miss */
+#define CHECKED(i, size) ((i) < 0 || (i) >= (size) ? (__builtin_trap(), 0) : (i))
+#else
+#define CHECKED(i, size) (i)
+#endif
 #define larger(a, b) ((a) > (b) ? (a) : (b))
 #define smaller(a, b) ((a) < (b) ? (a) : (b))
 #define int_to_real(a) ((real)(a))
@@ -26,6 +33,7 @@ typedef unsigned $integer uinteger;
 _C = """\
 #include <math.h>
 #define INLINE static inline __attribute__((always_inline))
+#define NOINLINE static __attribute__((noinline))
 #define RARE static __attribute__((noinline, cold))
 #define INF_VALUE ((real)INFINITY)
 #define NAN_VALUE ((real)NAN)
@@ -99,7 +107,8 @@ $body
 _CUDA = """\
 #define LANES $lanes
 #define INLINE static __device__ __forceinline__
-#define RARE static __device__ __noinline__
+#define NOINLINE static __device__ __noinline__
+#define RARE NOINLINE
 #define bits(a) ((uinteger)$to_bits(a))
 #define from_bits(a) $from_bits(a)
 #define INF_VALUE ((real)__int_as_float(0x7f800000))
@@ -148,8 +157,8 @@ _BY_PRECISION = {
 
 
 @dataclass(frozen=True)
-class Parts:
-    """What the lowering contributes to a source file. Slots are counted for one chain."""
+class KernelParts:
+    """The pieces that are filled into a template. A slot is one number of one chain."""
 
     functions: str
     body: str
@@ -159,12 +168,13 @@ class Parts:
     shared_slots: int
 
 
-def source_file(parts: Parts, layout: Layout) -> str:
+def source_file(parts: KernelParts, layout: Layout) -> str:
+    """The complete source of a kernel."""
     return Template(_COMMON + (_CUDA if layout.cuda else _C)).substitute(
         {**_BY_PRECISION[layout.real.name], **vars(parts)},
         parameters=", ".join(f"int {node.arg}" for node in PARAMETERS),
         width=layout.width,
-        repeated=", ".join("a" * layout.width),
+        repeated=", ".join(["a"] * layout.width),
         lanes=layout.lanes,
         team=hex(2**layout.lanes - 1),
     )

@@ -1,4 +1,4 @@
-"""How data reach a kernel. None of their values appear in its source."""
+"""The packing of a program's data into kernel arguments. No value of them is in the source."""
 
 from __future__ import annotations
 
@@ -8,22 +8,24 @@ from typing import cast
 
 import numpy as np
 
+from gpu_anneal.backends.layout import Layout
 from gpu_anneal.graph.node import Data
 
-from .layout import Layout
-
 _MOST_SCALAR_ARGUMENTS = 128
+_ELEMENT_TYPES = {"reals": "real", "ints": "int"}
 
 
 @dataclass(frozen=True)
 class Arguments:
+    """The data of one kernel: an array of reals, one of integers, and scalars passed by value."""
+
     reals: np.ndarray
     ints: np.ndarray
     scalars: tuple[np.generic, ...]
 
 
-class Packer:
-    """Gives each piece of data its address, as the source comes to need it."""
+class DataLayout:
+    """The offset or parameter of each `Data`, assigned when the source first refers to it."""
 
     def __init__(self, layout: Layout):
         self.layout = layout
@@ -33,6 +35,7 @@ class Packer:
         self._scalars: dict[Data, str] = {}
 
     def element(self, data: Data, position: str) -> str:
+        """The C expression for the element of `data` at a flat position."""
         buffer = _buffer(data)
         if data.rows is not None:
             return f"{buffer}[base{self.swept.setdefault(data, len(self.swept))} + {position}]"
@@ -46,20 +49,24 @@ class Packer:
         return f"{buffer}[{self._offsets[data]} + {position}]"
 
     def declared_scalars(self) -> str:
-        """The end of the kernel's list of parameters."""
+        """The declarations of the scalar parameters, which end the kernel's parameter list."""
         return "".join(
-            f",\n    {_buffer(data)[:-1]} {name}" for data, name in self._scalars.items()
+            f",\n    {_ELEMENT_TYPES[_buffer(data)]} {name}" for data, name in self._scalars.items()
         )
 
     def data_order(self) -> list[list[Data]]:
-        """The arguments of `pack`."""
+        """The shared, swept and scalar data, in the order in which `pack` takes them."""
         return [list(self._offsets), list(self.swept), list(self._scalars)]
 
 
 def pack(
     real: np.dtype, shared: Sequence[Data], swept: Sequence[Data], scalars: Sequence[Data]
 ) -> Arguments:
-    """Swept data go last, behind a table by cell, so that their number changes no address."""
+    """Copy data into the arguments of a kernel.
+
+    Data that vary over a sweep go last, and are found through a table of offsets by cell. So the
+    number of cells changes no offset in the source.
+    """
     dtypes = {"reals": real, "ints": np.dtype(np.int32)}
     parts: dict[str, list[np.ndarray]] = {"reals": [], "ints": []}
     for data in shared:
@@ -84,4 +91,5 @@ def pack(
 
 
 def _buffer(data: Data) -> str:
+    """The name of the kernel's array that holds this data."""
     return "reals" if data.values.dtype.kind == "f" else "ints"

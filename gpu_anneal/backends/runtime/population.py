@@ -1,4 +1,4 @@
-"""The state of many chains, in the one array that kernels work on."""
+"""The state of many chains in one array, and the interface of the kernels that advance it."""
 
 from __future__ import annotations
 
@@ -9,18 +9,17 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpu_anneal.backends.layout import VECTOR_BYTES, Layout
+from gpu_anneal.backends.lowering.memory import state_offsets
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Variable
-
-from .layout import VECTOR_BYTES, Layout
-from .memory import state_offsets
 
 EVERY = slice(None)
 
 
 def aligned_zeros(xp: ModuleType, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    """Zeros at an address from which whole vectors can be loaded."""
+    """An array of zeros, aligned for SIMD loads."""
     if xp is not np:
         return xp.zeros(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
@@ -30,14 +29,24 @@ def aligned_zeros(xp: ModuleType, shape: tuple[int, ...], dtype: np.dtype) -> Ar
 
 
 def on_host(array: Array) -> np.ndarray:
+    """A NumPy or CuPy array as a NumPy array."""
     return array if isinstance(array, np.ndarray) else array.get()
 
 
 class Population:
-    """`state[block, slot, member]` is one number of one chain; `path` is the table of `Log`.
+    """The state of all chains on one device, in blocks of `width` chains.
 
-    Integers share the array with reals, as bit patterns of the same size. `reals` and
-    `integers` are flat views of it.
+    Attributes
+    ----------
+    state
+        `state[block, slot, member]` is one number of one chain. Integers are stored in it as bit
+        patterns of the same size as the reals.
+    reals, integers
+        Flat views of `state`, with each type.
+    offsets
+        The first slot of each variable.
+    path
+        The table that `Log` statements write to.
     """
 
     def __init__(
@@ -58,16 +67,17 @@ class Population:
         self.reals, self.integers = self.state.reshape(-1), self._integers.reshape(-1)
 
     def view(self, variable: Variable) -> Array:
-        """One variable's part of the state, as (block, slot, member)."""
+        """A view of one variable, with the axes (block, slot, member)."""
         source = self.state if variable.kind is Kind.REAL else self._integers
         return source[:, self.offsets[variable] : self.offsets[variable] + variable.size]
 
     def get(self, variable: Variable, blocks: Any = EVERY) -> np.ndarray:
-        """A copy on the host, with a row for each chain of the blocks."""
+        """A copy of one variable on the host, with a row for each chain of the blocks."""
         by_chain = self.view(variable)[blocks].transpose(0, 2, 1).copy()
         return on_host(by_chain).reshape(len(by_chain) * self.width, *variable.shape)
 
     def set(self, variable: Variable, values: Array, blocks: Any = EVERY) -> None:
+        """Overwrite one variable, from an array with a row for each chain of the blocks."""
         view = self.view(variable)
         by_chain = self.xp.asarray(values, view.dtype)
         by_block = by_chain.reshape(len(values) // self.width, self.width, variable.size)
@@ -75,10 +85,10 @@ class Population:
 
 
 class Launch(NamedTuple):
-    """Steps `first` up to `last`, for some blocks.
+    """The work of one kernel call: the steps in `range(first, last)`, for some blocks of chains.
 
-    `blocks` is int32, with a row for each: its place in the population, its cell, and the number
-    of its first chain within that cell. `parameters` are the values of `PARAMETERS`.
+    `blocks` is int32, with a row for each block: its index in the population, its cell, and the
+    number of its first chain within that cell. `parameters` are the values of `PARAMETERS`.
     """
 
     blocks: np.ndarray
@@ -88,6 +98,6 @@ class Launch(NamedTuple):
 
 
 class Kernel(Protocol):
-    """A program, ready to run."""
+    """A program that is ready to run. `run` advances a population in place."""
 
     def run(self, population: Population, launch: Launch) -> None: ...

@@ -1,9 +1,10 @@
-"""Recognises a program that was rendered before, whatever the values of its data."""
+"""The key under which a rendered source is cached. It ignores the values of the data."""
 
 from collections.abc import Hashable, Sequence
 
+from gpu_anneal.backends.layout import Layout
 from gpu_anneal.graph.node import Data, Node
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import (
     Assign,
     Program,
@@ -14,23 +15,21 @@ from gpu_anneal.graph.program import (
     expressions,
 )
 
-from .layout import Layout
 
-
-def signature(
+def cache_key(
     program: Program, state: Sequence[Variable], layout: Layout
 ) -> tuple[Hashable, list[Data]]:
-    """All that the source depends on, and the program's data in the order of that description."""
+    """A key of all that the source depends on, and the program's data in the key's order."""
     numbers = {node: number for number, node in enumerate(program.nodes())}
 
     def argument(node: Node) -> Hashable:
-        if node.op == "data":
-            # Where lanes scatter to decides the order of their iterations.
-            positions = layout.lanes > 1 and node.kind is Kind.INT and node.arg.rows is None
-            return node.arg.rows is None, positions and bool(
-                node.shape
-            ) and node.arg.values.tobytes()
-        if node.op == "read":
+        if node.op is Op.DATA:
+            shared = node.arg.rows is None
+            # The positions that lanes scatter to decide the order of their iterations.
+            if shared and layout.lanes > 1 and node.kind is Kind.INT and node.shape:
+                return node.arg.values.tobytes()
+            return shared
+        if node.op is Op.READ:
             return _variable(node.arg[0]), node.arg[1]
         return repr(node.arg)
 
@@ -50,7 +49,7 @@ def signature(
         for node in numbers
     )
     key = layout, tuple(map(_variable, state)), nodes, *map(describe, program.statements)
-    return key, [node.arg for node in numbers if node.op == "data"]
+    return key, [node.arg for node in numbers if node.op is Op.DATA]
 
 
 def _variable(variable: Variable) -> Hashable:

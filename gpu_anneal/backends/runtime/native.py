@@ -11,20 +11,24 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.backends.codegen.rendering import Source
+from gpu_anneal.backends.layout import Layout
+
 from .compiler import compiler_command, load_library
-from .layout import Layout
 from .population import Launch, Population, aligned_zeros
-from .rendering import Source
 
 # Waking a thread takes about this long, so shorter launches stay on the caller's.
 _SECONDS_PER_THREAD = 1e-4
 
 
 def usable_cores() -> int:
+    """The number of CPU cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class NativeKernel:
+    """A `Kernel` of compiled C, which spreads a long launch over up to `threads` threads."""
+
     def __init__(self, source: Source, layout: Layout, threads: int):
         self.function = load_library(compiler_command(), source.text).run
         pointer, integer = ctypes.c_void_p, ctypes.c_int
@@ -36,18 +40,18 @@ class NativeKernel:
         )
         self.scratch_addresses = [part.ctypes.data for part in self.scratch]
         self.data_addresses = self.arguments.reals.ctypes.data, self.arguments.ints.ctypes.data
-        self.helpers = ThreadPoolExecutor(threads)
+        self.pool = ThreadPoolExecutor(threads)
         self.seconds_per_block_step = 2e-7
-        self._bound: tuple[Any, ...] = (None, None)
+        self._last_launch: tuple[Any, ...] = (None, None)
 
     def _addresses(self, population: Population, blocks: np.ndarray) -> tuple[int, tuple[int, ...]]:
-        """Finding an address takes longer than a short launch, so the last ones are kept."""
-        if self._bound[0] is not blocks or self._bound[1]() is not population:
+        """The kernel's pointer arguments, cached because finding them outlasts a short launch."""
+        if self._last_launch[0] is not blocks or self._last_launch[1]() is not population:
             table = np.ascontiguousarray(blocks, np.int32)
             rest = population.path.ctypes.data, *self.data_addresses, table.ctypes.data, len(table)
             addresses = population.state.ctypes.data, rest
-            self._bound = blocks, weakref.ref(population), table, addresses
-        return self._bound[3]
+            self._last_launch = blocks, weakref.ref(population), table, addresses
+        return self._last_launch[3]
 
     def run(self, population: Population, launch: Launch) -> None:
         blocks, first, last, parameters = launch
@@ -61,10 +65,10 @@ class NativeKernel:
             self.function(state, self.scratch_addresses[0], *rest)
         else:
             own, *others = self.scratch_addresses[: min(worthwhile, len(blocks))]
-            helping = [self.helpers.submit(self.function, state, other, *rest) for other in others]
-            threads += len(helping)
+            futures = [self.pool.submit(self.function, state, other, *rest) for other in others]
+            threads += len(futures)
             try:
                 self.function(state, own, *rest)
             finally:
-                wait(helping)
+                wait(futures)
         self.seconds_per_block_step = (perf_counter() - began) * threads / (size or 1)

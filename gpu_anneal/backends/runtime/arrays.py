@@ -5,25 +5,29 @@ from types import ModuleType
 
 import numpy as np
 
+from gpu_anneal.backends.layout import Layout
 from gpu_anneal.graph.interpreter import Interpreter
 from gpu_anneal.graph.program import CELL, CHAIN, PARAMETERS, STEP, Program, Variable
 from gpu_anneal.graph.verifier import verify
 
-from .layout import Layout
 from .population import Launch, Population
 
-# Elements of the largest array, by whether on a GPU. A CPU does best within its cache.
-_BATCH_ELEMENTS = {False: 2**17, True: 2**25}
+# Elements of the largest array in a batch of chains. A CPU does best within its cache.
+_CPU_BATCH_ELEMENTS = 2**17
+_GPU_BATCH_ELEMENTS = 2**25
 
 
 class ArrayKernel:
+    """A `Kernel` that interprets its program on batches of chains, with NumPy or CuPy as `xp`."""
+
     def __init__(self, program: Program, state: Sequence[Variable], layout: Layout, xp: ModuleType):
         verify(program)
         self.statements = program.statements
         self.state = state
         self.interpreter = Interpreter(xp, layout.real)
         largest = max(node.size for node in program.nodes())
-        self.batch = max(1, _BATCH_ELEMENTS[layout.cuda] // (largest * layout.width))
+        elements = _GPU_BATCH_ELEMENTS if layout.cuda else _CPU_BATCH_ELEMENTS
+        self.batch = max(1, elements // (largest * layout.width))
 
     def run(self, population: Population, launch: Launch) -> None:
         for start in range(0, len(launch.blocks), self.batch):

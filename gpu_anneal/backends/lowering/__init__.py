@@ -1,0 +1,1 @@
+"""Lowering: array expressions become scalar ones in loops, and each array gets an address."""

@@ -1,0 +1,1 @@
+"""The runtime: the chains' state in memory, and the kernels that advance it on each backend."""
