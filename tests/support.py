@@ -33,6 +33,7 @@ def using(backend):
     with pytest.MonkeyPatch.context() as patch:
         if on_host:
             patch.setitem(sys.modules, "cupy", host_cupy)
+            host_cupy.reset()
         yield {"device": "gpu" if gpu else "cpu", "fuse": name in ("cuda", "native")}
 
 

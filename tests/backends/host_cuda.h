@@ -7,7 +7,6 @@
 #include <functional>
 #include <vector>
 
-#include <setjmp.h>
 #include <ucontext.h>
 
 #define __global__
@@ -31,17 +30,24 @@ template <class To, class From> To same_bits(From from) {
 #define __int_as_float(a) same_bits<float, int>(a)
 #define __logf(a) logf(a)
 
+// The compiler's own jumps, since the address sanitiser makes the C library's very slow.
+#define UNCHECKED __attribute__((no_sanitize("address", "undefined")))
+typedef void* Context[5];
+UNCHECKED __attribute__((noinline)) static void resume(Context context) {
+  __builtin_longjmp(context, 1);
+}
+
 struct Lane {
-  jmp_buf paused;
+  Context paused;
   long barriers;
   bool done;
   double offered;
 };
 static thread_local Lane lanes[32];
-static thread_local jmp_buf scheduler;
+static thread_local Context scheduler;
 static thread_local std::function<void()> kernel_call;
 
-static void __syncwarp(unsigned team) {
+UNCHECKED static void __syncwarp(unsigned team) {
   const int self = threadIdx.x % 32;
   ++lanes[self].barriers;
   for (int other = 0; other < 32; ++other)
@@ -50,7 +56,7 @@ static void __syncwarp(unsigned team) {
         fputs("a lane waits for one that has ended\n", stderr);
         abort();
       }
-      if (!_setjmp(lanes[self].paused)) _longjmp(scheduler, 1);
+      if (!__builtin_setjmp(lanes[self].paused)) resume(scheduler);
     }
 }
 
@@ -62,13 +68,13 @@ template <class T> T __shfl_xor_sync(unsigned team, T value, int flip) {
   return value;
 }
 
-static void lane_main() {
+UNCHECKED static void lane_main() {
   kernel_call();
   lanes[threadIdx.x % 32].done = true;
-  _longjmp(scheduler, 1);
+  resume(scheduler);
 }
 
-static void launch_on_host(int grid, int threads, std::function<void()> call) {
+UNCHECKED static void launch_on_host(int grid, int threads, std::function<void()> call) {
   const size_t stack_bytes = 1 << 18;
   static thread_local std::vector<char> stacks(32 * stack_bytes);
   kernel_call = call;
@@ -82,8 +88,8 @@ static void launch_on_host(int grid, int threads, std::function<void()> call) {
           if (lanes[lane].done) continue;
           running = 1;
           threadIdx.x = first + lane;
-          if (_setjmp(scheduler)) continue;
-          if (sweep) _longjmp(lanes[lane].paused, 1);
+          if (__builtin_setjmp(scheduler)) continue;
+          if (sweep) resume(lanes[lane].paused);
           ucontext_t start;
           getcontext(&start);
           start.uc_stack = {&stacks[lane * stack_bytes], 0, stack_bytes};

@@ -1,16 +1,25 @@
-"""Stands in for CuPy where there is no GPU, so that the `cuda` and `cupy` backends run as they are.
+"""A stand-in for CuPy with two cards, on which the `cuda` and `cupy` backends run without a GPU.
 
-Its arrays refuse to mix with NumPy's, as CuPy's do. Its kernels are the real CUDA source: NVRTC
-must accept it, and then it is built for the host behind `host_cuda.h`.
+It refuses what CuPy refuses, as `test_host_cupy.py` checks. Its kernels are the real CUDA source:
+NVRTC must accept it, and then it is built for the host behind `host_cuda.h`.
+
+Within `tests.support.using`, a test can break a card, or see whether one was used:
+
+    host_cupy.cards[0].full = True
+    host_cupy.cards[0].launches_left = 3  # the fourth launch of a search's kernels fails
+    assert not host_cupy.cards[1].used
 """
 
-import contextlib
 import ctypes
+import os
 import re
+import shlex
 import subprocess
 import tempfile
+import threading
 import types
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,104 +27,248 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 __version__ = "host"
 _HEADER = Path(__file__).with_name("host_cuda.h")
+_MOST_THREADS = 1024
+
+_NOT_IN_CUPY = {"block", "errstate", "geomspace", "insert", "nanquantile", "seterr", "spacing"}
+_NOT_IN_CUPY |= {"ctypes", "frompyfunc", "longdouble", "matvec", "ndenumerate", "unstack", "vecdot"}
+# These work on an array of another card, and leave their result on the current one.
+_COPIES = {"copy", "zeros_like", "ones_like", "empty_like", "full_like"}
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+class CUDADriverError(RuntimeError):
+    pass
+
+
+@dataclass
+class Card:
+    full: bool = False
+    # Of kernels other than the probe. As with CUDA, the card stays broken after a failure.
+    launches_left: float = np.inf
+    broken: bool = False
+    used: bool = False
+
+
+cards = [Card(), Card()]
+_thread = threading.local()
+
+
+def reset():
+    cards[:] = Card(), Card()
+    _thread.card = 0
+
+
+def _current():
+    return getattr(_thread, "card", 0)
+
+
+def _working_card(number):
+    if not 0 <= number < len(cards):
+        raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+    if cards[number].broken:
+        raise CUDARuntimeError("cudaErrorLaunchFailure: unspecified launch failure")
+    cards[number].used = True
+    return cards[number]
+
+
+class Device:
+    def __init__(self, number=None):
+        self.id = _current() if number is None else number
+        self._outer = []
+
+    @property
+    def mem_info(self):
+        return 0 if _working_card(self.id).full else 2**32, 2**33
+
+    def use(self):
+        if not 0 <= self.id < len(cards):
+            raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+        _thread.card = self.id
+
+    def __enter__(self):
+        outer = _current()
+        self.use()
+        self._outer.append(outer)
+        return self
+
+    def __exit__(self, *error):
+        _thread.card = self._outer.pop()
 
 
 class ndarray(NDArrayOperatorsMixin):
-    def __init__(self, array):
+    """An array on a card. Without `card`, it is newly allocated on the current one."""
+
+    def __init__(self, array, card=None):
+        if array.dtype.kind not in "biufc" or array.dtype in (np.longdouble, np.clongdouble):
+            raise ValueError(f"Unsupported dtype {array.dtype}")
+        if card is None and _working_card(_current()).full:
+            raise OutOfMemoryError(f"Out of memory allocating {array.nbytes:,} bytes")
         self.array = array
+        self.device = Device(card)
 
     def get(self):
+        _working_card(self.device.id)
         return self.array.copy()
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def tobytes(self):
+        return self.get().tobytes()
 
     def __array__(self, *args, **options):
         raise TypeError("Implicit conversion to a NumPy array is not allowed")
 
     def __array_ufunc__(self, ufunc, method, *operands, **options):
-        return _on_device(getattr(ufunc, method))(*operands, **options)
+        if method == "reduce" and ufunc not in (np.add, np.multiply):
+            raise NotImplementedError(f"`cupy_{ufunc.__name__}.reduce` is not supported yet")
+        if any(isinstance(operand, list | tuple) for operand in operands) and method == "__call__":
+            raise TypeError("Unsupported type <class 'list'>")
+        return _call(getattr(ufunc, method), method, *operands, **options)
 
     def __array_function__(self, function, kinds, operands, options):
-        return _on_device(function)(*operands, **options)
+        if function.__name__ in _NOT_IN_CUPY:
+            return NotImplemented
+        return _call(function, function.__name__, *operands, **options)
 
     def __getattr__(self, name):
-        found = getattr(vars(self)["array"], name)
-        if name in ("tolist", "item"):
-            return found
-        if name.startswith("__") or name == "ctypes":
+        if name.startswith("__") or name in _NOT_IN_CUPY:
             raise AttributeError(name)
-        return _on_device(found) if callable(found) else _wrapped(found)
+        found = getattr(vars(self)["array"], name)
+        if callable(found):
+            return partial(_call, getattr(np.ndarray, name), name, self)
+        return ndarray(found, self.device.id) if isinstance(found, np.ndarray) else found
 
     def __getitem__(self, key):
-        return _wrapped(self.array[_unwrapped(key, strict=False)])
+        parts = key if isinstance(key, tuple) else (key,)
+        if any(isinstance(part, ndarray | np.ndarray | list) for part in parts):
+            _require_current([self, *parts])
+            return ndarray(np.asarray(self.array[_unwrapped(key)]))
+        return ndarray(np.asarray(self.array[key]), self.device.id)
 
     def __setitem__(self, key, value):
-        self.array[_unwrapped(key, strict=False)] = _unwrapped(value)
+        if isinstance(value, list | np.ndarray) and np.ndim(value):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        _require_current([self, key, value])
+        self.array[_unwrapped(key)] = _unwrapped(value)
 
     def __len__(self):
         return len(self.array)
 
     def __bool__(self):
-        return bool(self.array)
+        return bool(self.get())
+
+    def __int__(self):
+        return int(self.get())
 
     def __float__(self):
-        return float(self.array)
+        return float(self.get())
 
 
-def _wrapped(value):
-    return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
-
-
-def _unwrapped(value, strict=True):
+def _leaves(value):
     if isinstance(value, list | tuple):
-        return type(value)(_unwrapped(item, strict) for item in value)
-    if strict and isinstance(value, np.ndarray):
-        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value]
+
+
+def _unwrapped(value):
+    if isinstance(value, list | tuple):
+        return type(value)(_unwrapped(item) for item in value)
     return value.array if isinstance(value, ndarray) else value
 
 
-def _on_device(function):
-    def call(*operands, **options):
-        named = {name: _unwrapped(value) for name, value in options.items()}
-        return _wrapped(function(*_unwrapped(operands), **named))
+def _require_current(values):
+    _working_card(_current())
+    for value in _leaves(values):
+        if isinstance(value, ndarray) and value.device.id != _current():
+            raise ValueError(
+                f"The device where the array resides ({value.device.id}) is different from the "
+                f"current device ({_current()})"
+            )
 
-    return call
+
+def _call(function, name, *operands, **options):
+    """Run a NumPy function as CuPy runs its namesake."""
+    given = _leaves([*operands, *options.values()])
+    if any(isinstance(value, np.ndarray) for value in given):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if name == "where" and any(isinstance(operand, list) for operand in operands):
+        raise TypeError("Unsupported type <class 'list'>")
+    if unknown := options.keys() & {"where", "initial"}:
+        raise TypeError(f"Wrong arguments {unknown}")
+    with np.errstate(all="ignore"):
+        named = {keyword: _unwrapped(value) for keyword, value in options.items()}
+        result = function(*_unwrapped(operands), **named)
+    first = operands[0] if operands else None
+    if isinstance(first, ndarray) and _is_view(result, first.array) and "out" not in options:
+        return ndarray(result, first.device.id)
+    if name not in _COPIES:
+        _require_current(given)
+    return _wrapped(result)
+
+
+def _is_view(result, array):
+    return isinstance(result, np.ndarray) and np.may_share_memory(result, array)
+
+
+def _wrapped(value):
+    if isinstance(value, tuple):
+        return tuple(map(_wrapped, value))
+    return ndarray(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def array(values, dtype=None, order=None):
+    return ndarray(np.array(_unwrapped(values), dtype, order=order))
 
 
 def asarray(values, dtype=None, order=None):
-    copy = None if isinstance(values, ndarray) else True
-    return ndarray(np.array(_unwrapped(values, strict=False), dtype, order=order, copy=copy))
+    if isinstance(values, ndarray) and values.device.id == _current():
+        return _call(np.asarray, "asarray", values, dtype, order=order)
+    return array(values, dtype, order)
+
+
+def asnumpy(values):
+    return values.get() if isinstance(values, ndarray) else np.asarray(values)
 
 
 def empty(shape, dtype=float):
-    return ndarray(np.full(shape, 12345, dtype))
+    return ndarray(np.full(shape, 12345).astype(dtype))
 
 
 def __getattr__(name):
-    if name.startswith("__"):
-        raise AttributeError(name)
-    return _on_device(getattr(np, name))
+    if name.startswith("__") or name in _NOT_IN_CUPY:
+        raise AttributeError(f"module 'cupy' has no attribute {name!r}")
+    found = getattr(np, name)
+    return partial(_call, found, name) if callable(found) and not isinstance(found, type) else found
 
 
 def get_default_memory_pool():
     return types.SimpleNamespace(free_bytes=lambda: 0)
 
 
-class Device(contextlib.nullcontext):
-    mem_info = (2**32, 2**33)
-
-    def __init__(self, number=None):
-        super().__init__()
-        self.id = number or 0
-
-    def use(self):
-        pass
+def _synchronize():
+    _working_card(_current())
 
 
 cuda = types.SimpleNamespace(
     Device=Device,
-    get_current_stream=lambda: types.SimpleNamespace(synchronize=lambda: None),
+    get_current_stream=lambda: types.SimpleNamespace(synchronize=_synchronize),
+    driver=types.SimpleNamespace(CUDADriverError=CUDADriverError),
+    memory=types.SimpleNamespace(OutOfMemoryError=OutOfMemoryError),
     runtime=types.SimpleNamespace(
-        getDevice=lambda: 0,
-        getDeviceCount=lambda: 2,
+        CUDARuntimeError=CUDARuntimeError,
+        getDevice=_current,
+        getDeviceCount=lambda: len(cards),
         getDeviceProperties=lambda number: {"name": b"Host"},
     ),
 )
@@ -144,10 +297,20 @@ def _built(source, name):
         extern "C" int launch(int grid, int threads, void** given, const int* sizes, int count) {{
           return launch_kernel({name}, grid, threads, given, sizes, count);
         }}"""
-    flags = "-O1 -march=native -ffp-contract=off -fno-strict-aliasing -U_FORTIFY_SOURCE"
+    flags = "-O1 -march=native -ffp-contract=off -fno-strict-aliasing"
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernel.so"
-        command = ["g++", *flags.split(), "-shared", "-fPIC", "-include", _HEADER, "-o", library]
+        compiler = shlex.split(os.environ.get("CXX", "g++"))
+        command = [
+            *compiler,
+            *flags.split(),
+            "-shared",
+            "-fPIC",
+            "-include",
+            _HEADER,
+            "-o",
+            library,
+        ]
         subprocess.run([*command, "-x", "c++", "-"], input=source + entry, text=True, check=True)
         return ctypes.CDLL(library)
 
@@ -161,6 +324,15 @@ class RawKernel:
         return _built(self.code, self.name)
 
     def __call__(self, grid, block, arguments):
+        _require_current(arguments)
+        if not (grid[0] > 0 and 0 < block[0] <= _MOST_THREADS):
+            raise CUDADriverError("CUDA_ERROR_INVALID_VALUE: invalid argument")
+        card = cards[_current()]
+        if self.name != "probe":
+            card.launches_left -= 1
+        if card.launches_left < 0:
+            card.broken = True
+            raise CUDADriverError("CUDA_ERROR_LAUNCH_FAILED: unspecified launch failure")
         cells = [_as_argument(argument) for argument in arguments]
         addresses = (ctypes.c_void_p * len(cells))(*(cell.ctypes.data for cell in cells))
         sizes = (ctypes.c_int * len(cells))(*(cell.itemsize for cell in cells))
@@ -172,5 +344,6 @@ def _as_argument(argument):
     if isinstance(argument, ndarray):
         assert argument.array.flags.c_contiguous
         return np.array(argument.array.ctypes.data, np.uintp)
-    assert isinstance(argument, np.generic)
+    if not isinstance(argument, np.generic):
+        raise TypeError(f"Unsupported type {type(argument)}")
     return np.array(argument)
