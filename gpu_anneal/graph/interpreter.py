@@ -8,7 +8,7 @@ compiled kernel's behaviour would be undefined. Like SIMD code, it evaluates bot
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -33,8 +33,9 @@ _REDUCTIONS = {
     Op.LOGICAL_OR: "any",
 }
 
-# In float32, NumPy and CuPy miss exact results of these, such as log10(100).
-_COMPUTED_IN_FLOAT64 = {Op.LOG2, Op.LOG10, Op.CBRT, Op.POWER, Op.HYPOT, Op.GAMMA}
+# NumPy in float32, and CuPy in any precision, miss exact results of these, such as log10(100).
+_ROUNDED_WITH_CARE = {Op.LOG2, Op.LOG10, Op.CBRT, Op.POWER, Op.HYPOT, Op.GAMMA}
+_NEARLY_ROUND = 16 * np.finfo(np.float64).eps
 
 
 class Interpreter:
@@ -142,8 +143,8 @@ class Interpreter:
     def _operation(self, node: Node, operands: list[Array]) -> Array:
         if node.op in OPERATIONS:
             self._check_domain(node.op, operands)
-            if node.op in _COMPUTED_IN_FLOAT64:
-                operands = [operand.astype(np.float64, copy=False) for operand in operands]
+            if node.op in _ROUNDED_WITH_CARE:
+                return self._exact_where_round(OPERATIONS[node.op].numpy, operands)
             return OPERATIONS[node.op].numpy(*operands)
         if node.op is Op.REDUCE:
             op, axes = node.arg
@@ -168,6 +169,21 @@ class Interpreter:
             self._check_positions(node.sources[k], positions, node)
             self._add_at(sums, positions, self._flat(operands[k + 1], node.sources[k + 1]))
         return sums.reshape(*node.shape, width)
+
+    def _exact_where_round(self, function: Callable[..., Array], operands: list[Array]) -> Array:
+        """A function in float64, which on a GPU NumPy recomputes wherever it may be exact."""
+        operands = [operand.astype(np.float64, copy=False) for operand in operands]
+        result = function(*operands)
+        if self.xp is np or self.real == np.float32:
+            return result
+        operands = [self.xp.broadcast_to(operand, result.shape) for operand in operands]
+        stacked = self.xp.stack(operands)
+        is_round = (stacked == stacked.astype(np.float32)) | (stacked == np.rint(stacked))
+        nearly_round = abs(result - result.astype(np.float32)) < _NEARLY_ROUND * abs(result)
+        again = nearly_round | is_round.all(0) | (stacked == 1.0).any(0)
+        if again.any():
+            result[again] = self.xp.asarray(function(*(each[again].get() for each in operands)))
+        return result
 
     def _check_domain(self, op: Op, operands: list[Array]) -> None:
         domain = OPERATIONS[op].domain

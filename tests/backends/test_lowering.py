@@ -7,6 +7,7 @@ from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import apply, constant, data, reduce, symbol
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import concatenate, rearrange, reshape, stack
 from tests.support import evaluate_on
 
@@ -41,7 +42,7 @@ def stencil(x):
 
 def two_passes(x):
     weights = np.exp(x) / np.exp(x).sum()
-    return (weights * np.log(weights)).sum() * reduce("multiply", x + 0.5)
+    return (weights * np.log(weights)).sum() * reduce(Op.MULTIPLY, x + 0.5)
 
 
 def extremes(x):
@@ -71,8 +72,8 @@ def nested_loops(x):
 
 
 def chosen_elements(x):
-    one = apply("real_to_int", x[0] * 20.0)
-    several = apply("real_to_int", x[:9] * 20.0)
+    one = apply(Op.REAL_TO_INT, x[0] * 20.0)
+    several = apply(Op.REAL_TO_INT, x[:9] * 20.0)
     return x[one] ** 2 + (x[several] * x[9:18]).sum() + data(TIMES)[one] * stack([x[1], x[2]]).sum()
 
 

@@ -43,7 +43,7 @@ def test_derivative_matches_finite_differences(name):
         (lambda x: abs(x[0]) ** 0.3 + x[1], [0, 1]),
         (lambda x: where(x[0] > 1.0, np.log(x[0] - 1.0) / x[1], 2.0 * x[1]), [0, 2]),
         (lambda x: np.log(x + np.array([-1.0, 1.0]))[1], [0, 1]),
-        (lambda x: reduce("multiply", x + np.array([0.0, 3.0])), [3, 0]),
+        (lambda x: reduce(Op.MULTIPLY, x + np.array([0.0, 3.0])), [3, 0]),
         (lambda x: x.max(), [0.5, 0.5]),
     ],
 )
@@ -64,10 +64,10 @@ def test_special_values_come_out_as_in_numpy(backend, dtype):
     info = np.finfo(dtype)
     for name, actual, wanted in zip(names, found, expected, strict=True):
         # SciPy overflows early at the poles of the gamma function, and C does not.
-        compared = abs(inputs[x][0]) > 1e-300 if name == "gammaln" else slice(None)
+        compared = abs(inputs[x][0]) > 1e-300 if name is Op.GAMMALN else slice(None)
         np.testing.assert_allclose(
-            abs(actual[compared]) if name == "gammaln" else actual,
-            abs(wanted[compared]) if name == "gammaln" else wanted,
+            abs(actual[compared]) if name is Op.GAMMALN else actual,
+            abs(wanted[compared]) if name is Op.GAMMALN else wanted,
             rtol=16 * info.eps,
             atol=info.tiny,
             err_msg=name,
@@ -121,7 +121,7 @@ def test_inline_functions_stay_within_four_ulp(backend, dtype):
         "hypot",
         "power",
     ]
-    roots = [apply(name, *(x[k] for k in range(ARITIES[name]))) for name in names]
+    roots = [apply(Op(name), *(x[k] for k in range(ARITIES[name]))) for name in names]
     results = evaluate_on(backend, roots, {x: np.stack([first, second])}, dtype)
     for name, found in zip(names, results, strict=True):
         errors = []

@@ -25,8 +25,9 @@ _SYNC = "__syncwarp(team);"
 # A GPU keeps an array in registers only if its loops are unrolled, but compiles slowly then.
 _MOST_UNROLLED_TRIPS = 32
 _MOST_UNROLLED_WORK = 1600
+_MOST_WORK_UNROLLED_TWICE = 200
 # On a CPU, a long loop with a short body alternates between accumulators, so that an iteration
-# need not wait for the sum of the last one. More reductions than this give enough to overlap.
+# need not wait for the sum of the last one. A loop with more folds overlaps those instead.
 _ACCUMULATORS = 4
 _FEWEST_INTERLEAVED_TRIPS = 16
 _MOST_INTERLEAVED_WORK = 7
@@ -51,8 +52,8 @@ class LoopWriter:
         self.lines: list[str] = []
         self.known: dict[Node, Value] = {}
         self.mask: str | None = None
-        # A count of what must not run unless a chain needs it: loops and code that goes chain by
-        # chain, which are slow, and computed indices and divisors, which may then be invalid.
+        # How many of the things written so far must not run speculatively, in a branch that no
+        # chain takes: loops, which are slow, and computed indices and divisors, which may be bad.
         self.unspeculable = 0
         self._definitions = 0
         self._names = itertools.count()
@@ -136,13 +137,13 @@ class LoopWriter:
             line = f"{value.type} {value.text} = {(start.as_vector() if simd else start).text};"
         elif node.op is Op.LOAD:
             value, line = self.accesses.load(self.new_name("v"), node, self.known)
-            self.unspeculable += node.arg[0].is_computed
+            if node.arg[0].is_computed:
+                self.unspeculable += 1
         else:
             operands = [self.known[source] for source in node.sources]
             value, line = self.expressions.define(self.new_name("v"), node, operands)
-            self.unspeculable += _may_fail(node) or self.expressions.lacks_vector_form(
-                node.op, operands
-            )
+            if _may_fail(node) or self.expressions.lacks_vector_form(node.op, operands):
+                self.unspeculable += 1
         self.known[node] = value
         self._work += 1 if node.op is Op.LOAD else weight(node)
         if line is not None:
@@ -184,6 +185,7 @@ class LoopWriter:
     def _loop(
         self, counter: Node, stores: list[Store], folds: list[Node], inside: tuple[Node, ...]
     ) -> None:
+        """Write one loop, with its stores and the accumulation of its folds."""
         trips, variable = counter.arg[0], self.new_name("i")
         by_lanes = self.layout.lanes > 1 and not inside
         work_before = self._work
@@ -239,7 +241,7 @@ class LoopWriter:
             return 1
         if trips <= _MOST_UNROLLED_TRIPS and trips * work <= _MOST_UNROLLED_WORK:
             return trips
-        return 2 if 8 * work <= _MOST_UNROLLED_WORK else 1
+        return 2 if work <= _MOST_WORK_UNROLLED_TWICE else 1
 
     def _assign_iteration(self, extent: int, index: str) -> int:
         """Define `index` as this lane's iteration of the round, and return the number of rounds.
@@ -248,10 +250,8 @@ class LoopWriter:
         """
         assigned, limit = f"{ROUND} * LANES + lane", f"assigned < {extent}"
         if extent in self.orders:
-            assigned, limit = (
-                self.accesses.data_layout.element(self.orders[extent], assigned),
-                "assigned >= 0",
-            )
+            assigned = self.accesses.data_layout.element(self.orders[extent], assigned)
+            limit = "assigned >= 0"
         elif extent % self.layout.lanes == 0:
             limit = ""
         self._idle_guard = f"if ({limit}) " if limit else ""
@@ -260,7 +260,8 @@ class LoopWriter:
         return rounds(extent, self.layout.lanes, self.orders.get(extent))
 
     def _store(self, store: Store, inside: tuple[Node, ...]) -> None:
-        self.unspeculable += store.address.is_computed or store.address.array is PATH
+        if store.address.is_computed or store.address.array is PATH:
+            self.unspeculable += 1
         mask = self.mask if store.masked else None
         line = self.accesses.store(
             store.address, self.known[store.value], store.op, mask, self.known
@@ -276,7 +277,7 @@ class LoopWriter:
 
 
 def rounds(extent: int, lanes: int, order: Data | None) -> int:
-    """How many iterations each lane makes of a loop that the lanes share."""
+    """The number of iterations that each lane makes of a loop that the lanes share."""
     return -(-extent // lanes) if order is None else len(order.values)
 
 
@@ -288,8 +289,5 @@ def _may_fail(node: Node) -> bool:
 def _factors(node: Node) -> tuple[Node, ...]:
     """A fold's term, or its two factors if it is a product that can be fused into the sum."""
     (term,) = node.sources
-    return (
-        term.sources
-        if (node.arg[0], term.op, term.kind) == (Op.ADD, Op.MULTIPLY, Kind.REAL)
-        else (term,)
-    )
+    fusable = node.arg[0] is Op.ADD and term.op is Op.MULTIPLY and term.kind is Kind.REAL
+    return term.sources if fusable else (term,)

@@ -8,19 +8,22 @@ from gpu_anneal.graph.cost import walk
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import FUNCTIONS, OPERATIONS, Op
 
-# Sizes are in statements. A loop or a function call takes as long to compile as so many.
-_LOOP_SIZE = 40
+# Sizes are in statements. A loop, a function call or a power takes as long to compile as so many.
+_LOOP_SIZE = 25
 _CALL_SIZE = 4
-# The time of both gcc and NVRTC grows with the square of the code that is inlined into a function.
+_POWER_SIZE = 12
+# Both gcc and NVRTC take time that grows with the square of the code inlined into one function.
 _MOST_INLINED_CALLS = 100
 _LARGEST_UNROLLED = 4000
-# An objective of this size compiles in about ten seconds, with its gradient.
-_LARGEST_FOR_CUDA = 5000
-_LARGEST_FOR_C = 12_000
+# Even without inlining, their time grows faster than the size. With its gradient, an objective of
+# these sizes takes up to about 10 s for CUDA, and up to about a minute for C. A CPU kernel is worth
+# more waiting, as the only alternative is the interpreter.
+_LARGEST_FOR_CUDA = 4000
+_LARGEST_FOR_C = 10_000
 
 
 def compiles_quickly(roots: Sequence[Node], cuda: bool) -> bool:
-    """Whether a kernel for an objective compiles in about ten seconds or less.
+    """Whether an objective is small enough for a kernel to repay the time to compile it.
 
     Parameters
     ----------
@@ -40,6 +43,8 @@ def needs_compact_code(nodes: Sequence[Node]) -> bool:
 
 
 def _size(node: Node) -> int:
+    if node.op is Op.POWER:
+        return _copies(node) * _POWER_SIZE
     if node.op in OPERATIONS:
         return _copies(node) * (_CALL_SIZE if node.op in FUNCTIONS else 1)
     if node.op is Op.LOOP:

@@ -44,7 +44,7 @@ Nest = tuple[Node, ...]
 Expansion = Generator[tuple[Node, Affine], Node, Node]
 
 ORIGIN = Affine(0)
-# A multiple of pi is recognised if it is a whole number of turns over this, and less than this.
+# A literal counts as a multiple of pi if it is 2 pi n / 1024, and less than 1024 turns.
 _TURN_DIVISIONS = 1024
 
 
