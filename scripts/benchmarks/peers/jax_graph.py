@@ -31,6 +31,7 @@ _REDUCTIONS = {
 _OPERATIONS = {
     "erf": jax.lax.erf,
     "erfc": jax.lax.erfc,
+    "gamma": jax.scipy.special.gamma,
     "gammaln": jax.lax.lgamma,
     "fma": lambda a, b, c: a * b + c,
     "larger": lambda a, b: jnp.where(a > b, a, b),
