@@ -166,13 +166,8 @@ class Formulas:
     def cos_turns(self, turns: Node) -> Formula:
         return Formula(self._sine_of_quarters(_fma(abs(turns - apply(Op.RINT, turns)), -4.0, 1.0)))
 
-    def exp(self, x: Node, small_part: Node | None = None) -> Formula:
-        """exp(x + small_part), where the second term is too small to be added to the first."""
-        k, excess = self._exponential(x, small_part)
-        # Two factors reach the subnormal numbers and infinity, which one cannot.
-        half = _fma(k, 0.5, self.rounder) - self.rounder
-        first = self._power_of_two(half)
-        return Formula(_fma(excess, first, first) * self._power_of_two(k - half))
+    def exp(self, x: Node) -> Formula:
+        return Formula(self._scaled(*self._exponential(x)))
 
     def expm1(self, x: Node) -> Formula:
         k, excess = self._exponential(apply(Op.LARGER, -64.0, x))
@@ -221,15 +216,17 @@ class Formulas:
 
     def power(self, x: Node, y: Node) -> Formula:
         """exp(y log x), with the product in extra precision."""
-        large, small = self._logarithm(x)
+        # With `abs`, as in the derivative, so that the compiler computes the logarithm once.
+        large, small = self._logarithm(abs(x))
         logarithm = large + small
         product = y * logarithm
         error = _fma(y, small - (logarithm - large), _fma(y, logarithm, -product))
-        value = self.exp(product, where(abs(product) < 1e3, error, 0.0)).value
+        k, excess = self._exponential(product, where(abs(product) < 1e3, error, 0.0))
         fractional = abs(y - apply(Op.RINT, y)) > 0.0
         valid = ~self._is_not_normal(x) & (abs(y) < 2.0**20) & ((x > 0.0) | fractional)
-        value = where(x > 0.0, value, math.nan)
-        return Formula(value, valid & ~self._may_be_exact_power(x, y, value))
+        # This has the significand of the power, even where that overflows or underflows.
+        valid &= ~self._may_be_exact_power(x, y, 1.0 + excess)
+        return Formula(where(x > 0.0, self._scaled(k, excess), math.nan), valid)
 
     def cuda_power(self, x: Node, y: Node) -> Formula:
         """CUDA's power, corrected by precise logarithms where the true one may be exact."""
@@ -237,9 +234,10 @@ class Formulas:
         wanted = self._precise_logarithm(abs(x)).times(_exactly(y))
         found = self._precise_logarithm(abs(value))
         error = (wanted.high - found.high) + (wanted.low - found.low)
-        as_it_is = self._is_not_normal(x) | self._is_not_normal(value) | ~(abs(y) < math.inf)
-        corrected = where(as_it_is, value, _fma(value, error, value))
-        return Formula(value, ~self._may_be_exact_power(x, y, value), corrected)
+        normal = (abs(value) >= float(self.info.smallest_normal)) & (abs(value) < math.inf)
+        correctable = ~self._is_not_normal(x) & ~equal(abs(value), 1.0)
+        corrected = where(correctable, _fma(value, error, value), value)
+        return Formula(value, ~(normal & self._may_be_exact_power(x, y, value)), corrected)
 
     def rough_log(self, x: Node) -> Formula:
         k, rest = self._split(x)
@@ -256,9 +254,7 @@ class Formulas:
         operands = _on_bits(f"(({{0}} | {{1}}) & {lower_half}) | {{2}}", x, y, one)
         ulp = _NEARLY_ROUND_ULP
         result = _on_bits(f"(({{0}} + {ulp}) & {lower_half & -2 * ulp}) | {{1}}", power, one)
-        # 0, 1, infinity and NaN are common results, and need no second look.
-        ordinary = (abs(power) > 0.0) & (abs(power) < math.inf) & ~equal(power, 1.0)
-        return ordinary & (equal(operands, 1.0) | equal(result, 1.0) | equal(y, 1.0))
+        return equal(operands, 1.0) | equal(result, 1.0) | equal(y, 1.0)
 
     def _rounded_logarithm(self, x: Node, logarithm: _Pair) -> Formula:
         value = where(x > 0.0, logarithm.high + logarithm.low, math.nan)
@@ -282,7 +278,7 @@ class Formulas:
         return _fma(quarters * below, self._polynomial(tail, below), quarters)
 
     def _exponential(self, x: Node, small_part: Node | None = None) -> tuple[Node, Node]:
-        """k and g with exp(x) = 2^k (1 + g)."""
+        """k and e with exp(x + small_part) = 2^k (1 + e)."""
         limit = (self.bias + self.info.nmant + 8) * math.log(2)
         x = apply(Op.LARGER, -limit, apply(Op.SMALLER, limit, x))
         k = _fma(x, 1 / math.log(2), self.rounder) - self.rounder
@@ -291,6 +287,12 @@ class Formulas:
         series = tuple(Fraction(1, math.factorial(k)) for k in range(2, 18))
         tail = self._polynomial(_economised(series, -0.35, 0.35, self.epsilon), rest)
         return k, _fma(rest * rest, tail, rest)
+
+    def _scaled(self, k: Node, excess: Node) -> Node:
+        """2^k (1 + excess), in two factors, as one cannot reach subnormal numbers and infinity."""
+        half = _fma(k, 0.5, self.rounder) - self.rounder
+        first = self._power_of_two(half)
+        return _fma(excess, first, first) * self._power_of_two(k - half)
 
     def _logarithm(self, x: Node) -> _Pair:
         """A sum that is log(x) to more than working precision, from the series of atanh."""
