@@ -155,3 +155,30 @@ def test_a_vectorized_constraint_must_have_the_batch_last():
     turned = NonlinearConstraint(lambda x: np.c_[x[0, :], x[1, :]], 0.5, 1)
     with pytest.raises(TypeError, match=r"must return the shape \(2, 8\)"):
         ga.minimize(slope, B, constraints=turned, vectorized=True, chains=8)
+
+
+@pytest.mark.parametrize("size", [32, 33])
+def test_an_equality_on_both_sides_of_the_dense_limit(size):
+    simplex = {"type": "eq", "fun": lambda x: x.sum() - 1}
+    result = ga.minimize(lambda x: x @ x, [(0, 1)] * size, constraints=simplex, rng=0, device="cpu")
+    assert result.fun == pytest.approx(1 / size, rel=1e-6)
+    assert result.success
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        NonlinearConstraint(lambda x: x[0] * x[1], 1e-10, np.inf),
+        {"type": "ineq", "fun": lambda x: x[0] * x[1] - 1e-10},
+        {"type": "eq", "fun": lambda x: x[0] * x[1] - 1e-10},
+    ],
+)
+def test_tolerance_follows_a_small_limit(constraint):
+    result = ga.minimize(lambda x: x[0] + x[1], [(0, 10)] * 2, constraints=constraint, rng=0)
+    np.testing.assert_allclose(result.x, 1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("fun", [lambda x: x[0] > x[1], lambda x: [x[0] + 1, x[1] > 0]])
+def test_a_constraint_that_returns_a_truth_value_is_refused(fun):
+    with pytest.raises(TypeError, match=r"True or False.*b - a"):
+        ga.minimize(slope, B, constraints={"type": "ineq", "fun": fun})
