@@ -51,7 +51,8 @@ class TracedObjective(Objective):
     def of(cls, problem: Problem, warn: Callable[[str], None]) -> TracedObjective:
         """Trace a problem's function and constraints, or raise `Untraceable`."""
         box, sweep = problem.box, problem.sweep
-        trace_in_box = partial(trace, low=box.low[0], high=box.high[0], integer=box.integer)
+        low, high = box.low.min(axis=0), box.high.max(axis=0)
+        trace_in_box = partial(trace, low=low, high=high, integer=box.integer)
         args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
         traced = trace_in_box(problem.func, args=args, sign=problem.sign)
         parts = []
