@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import importlib
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import ModuleType
+from typing import TypeVar
 
 from gpu_anneal.graph.program import Program, Variable
 
@@ -19,6 +19,8 @@ from .runtime.arrays import ArrayKernel
 from .runtime.cuda import CudaKernel
 from .runtime.native import NativeKernel, usable_cores
 from .runtime.population import Kernel
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,30 @@ class Backend:
             return device_name(self.xp.cuda.Device(self.gpu).id)
         return f"{platform.machine()} CPU"
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the calling thread can use this backend as it is."""
+        return self.gpu is None or self.gpu == self.xp.cuda.runtime.getDevice()
+
+    def use_in_thread(self) -> None:
+        """Make this backend's card the current one for the rest of a worker thread's life."""
+        if self.gpu is not None:
+            self.xp.cuda.Device(self.gpu).use()
+
+    def call(self, function: Callable[[], Answer]) -> Answer:
+        """Call a function with this backend's card as the current one.
+
+        Another card gets a thread, as switching back would start CUDA on a card that may be full.
+        """
+        if self.is_current:
+            return function()
+        with ThreadPoolExecutor(1, initializer=self.use_in_thread) as thread:
+            return thread.submit(function).result()
+
     def free_gpu_bytes(self) -> int:
         """The card's free memory, including what CuPy's pool holds for reuse."""
-        with self.selected():
-            free, _ = self.xp.cuda.Device(self.gpu).mem_info
-            return int(free + self.xp.get_default_memory_pool().free_bytes())
-
-    def selected(self) -> AbstractContextManager[object]:
-        """A context in which this backend's card is the calling thread's current one."""
-        return self.xp.cuda.Device(self.gpu) if self.layout.cuda else nullcontext()
+        card, pool = self.xp.cuda.Device(self.gpu), self.xp.get_default_memory_pool()
+        return int(self.call(lambda: card.mem_info[0] + pool.free_bytes()))
 
     def kernels(self, programs: Sequence[Program], state: Sequence[Variable]) -> list[Kernel]:
         """A kernel for each program. `state` lists the variables that last from step to step."""
@@ -83,5 +100,5 @@ class Backend:
     def _compile(self, source: Source, gpu: int | None) -> Kernel:
         if gpu is None:
             return NativeKernel(source, self.layout, self.threads)
-        with self.xp.cuda.Device(gpu):
-            return CudaKernel(source, self.layout, self.xp)
+        self.xp.cuda.Device(gpu).use()
+        return CudaKernel(source, self.layout, self.xp)

@@ -113,7 +113,7 @@ def _compile_and_check(first_plan: Plan) -> None:
     """Compile the kernels wherever they will run, and compare them there with the function."""
     for plan in filter(None, (first_plan, first_plan.for_final_polish)):
         cells = trial_cells(plan)
-        trial = partial(trial_run, points=plan.objective.trial_points(cells))
+        trial = partial(trial_run, points=plan.objective.trial_points(cells, plan.backend))
         by_worker = (
             [trial(plan)] if plan.stays_on_device else plan.executor.on_each_worker(plan, trial)
         )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import io
 import pickle
 import queue
+import sys
 import threading
 import uuid
 from abc import ABC, abstractmethod
@@ -19,6 +20,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from gpu_anneal.backends import gpu_status
 from gpu_anneal.graph.node import Node, in_order, make
 
 from .options import Options
@@ -110,6 +112,7 @@ def _take_card(free: queue.SimpleQueue[int | None]) -> None:
 
 
 def _run(task: Callable[[Plan], Answer], plan: Plan) -> Answer:
+    plan.backend.use_in_thread()
     with np.errstate(all="ignore"):
         return task(plan)
 
@@ -166,7 +169,11 @@ def _run_published(task: Callable[[Plan], Answer], name: str) -> Answer:
     if not hasattr(_worker, "fetch"):
         # A run has two plans at most: one for the search, and one for the final polish.
         _worker.fetch = lru_cache(2)(lambda name: pickle.loads(get_client().get_dataset(name)))
-    return _run(task, _worker.fetch(name))
+    plan = _worker.fetch(name)
+    if plan.backend.layout.cuda and "cupy" not in sys.modules:
+        # This imports CuPy in a way that survives a cache folder which cannot be written.
+        gpu_status()
+    return _run(task, plan)
 
 
 def _pickled(item: Any) -> bytes:

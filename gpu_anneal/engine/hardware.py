@@ -10,7 +10,15 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from gpu_anneal.backends import WARP, Backend, Finding, Layout, compiler_status, gpu_status
+from gpu_anneal.backends import (
+    WARP,
+    Backend,
+    Finding,
+    Layout,
+    compiler_status,
+    compiles_quickly,
+    gpu_status,
+)
 from gpu_anneal.graph.cost import walk, weight
 from gpu_anneal.graph.node import Node
 from gpu_anneal.methods.base import Algorithm
@@ -19,7 +27,7 @@ from gpu_anneal.objective import Objective
 from .executors import Executor
 from .options import Options
 
-# Beyond this many operations, compiling takes longer than most searches on arrays.
+# Not even `fuse=True` compiles more operations than this.
 MOST_COMPILED_NODES = 12_000
 
 # A thread keeps about so many variables of a chain in registers, and so much of its state.
@@ -51,6 +59,12 @@ def uses_gpu(objective: Objective, options: Options, executor: Executor) -> bool
     """Whether the chains run on a GPU. An error if the user asks for one that does not work."""
     if options.device == "cpu" or (options.device == "auto" and not objective.is_parallel):
         return False
+    if (
+        options.device == "auto"
+        and options.fuse is None
+        and _only_compiles_for_cpu(objective.roots)
+    ):
+        return False
     for card in _cards(options):
         status = executor.call(partial(gpu_status, card))
         if status.works:
@@ -66,6 +80,10 @@ def uses_gpu(objective: Objective, options: Options, executor: Executor) -> bool
     return options.device != "auto" or executor.call(partial(_runs_on_gpu, objective.for_workers()))
 
 
+def _only_compiles_for_cpu(roots: Sequence[Node]) -> bool:
+    return compiles_quickly(roots, cuda=False) and not compiles_quickly(roots, cuda=True)
+
+
 def _cards(options: Options) -> Sequence[int | None]:
     """The numbers of the cards to use; `None` is the current one."""
     return options.device if isinstance(options.device, tuple) else [None]
@@ -77,16 +95,13 @@ def _runs_on_gpu(objective: Objective) -> bool:
 
 def compiles(roots: Sequence[Node], gpu: bool, options: Options, executor: Executor) -> bool:
     """Whether the steps become compiled kernels, rather than run on arrays."""
-    if options.fuse is False:
+    if options.fuse is False or (options.fuse is None and not compiles_quickly(roots, gpu)):
         return False
-    nodes = sum(1 for _ in walk(roots))
-    if nodes > MOST_COMPILED_NODES:
-        if options.fuse:
-            raise ValueError(
-                f"fuse=True: the objective has {nodes:,} operations, and a kernel takes "
-                f"{MOST_COMPILED_NODES:,}. Replace Python loops by array operations, or drop fuse"
-            )
-        return False
+    if options.fuse and (nodes := sum(1 for _ in walk(roots))) > MOST_COMPILED_NODES:
+        raise ValueError(
+            f"fuse=True: the objective has {nodes:,} operations, and a kernel takes "
+            f"{MOST_COMPILED_NODES:,}. Replace Python loops by array operations, or drop fuse"
+        )
     if gpu or (status := executor.call(compiler_status)).works:
         return True
     if options.fuse:

@@ -52,7 +52,7 @@ class DeviceState:
         for name, values in snapshot.fields.items():
             self.write(name, values)
         if snapshot.paths is not None:
-            self.paths[...] = xp.asarray(snapshot.paths, layout.real)
+            self.write_paths(snapshot.paths)
         first_rows = 1 + rows * np.arange(cells * recorded).reshape(cells, recorded)
         self._write_first(Chain.path, first_rows)
 
@@ -87,9 +87,18 @@ class DeviceState:
             best=on_host(self.field(Chain.best_fun, self.selected).min(axis=1)),
         )
 
-    def warm_up(self) -> None:
-        """Use each operation on the device once, so that CuPy compiles its kernels for it."""
-        self.sample()
+    def make_room_in_paths(self, step: int) -> tuple[int, int]:
+        """Thin the selected paths until a step fits. Returns `recording.stride_at` that step."""
+        assert self.selected is not None
+        stride, first_too_many = recording.stride_at(step, self.paths.shape[2])
+        if stride > 1 and self.strides[self.selected].min() < stride:
+            paths = on_host(self.paths)
+            recording.thin_paths(paths, self.strides, self.selected, stride)
+            self.write_paths(paths)
+        return stride, first_too_many
+
+    def write_paths(self, paths: np.ndarray) -> None:
+        self.paths[...] = self.population.xp.asarray(paths, self.paths.dtype)
 
     def field(self, name: str, cells: np.ndarray) -> Array:
         """A field of some cells on the device, as (cell, chain, ...). Do not change it."""
@@ -148,7 +157,7 @@ class LocalDriver(Driver):
         """Advance the active cells toward a step, for a short time. This only changes `step`."""
         state, phase, first, began = self.state, self.phase, self.step, perf_counter()
         state.select(self.active)
-        stride, paths_full = recording.thin_paths(state.paths, state.strides, self.active, first)
+        stride, paths_full = state.make_room_in_paths(first)
         chains = len(self.active) * len(state.chains)
         steps = self._steps_within(min(_LAUNCH_SECONDS, deadline - began), chains)
         parameters = phase.start, phase.end - phase.start, phase.variant, stride
@@ -195,16 +204,16 @@ def trial_run(plan: Plan, points: np.ndarray | None) -> list[dict[str, np.ndarra
     compile the small kernels that move the state, which would otherwise count as searching.
     """
     _ = plan.stepper
-    if points is None:
-        return []
-    with plan.backend.selected():
-        return list(_first_steps(plan, points))
+    return [] if points is None else list(_first_steps(plan, points))
 
 
 def _first_steps(plan: Plan, points: np.ndarray) -> Iterator[dict[str, np.ndarray]]:
     cells, algorithm = trial_cells(plan), plan.algorithm
     # Every chain of a block gets a point, since the members of a block may be mixed up.
-    chains = max(points.shape[1], plan.backend.layout.width)
+    checked = max(points.shape[1], plan.backend.layout.width)
+    # CuPy compiles its own kernels anew for arrays of another form, so rehearse at full size.
+    is_rehearsal = plan.backend.layout.cuda and plan.stays_on_device
+    chains = max(checked, algorithm.chains) if is_rehearsal else checked
     starts = points[:, np.arange(chains) % points.shape[1]]
     for stage in algorithm.stages:
         phase = next(each for each in algorithm.phases() if each.stage is stage and each.end > 0)
@@ -214,7 +223,9 @@ def _first_steps(plan: Plan, points: np.ndarray) -> Iterator[dict[str, np.ndarra
         snapshot.fields[Chain.best_x] = starts
         driver = LocalDriver(plan, snapshot)
         driver.launch(until=driver.step + 1)
-        if plan.backend.layout.cuda:
-            driver.state.warm_up()
+        if is_rehearsal:
+            driver.state.sample()
+            driver.best_points()
+            driver.state.write_paths(np.asarray(driver.snapshot().paths))
         names = Chain.evaluations, Chain.best_x, Chain.best_objective, Chain.best_violation
-        yield {name: driver.view(driver.active).read(name) for name in names}
+        yield {name: driver.view(driver.active).read(name)[:, :checked] for name in names}

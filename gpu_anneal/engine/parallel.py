@@ -41,27 +41,25 @@ def advance_cells(
     plan: Plan, snapshot: Snapshot, seconds: float, is_abandoned: Callable[[], bool]
 ) -> Outcome:
     """The task for whole cells: run them for a time, with their stop rules."""
-    with plan.backend.selected():
-        driver, began = LocalDriver(plan, snapshot), perf_counter()
-        while driver.is_running and not is_abandoned():
-            driver.advance(math.inf)
-            if perf_counter() - began >= seconds and driver.has_points:
-                break
-        return driver.snapshot(), {}, perf_counter() - began
+    driver, began = LocalDriver(plan, snapshot), perf_counter()
+    while driver.is_running and not is_abandoned():
+        driver.advance(math.inf)
+        if perf_counter() - began >= seconds and driver.has_points:
+            break
+    return driver.snapshot(), {}, perf_counter() - began
 
 
 def advance_piece(
     plan: Plan, snapshot: Snapshot, until: int, is_abandoned: Callable[[], bool]
 ) -> Outcome:
     """The task for some of the cells' chains: run them up to a step, and sample them on the way."""
-    with plan.backend.selected():
-        driver, began, samples = LocalDriver(plan, snapshot), perf_counter(), {}
-        while driver.step < until and not is_abandoned():
-            goal = min(until, driver.next_sample())
-            driver.launch(goal)
-            if driver.step == goal:
-                samples[goal] = Sample(*(array.copy() for array in driver.state.sample()))
-        return driver.snapshot(), samples, perf_counter() - began
+    driver, began, samples = LocalDriver(plan, snapshot), perf_counter(), {}
+    while driver.step < until and not is_abandoned():
+        goal = min(until, driver.next_sample())
+        driver.launch(goal)
+        if driver.step == goal:
+            samples[goal] = Sample(*(array.copy() for array in driver.state.sample()))
+    return driver.snapshot(), samples, perf_counter() - began
 
 
 class ParallelDriver(Driver):

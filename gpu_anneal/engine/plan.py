@@ -62,8 +62,7 @@ class Plan:
     @cached_property
     def stepper(self) -> Stepper:
         """The compiled kernels. They have scratch space, so each thread needs its own plan."""
-        with self.backend.selected():
-            return self.objective.stepper(self.algorithm, self.backend, self.seed)
+        return self.objective.stepper(self.algorithm, self.backend, self.seed)
 
     @cached_property
     def for_final_polish(self) -> Plan | None:
@@ -110,9 +109,9 @@ class Plan:
 
     @property
     def stays_on_device(self) -> bool:
-        """Whether a batch fits on the one device of this process, and so needs no workers."""
+        """Whether a batch fits on the caller's own device, and so needs no workers."""
         is_alone = self.executor.is_local and self.executor.workers(self) == 1
-        return is_alone and self.pieces(self.cells_per_batch, 1) == 1
+        return is_alone and self.backend.is_current and self.pieces(self.cells_per_batch, 1) == 1
 
     def true_values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The user's function at some points. It is called where the search would call it."""

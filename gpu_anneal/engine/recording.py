@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.results.records import History, Progress
 
@@ -114,16 +113,19 @@ def path_size(paths: int, variables: int) -> tuple[int, int]:
     return 1 + min(_MOST_ROWS, max(_FEWEST_ROWS, rows - rows % 2)), columns
 
 
-def thin_paths(paths: Array, strides: np.ndarray, cells: np.ndarray, step: int) -> tuple[int, int]:
-    """Thin some cells' paths until `step` fits. Returns the stride, and the first step too many."""
-    rows = paths.shape[2] - 1
-    stride = 2 ** ((max(step, 1) - 1) // rows).bit_length()
-    while stride > 1 and len(too_dense := cells[strides[cells] < stride]):
+def stride_at(step: int, rows: int) -> tuple[int, int]:
+    """The stride of paths with so many rows at a step, and the first step that it cannot hold."""
+    stride = 2 ** ((max(step, 1) - 1) // (rows - 1)).bit_length()
+    return stride, stride * (rows - 1) + 1
+
+
+def thin_paths(paths: np.ndarray, strides: np.ndarray, cells: np.ndarray, stride: int) -> None:
+    """Thin the paths of some cells in place, until they have a stride."""
+    while len(too_dense := cells[strides[cells] < stride]):
         earlier, later = paths[too_dense, :, 1::2], paths[too_dense, :, 2::2]
         paths[too_dense, :, 1:] = 0
-        paths[too_dense, :, 1 : 1 + rows // 2] = np.where(later[..., :1] > 0, later, earlier)
+        paths[too_dense, :, 1 : 1 + later.shape[2]] = np.where(later[..., :1] > 0, later, earlier)
         strides[too_dense] *= 2
-    return stride, stride * rows + 1
 
 
 def history(paths: np.ndarray, strides: np.ndarray, sign: float) -> History:

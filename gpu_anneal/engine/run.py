@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from time import perf_counter
 
 import numpy as np
@@ -37,7 +37,7 @@ class Run:
         self.saved, self.writer = saved, writer
         self.compile_seconds = compile_seconds
         self.signals = DeferredSignals()
-        self.progress = ProgressReporter(plan, saved.base)
+        self.progress = ProgressReporter(plan, saved.result(plan) if saved.parts else saved.base)
         self.active: list[Batch] = []
         self.began = perf_counter() - saved.seconds
         self.deadline = self.began + (self.options.maxtime or math.inf)
@@ -45,8 +45,7 @@ class Run:
     def execute(self) -> Result:
         """Search, and save the result. An exception carries the result so far as `.result`."""
         result = None
-        device = self.plan.backend.selected() if self.plan.executor.is_local else nullcontext()
-        with device, self.signals.installed():
+        with self.signals.installed():
             try:
                 with closing(self.progress):
                     status = self._search()

@@ -33,8 +33,6 @@ Shape = tuple[int, ...]
 
 # Constant powers up to this become products. Larger ones would lose too much accuracy.
 _LARGEST_EXPANDED_POWER = 32
-# Faster than calling `Op`.
-_OPS: dict[str, Op] = {op: op for op in Op}
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +129,9 @@ class Node:
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 
 
-def make(
-    op: str, kind: Kind, shape: Shape, sources: tuple[Node, ...] = (), arg: Any = None
-) -> Node:
+def make(op: Op, kind: Kind, shape: Shape, sources: tuple[Node, ...] = (), arg: Any = None) -> Node:
     """The interned node with these fields, neither simplified nor checked."""
     # `repr` tells -0.0 from 0.0, and finds NaN again. A live node keeps its sources' ids alive.
-    op = _OPS[op]
     key = (op, kind, shape, repr(arg) if op is Op.CONSTANT else arg, *map(id, sources))
     node = _interned.get(key)
     return _interned.setdefault(key, Node(op, kind, shape, sources, arg)) if node is None else node
@@ -185,12 +180,11 @@ def clamp(value: Node, low: Any, high: Any) -> Node:
     return apply(Op.SMALLER, apply(Op.LARGER, value, low), high)
 
 
-def apply(op: str, *operands: Any) -> Node:
+def apply(op: Op, *operands: Any) -> Node:
     """An elementwise operation, with NumPy's broadcasting but no conversion between kinds.
 
     A Python number becomes a constant of the other operands' kind, and an array becomes data.
     """
-    op = _OPS[op]
     same_kind = operands[1:] if op is Op.WHERE else operands
     kinds = {operand.kind for operand in same_kind if isinstance(operand, Node)}
     if len(kinds) > 1:
@@ -262,7 +256,7 @@ def _expanded_power(base: Node, exponent: float) -> Node:
     return root * root
 
 
-def reduce(op: str, array: Node, axis: int | Sequence[int] | None = None) -> Node:
+def reduce(op: Op, array: Node, axis: int | Sequence[int] | None = None) -> Node:
     """Combine the elements along some axes, or along all, by an operation in `IDENTITIES`."""
     rank = len(array.shape)
     chosen = range(rank) if axis is None else axis
@@ -272,7 +266,7 @@ def reduce(op: str, array: Node, axis: int | Sequence[int] | None = None) -> Nod
         return broadcast(constant(IDENTITIES[op], array.kind), shape)
     if math.prod(shape) == array.size:
         return reshape(array, shape)
-    return make(Op.REDUCE, array.kind, shape, (array,), (_OPS[op], axes))
+    return make(Op.REDUCE, array.kind, shape, (array,), (op, axes))
 
 
 # Views: every one is a gather.

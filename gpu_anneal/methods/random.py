@@ -75,7 +75,7 @@ class Random:
         positions = ramp(shape, self._used)
         self._used += count
         # Unsimplified, so that all draws come from one array, which is then generated only once.
-        return make("gather", Kind.REAL, shape, (self._batch, positions))
+        return make(Op.GATHER, Kind.REAL, shape, (self._batch, positions))
 
     def separate(self, size: int) -> Node:
         """Uniform between -1 and 1, from counters of its own, which only its branch computes."""

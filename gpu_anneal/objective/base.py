@@ -143,8 +143,8 @@ class Objective(ABC):
         ]
         return np.hstack(columns, dtype=np.float64)
 
-    def trial_points(self, cells: range) -> np.ndarray | None:
-        """Points, as (cell, point, variable), at which to check the kernels before a search."""
+    def trial_points(self, cells: range, backend: Backend) -> np.ndarray | None:
+        """Points, as (cell, point, variable), for a trial of the kernels before a search."""
         return None
 
     def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:

@@ -96,6 +96,12 @@ class VectorizedBlackBox(BlackBox):
             return False
         return True
 
+    def trial_points(self, cells: range, backend: Backend) -> np.ndarray | None:
+        """Points on a GPU, where the first call compiles the function's operations."""
+        if not backend.layout.cuda:
+            return None
+        return np.array([self.problem.box.samples(_TRIAL_POINTS, cell) for cell in cells])
+
     def _caller(self, xp: ModuleType) -> Caller:
         problem = self.problem
         shared = [_on_device(item, xp) for item in problem.args]
@@ -117,10 +123,13 @@ class VectorizedBlackBox(BlackBox):
         return call
 
     def values(self, points: np.ndarray, cells: np.ndarray, backend: Backend) -> np.ndarray:
-        with backend.selected():
-            xp = backend.xp
-            values, _ = self._caller(xp)(xp.asarray(points[:, None]), cells, math.inf)
+        def on_device() -> np.ndarray:
+            values, _ = self._caller(backend.xp)(
+                backend.xp.asarray(points[:, None]), cells, math.inf
+            )
             return on_host(values)[:, 0]
+
+        return backend.call(on_device)
 
     def constraint_values(self, points: np.ndarray) -> np.ndarray:
         assert self.problem.constraints is not None

@@ -85,7 +85,7 @@ class TracedObjective(Objective):
             tell(stage, point, **{"fun": found["energy"], **found})
         return stage.program
 
-    def trial_points(self, cells: range) -> np.ndarray:
+    def trial_points(self, cells: range, backend: Backend) -> np.ndarray:
         return self._referee.trial_points(cells)
 
     def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:

@@ -91,6 +91,7 @@ class Device:
         if not 0 <= self.id < len(cards):
             raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
         _thread.card = self.id
+        cards[self.id].used = True
 
     def __enter__(self):
         outer = _current()
@@ -99,7 +100,8 @@ class Device:
         return self
 
     def __exit__(self, *error):
-        _thread.card = self._outer.pop()
+        # Like CUDA, this starts a context on the card that it goes back to.
+        Device(self._outer.pop()).use()
 
 
 class ndarray(NDArrayOperatorsMixin):

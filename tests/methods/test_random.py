@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from gpu_anneal.graph.node import apply, data, substitute, symbol
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import CELL, CHAIN, STEP
 from gpu_anneal.methods.random import Random, keys_from_seed, philox, round_keys
 from tests.support import BACKENDS, evaluate_on
@@ -34,8 +34,8 @@ def test_philox_gives_the_published_answers(backend, dtype, lost_bits):
     zero = symbol((), Kind.INT)
     roots, expected = [], []
     for rounds, counter, key, output in KNOWN_ANSWERS:
-        given = [data(word, Kind.WORD) ^ apply("int_to_word", zero) for word in words(counter)]
-        roots += [apply("word_to_real", w) for w in philox(given, round_keys(words(key), rounds))]
+        given = [data(word, Kind.WORD) ^ apply(Op.INT_TO_WORD, zero) for word in words(counter)]
+        roots += [apply(Op.WORD_TO_REAL, w) for w in philox(given, round_keys(words(key), rounds))]
         expected += words(output)
     found = np.ravel(evaluate_on(backend, roots, {zero: np.zeros(1, int)}, dtype))
     assert abs((found.astype(float) + 1) * 2**31 - expected).max() < 2**lost_bits

@@ -92,7 +92,7 @@ def _huber(delta: Node, a: Node) -> Node:
 
 
 REAL_RULES: dict[str, Callable[..., Any]] = {
-    name: partial(apply, name)
+    name: partial(apply, Op(name))
     for name, row in OPERATIONS.items()
     if isinstance(row.numpy, np.ufunc) and row.numpy.__name__ == name
     if name not in (Op.LOGICAL_AND, Op.LOGICAL_OR, Op.LOGICAL_NOT, Op.BITWISE_XOR)

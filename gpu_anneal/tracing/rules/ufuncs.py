@@ -55,7 +55,7 @@ from .real_ufuncs import (
 )
 
 _NUMBERS = (StandIn, Selection, int, float, complex, np.generic, np.ndarray, range, *SEQUENCES)
-_ARITHMETIC = {f: f.__name__ for f in (np.add, np.subtract, np.multiply, np.divide)}
+_ARITHMETIC = {f: Op(f.__name__) for f in (np.add, np.subtract, np.multiply, np.divide)}
 _FLOAT_SCALARS = frozenset({StandIn, float, np.float64, ExternalFloat})
 _DIVISIONS = (np.divide, np.floor_divide, np.remainder)
 _COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
