@@ -53,7 +53,7 @@ def test_a_wrong_kernel_gives_way_to_the_next_backend(broken, device, instead, b
         result = classic(20, device=device)
     assert all(text in str(warning.message) for text, warning in zip(instead, caught, strict=True))
     assert (result.backend, result.traced, result.success) == (backend, True, True)
-    np.testing.assert_allclose(result.chains.fun, classic(20).chains.fun)
+    np.testing.assert_allclose(result.chains.fun, classic(20, fuse=False).chains.fun)
 
 
 def test_if_no_backend_agrees_python_calls_the_function(miscompile):
