@@ -42,7 +42,7 @@ _FROM_SCIPY = {
 
 def minimize(
     func: Callable[..., Any],
-    bounds: Any,
+    bounds: Any = None,
     args: Any = (),
     *,
     method: str | Method = "adaptive",
@@ -74,8 +74,9 @@ def minimize(
     ----------
     func : callable
         ``func(x, *args)`` takes one point and returns one number.
-    bounds : sequence of (low, high), scipy.optimize.Bounds or dict
-        The range of each variable. A dict ``{name: (low, high)}`` also names them.
+    bounds : sequence of (low, high), scipy.optimize.Bounds or dict, optional
+        The range of each variable, with None or infinity for no bound. A dict
+        ``{name: (low, high)}`` also names the variables. With `x0`, it may be left out.
     args : tuple, optional
         Further arguments of `func`. Any may be an `Each`, which makes a sweep.
     method : {"adaptive", "classic"}, Adaptive or Classic
@@ -83,7 +84,8 @@ def minimize(
     chains : int, optional
         The number of independent chains. By default it suits the problem and the device.
     x0 : array_like, optional
-        A start for the first chain, or a row for each of the first few.
+        A start for the first chain, or a row for each of the first few. The default method also
+        takes its sizes as a hint.
     rng : int or numpy.random.Generator, optional
         The seed. ``rng=result.seed`` repeats a run.
     target : float, optional
@@ -139,7 +141,9 @@ def minimize(
         return solve(*_checked(maximize=False, **arguments))
 
 
-def maximize(func: Callable[..., Any], bounds: Any, args: Any = (), **keywords: Any) -> Result:
+def maximize(
+    func: Callable[..., Any], bounds: Any = None, args: Any = (), **keywords: Any
+) -> Result:
     """Find the global maximum of a function.
 
     Parameters
@@ -158,7 +162,7 @@ def maximize(func: Callable[..., Any], bounds: Any, args: Any = (), **keywords: 
 
 def source(
     func: Callable[..., Any],
-    bounds: Any,
+    bounds: Any = None,
     args: Any = (),
     *,
     language: Literal["cuda", "c"] = "cuda",
@@ -252,7 +256,6 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
         },
         settings=vars(method),
         maximize=maximize,
-        real=options.real,
         vectorized=options.vectorized,
     )
     if options.chains is not None and problem.starts.shape[1] > options.chains:

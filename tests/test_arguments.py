@@ -33,15 +33,15 @@ def never_called(x):
         ({"x0": [0, 0, 0]}, r"x\[0\] to x\[1\].*not \(3,\)"),
         ({"x0": [[0, 0]] * 3, "chains": 2}, "3 rows"),
         ({"bounds": [(0, 1), (1, 0)]}, r"x\[1\] are reversed"),
-        ({"bounds": {"a": (0, 1), "rate": (0, np.nan)}}, "rate must be finite"),
-        ({"bounds": [(0, np.inf)]}, r"x\[0\] must be finite"),
-        ({"bounds": [(None, 1)]}, r"x\[0\] must be finite"),
-        ({"bounds": [(0, 1), None]}, r"x\[1\] must be two finite numbers"),
+        ({"bounds": {"a": (0, 1), "rate": (0, np.nan)}}, "rate hold NaN"),
+        ({"bounds": [(np.inf, np.inf)]}, r"x\[0\] hold no number"),
+        ({"bounds": [(0, None)], "x0": [np.inf]}, r"x\[0\] = inf"),
+        ({"bounds": [(None, 1)], "method": "classic"}, r"x\[0\] must be finite"),
+        ({"bounds": [(0, 1), None]}, r"x\[1\] must be two numbers"),
         ({"bounds": (0, 1)}, r"as in bounds=\[\(low, high\)"),
         ({"bounds": []}, "bounds must give"),
-        ({"bounds": None}, "bounds must be a sequence"),
-        ({"bounds": [(-1e308, 1e308)]}, r"x\[0\] exceed"),
-        ({"bounds": [(0, 1e39)], "dtype": "float32"}, r"x\[0\] exceed.*float32"),
+        ({"bounds": None}, "Give bounds"),
+        ({"bounds": 3}, "bounds must be a sequence"),
         ({"chains": 0}, "chains must be a whole number.*not 0"),
         ({"chains": 2.5}, "chains must be a whole number"),
         ({"chains": 10**9}, "GB"),
@@ -65,8 +65,12 @@ def never_called(x):
     ],
 )
 def test_bad_keywords(keywords, complaint):
-    # Memory is judged once the objective is traced.
-    func = square if keywords.get("chains") == 10**9 else never_called
+    # Memory and the method are judged once the objective is traced.
+    func = (
+        square
+        if keywords.get("chains") == 10**9 or keywords.get("method") == "classic"
+        else never_called
+    )
     with pytest.raises((ValueError, TypeError, MemoryError), match=complaint):
         ga.minimize(func, **{"bounds": B} | keywords)
 
@@ -190,7 +194,7 @@ def test_other_exceptions_reach_the_caller_with_the_point():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_constant_objective_gives_finite_fields(method):
     result = ga.minimize(lambda x: 4.0, B, method=method)
-    assert (result.success, result.fun) == (True, 4)
+    assert (result.success, result.fun) == (method == "classic", 4)
     assert all(np.isfinite(array).all() for _, array, _ in result.chains.arrays())
 
 

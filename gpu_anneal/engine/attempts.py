@@ -111,7 +111,7 @@ def _black_box_after(refusal: Untraceable, problem: Problem, options: Options) -
 
 def _compile_and_check(first_plan: Plan) -> None:
     """Compile the kernels wherever they will run, and compare them there with the function."""
-    for plan in filter(None, (first_plan, first_plan.for_final_polish)):
+    for plan in filter(None, (first_plan, first_plan.in_double)):
         cells = trial_cells(plan)
         trial = partial(trial_run, points=plan.objective.trial_points(cells, plan.backend))
         by_worker = (

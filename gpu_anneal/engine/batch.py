@@ -17,14 +17,14 @@ from .parallel import ParallelDriver
 from .plan import Plan
 from .state import Snapshot
 
-# The share of its time that a search leaves for a final polish.
-_SHARE_FOR_POLISH = 0.1
+# The share of its time that a search leaves for a final polish: of one traced chain, or another.
+_SHARE_FOR_QUICK_POLISH, _SHARE_FOR_POLISH = 0.02, 0.1
 
 
 class Batch:
     """The search of some cells until a `deadline`, and then any final polish.
 
-    That polish works on a copy, so a resumed search goes on as if it had never been stopped.
+    The state before that polish is kept, so a resumed search goes on as if never stopped.
     """
 
     def __init__(
@@ -39,9 +39,11 @@ class Batch:
         self.cells = snapshot.cells
         self._workers, self._signals = workers, signals
         self._last_deadline = self._deadline = deadline
-        if plan.for_final_polish is not None:
-            now = perf_counter()
-            self._deadline = now + (1 - _SHARE_FOR_POLISH) * (deadline - now)
+        self._can_polish = plan.algorithm.final_polish(0, every_chain=False) is not None
+        if self._can_polish:
+            is_quick = plan.objective.is_traced and plan.in_double is None
+            share, now = _SHARE_FOR_QUICK_POLISH if is_quick else _SHARE_FOR_POLISH, perf_counter()
+            self._deadline = now + (1 - share) * (deadline - now)
         self._before_polish: Snapshot | None = None
         by_cell = snapshot.by_cell.copy()
         by_cell.status[stopping.resumes(plan.options, by_cell.status)] = Status.RUNNING
@@ -54,23 +56,29 @@ class Batch:
 
     def advance(self) -> bool:
         """Work for a moment. Returns whether the chains were sampled."""
-        driver, polishing = self.driver, self.plan.for_final_polish
+        driver = self.driver
         was_sampled = driver.is_running and driver.advance(self._deadline)
         if driver.has_points:
             if perf_counter() >= self._deadline:
                 driver.stop(Status.MAXTIME)
-            if polishing and not driver.is_running and not driver.is_final:
-                self._begin_final_polish(polishing)
+            if self._can_polish and not driver.is_running and not driver.is_final:
+                self._begin_final_polish()
         return was_sampled
 
-    def _begin_final_polish(self, plan: Plan) -> None:
-        self._before_polish = snapshot = self.driver.snapshot()
-        by_cell = snapshot.by_cell.copy()
-        by_cell.status[by_cell.best < np.inf] = Status.RUNNING
-        by_cell.phase_start = by_cell.step.copy()
-        fields = plan.algorithm.state_to_polish(snapshot.fields)
-        copy = replace(snapshot, by_cell=by_cell, fields=fields, is_final=True)
-        self.driver, self._deadline = self._make_driver(plan, copy), self._last_deadline
+    def _begin_final_polish(self) -> None:
+        """Polish every chain after single precision, or else a best point that was cut short."""
+        plan, by_cell = self.plan, self.driver.by_cell
+        every_chain = plan.in_double is not None
+        is_needed = np.isfinite(by_cell.best) & (
+            every_chain | stopping.is_cut_short(by_cell.status)
+        )
+        if not is_needed.any():
+            return
+        self._before_polish = self.driver.snapshot()
+        if every_chain or not plan.stays_on_device:
+            self.driver = self._make_driver(plan.in_double or plan, self._before_polish)
+        self.driver.begin_final_polish(np.flatnonzero(is_needed), every_chain)
+        self._deadline = self._last_deadline
 
     @property
     def status(self) -> np.ndarray:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal._version import __version__
+from gpu_anneal.methods.state import Chain
 from gpu_anneal.results.layout import State
 from gpu_anneal.results.parts import merged, part_file, part_files, parts_folder, remove_parts
 from gpu_anneal.results.result import Result
@@ -138,7 +139,8 @@ class SavedRun:
             starts = np.concatenate([best, starts], axis=1)[:, : plan.algorithm.chains]
             evaluations = np.ravel(self.base.nfev)[own]
         by_cell = CellStatus.fresh(plan.algorithm.first_step, evaluations)
-        return Snapshot.fresh(cells, plan.algorithm.chains, by_cell, starts)
+        fields = plan.algorithm.initial_fields(np.array(cells), plan.algorithm.chains)
+        return Snapshot.fresh(cells, plan.algorithm.chains, by_cell, fields | {Chain.x: starts})
 
     def keep(self, cells: range, result: Result, snapshot: Snapshot | None) -> None:
         """Keep the latest of a batch. Without a snapshot, it will never be continued."""

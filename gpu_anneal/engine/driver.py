@@ -41,9 +41,10 @@ class Driver(ABC):
     def __init__(self, plan: Plan, snapshot: Snapshot):
         self.plan = plan
         self.cells = snapshot.cells
-        self.is_final = snapshot.is_final
+        self.is_final, self.polishes_every_chain = snapshot.is_final, snapshot.polishes_every_chain
         self.by_cell = snapshot.by_cell.copy()
         self.active = np.empty(0, np.intp)
+        self._evaluations_for_polish = stopping.evaluations_for_polish(plan)
         # By kind of phase: the seconds that a step last took, and for how many chains.
         self._timings: dict[object, tuple[float, int]] = {}
         self._choose_active_cells()
@@ -57,8 +58,8 @@ class Driver(ABC):
         """A field on the host, as (cell, chain, ...). Do not change it."""
 
     @abstractmethod
-    def write(self, name: str, values: np.ndarray) -> None:
-        """Set a field of all chains, from (cell, chain, ...)."""
+    def write(self, name: str, values: np.ndarray, cells: np.ndarray) -> None:
+        """Set a field of the chains of some cells, from (cell, chain, ...)."""
 
     @abstractmethod
     def best_points(self) -> np.ndarray:
@@ -86,11 +87,22 @@ class Driver(ABC):
         self.by_cell.status[self.by_cell.status == Status.RUNNING] = status
         self._choose_active_cells()
 
+    def begin_final_polish(self, cells: np.ndarray, every_chain: bool) -> None:
+        """Take up some cells whose search has stopped, for the algorithm's final polish."""
+        self.is_final, self.polishes_every_chain = True, every_chain
+        fields = self.plan.algorithm.before_final_polish(self.view(cells), every_chain)
+        for name, values in fields.items():
+            self.write(name, values, cells)
+        self.by_cell.status[cells] = Status.RUNNING
+        self.by_cell.phase_start[cells] = self.by_cell.step[cells]
+        self._choose_active_cells()
+
     def view(self, cells: np.ndarray) -> ChainView:
         """The chains of some cells, for the method to look at."""
         return ChainView(
             cells=cells + self.cells.start,
             evaluations=self.by_cell.evaluations[cells],
+            step=self.by_cell.step[cells],
             read=partial(self._copy_in_64_bits, cells=cells),
             evaluations_to_reach=partial(self._evaluations_to_reach, cells=cells),
         )
@@ -106,7 +118,10 @@ class Driver(ABC):
         plan, maxfun = self.plan, self.plan.options.maxfun
         if maxfun is None:
             return self.phase.end
-        per_step = plan.algorithm.chains * plan.objective.evaluations_per_step(self.phase.stage)
+        if self.step > 0 and not self.is_final:
+            maxfun -= self._evaluations_for_polish
+        chains = self.phase.active_chains or plan.algorithm.chains
+        per_step = chains * plan.objective.evaluations_per_step(self.phase.stage)
         steps = stopping.steps_within_maxfun(maxfun, self.by_cell.nfev[self.active], per_step)
         if (fewest := int(steps.min())) > 0:
             return min(self.phase.end, self.step + fewest)
@@ -125,7 +140,7 @@ class Driver(ABC):
         is_idle = phase.may_idle & (sample.evaluations == by_cell.sampled_evaluations[active])
         by_cell.sampled_evaluations[active] = sample.evaluations
         status = by_cell.status[active] = stopping.after_sample(
-            self.plan, sample, by_cell.status[active]
+            self.plan, sample, by_cell.status[active], self.is_final
         )
         at_end = active[(status == Status.RUNNING.value) & (is_idle | (self.step == phase.end))]
         if len(at_end):
@@ -142,10 +157,11 @@ class Driver(ABC):
         by_cell.status[cells] = stopping.after_phase(
             self.plan.options, assessment, by_cell.nfev[cells]
         )
-        for name, values in algorithm.between_phases(self.phase, chains).items():
-            whole = self.read(name, np.arange(len(self.cells))).copy()
-            whole[cells] = values
-            self.write(name, whole)
+        goes_on = stopping.is_unfinished(by_cell.status[cells])
+        if goes_on.any():
+            chains = chains if goes_on.all() else self.view(cells[goes_on])
+            for name, values in algorithm.between_phases(self.phase, chains).items():
+                self.write(name, values, cells[goes_on])
 
     def _choose_active_cells(self) -> None:
         """Pick the running cells that lag furthest behind, so that they catch up."""
@@ -157,7 +173,11 @@ class Driver(ABC):
             self.step, start = int(by_cell.step[first]), int(by_cell.phase_start[first])
             if len(cells) > 1:
                 cells = cells[(steps == self.step) & (by_cell.phase_start[cells] == start)]
-            phase = algorithm.final_polish(start) if self.is_final else algorithm.phase_at(start)
+            phase = (
+                algorithm.final_polish(start, self.polishes_every_chain)
+                if self.is_final
+                else algorithm.phase_at(start)
+            )
             if phase is None or phase.end > _LAST_STEP:
                 by_cell.status[cells] = Status.BUDGET_SPENT
                 self._choose_active_cells()

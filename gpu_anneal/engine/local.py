@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_anneal.backends import Launch, Population, on_host
 from gpu_anneal.graph.interpreter import Array
+from gpu_anneal.methods.base import Phase
 from gpu_anneal.methods.state import Chain
 
 from . import recording
@@ -107,22 +108,23 @@ class DeviceState:
         shape = (len(cells), self.blocks_per_cell * self.width, *self.variables[name].shape)
         return view.reshape(shape)[:, : len(self.chains)]
 
-    def write(self, name: str, values: np.ndarray) -> None:
-        """Set a field of the first chains of every cell, from (cell, chain, ...)."""
+    def write(self, name: str, values: np.ndarray, cells: np.ndarray | None = None) -> None:
+        """Set a field of the first chains of some cells or of all, from (cell, chain, ...)."""
         if values.shape[1] == len(self.chains) and (missing := -len(self.chains) % self.width):
             # The chains that fill the last block copy the last real one, to be in a valid state.
             values = np.concatenate([values, values[:, -1:].repeat(missing, axis=1)], axis=1)
-        self._write_first(name, values)
+        self._write_first(name, values, cells)
 
-    def _write_first(self, name: str, values: np.ndarray) -> None:
+    def _write_first(self, name: str, values: np.ndarray, cells: np.ndarray | None = None) -> None:
         if not values.size:
             return
-        cells, count = values.shape[:2]
+        rows, count = values.shape[:2]
         view = self._by_block(name)[:, : math.ceil(count / self.width)]
-        shape = (cells, view.shape[1] * self.width, view.shape[-1])
+        shape = (rows, view.shape[1] * self.width, view.shape[-1])
         padded = np.full(shape, self.variables[name].initial, view.dtype)
-        padded[:, :count] = values.reshape(cells, count, -1)
-        view[...] = self.population.xp.asarray(padded.reshape(view.shape))
+        padded[:, :count] = values.reshape(rows, count, -1)
+        chosen = ... if rows == len(self.cells) else cells
+        view[chosen] = self.population.xp.asarray(padded.reshape(rows, *view.shape[1:]))
 
     def _by_block(self, name: str) -> Array:
         """A view of a field as (cell, block, chain within the block, element)."""
@@ -171,8 +173,8 @@ class LocalDriver(Driver):
     def read(self, name: str, cells: np.ndarray) -> np.ndarray:
         return on_host(self.state.field(name, cells))
 
-    def write(self, name: str, values: np.ndarray) -> None:
-        self.state.write(name, values)
+    def write(self, name: str, values: np.ndarray, cells: np.ndarray) -> None:
+        self.state.write(name, values, cells)
 
     def best_points(self) -> np.ndarray:
         every = np.arange(len(self.cells))
@@ -190,7 +192,16 @@ class LocalDriver(Driver):
             state.strides.copy(),
             on_host(state.paths).copy(),
         )
-        return Snapshot(self.cells, state.chains, by_cell, strides, fields, paths, self.is_final)
+        return Snapshot(
+            self.cells,
+            state.chains,
+            by_cell,
+            strides,
+            fields,
+            paths,
+            self.is_final,
+            self.polishes_every_chain,
+        )
 
 
 def trial_cells(plan: Plan) -> range:
@@ -215,13 +226,16 @@ def _first_steps(plan: Plan, points: np.ndarray) -> Iterator[dict[str, np.ndarra
     is_rehearsal = plan.backend.layout.cuda and plan.stays_on_device
     chains = max(checked, algorithm.chains) if is_rehearsal else checked
     starts = points[:, np.arange(chains) % points.shape[1]]
-    for stage in algorithm.stages:
-        phase = next(each for each in algorithm.phases() if each.stage is stage and each.end > 0)
+    first_phases: dict[object, Phase] = {}
+    for phase in algorithm.phases():
+        if phase.end > 0:
+            first_phases.setdefault(phase.stage, phase)
+    for phase in first_phases.values():
         by_cell = CellStatus.fresh(phase.start, np.zeros(len(cells), np.int64))
         by_cell.step[:] = max(phase.start, 0)
-        snapshot = Snapshot.fresh(cells, chains, by_cell, starts)
-        snapshot.fields[Chain.best_x] = starts
-        driver = LocalDriver(plan, snapshot)
+        fields = algorithm.initial_fields(np.array(cells), chains)
+        fields |= {Chain.x: starts, Chain.best_x: starts}
+        driver = LocalDriver(plan, Snapshot.fresh(cells, chains, by_cell, fields))
         driver.launch(until=driver.step + 1)
         if is_rehearsal:
             driver.state.sample()

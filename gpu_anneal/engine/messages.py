@@ -1,11 +1,12 @@
 """The message of a result, which says in words how the search ended and what to change."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 
+from gpu_anneal.methods.base import Remark
 from gpu_anneal.status import Status
 
 from .plan import Plan
@@ -32,43 +33,51 @@ _ENDINGS = {
         "Check them against each other and the bounds."
     ),
     Status.UNCONFIRMED: (
-        "The search could not confirm its best value; {agreeing}. Evidence needs at least "
-        "Adaptive(agree=...) chains, and may need dtype='float64'."
+        "The search could not confirm its best value; {agreeing}. Evidence needs a function "
+        "that varies, at least Adaptive(agree=...) chains, and perhaps dtype='float64'."
     ),
     Status.UNBOUNDED: (
-        "The objective is infinitely good at x, so the search ended there. If that is an overflow "
-        "or a division by zero, narrow the bounds."
+        "The objective improves without end toward x, so it has no optimum within the bounds. If "
+        "that is an overflow, a division by zero or a missing bound, narrow the bounds."
     ),
     Status.FAILED: "The search ended with an error; {agreeing}.",
 }
 _MOST_NAMED = 5
 
+ON_BOUND = Remark("lies on a bound", "lie on a bound")
 
-def messages(plan: Plan, status: np.ndarray, hits: np.ndarray, on_bound: np.ndarray) -> np.ndarray:
-    """The message of each cell. Most cells of a large sweep share theirs with others."""
 
+def messages(
+    plan: Plan, status: np.ndarray, hits: np.ndarray, remarks: Mapping[Remark, np.ndarray]
+) -> np.ndarray:
+    """The message of each cell. `remarks` flag the variables that they apply to, by cell."""
+    names = plan.problem.box.names
+
+    # Most cells of a large sweep share their message with others.
     @cache
-    def worded(ending: int, count: int, flags: bytes) -> str:
-        names = list(itertools.compress(plan.problem.box.names, flags))
-        return _message(plan, Status(ending), count, names)
+    def worded(ending: int, count: int, *flags: bytes) -> str:
+        sentences = [_ending(plan, Status(ending), count)]
+        for remark, applies in zip(remarks, flags, strict=True):
+            if (
+                named := list(itertools.compress(names, applies))
+            ) and ending != Status.NO_FINITE_VALUE:
+                sentences.append(
+                    f"{_listed(named)} {remark.singular if len(named) == 1 else remark.plural}."
+                )
+        return " ".join([*sentences, plan.objective.note]).strip()
 
-    return np.array(list(map(worded, status.tolist(), hits.tolist(), map(bytes, on_bound))))
+    flags_by_cell = (map(bytes, np.ascontiguousarray(flags)) for flags in remarks.values())
+    return np.array(list(map(worded, status.tolist(), hits.tolist(), *flags_by_cell)))
 
 
-def _message(plan: Plan, status: Status, hits: int, on_bound: Sequence[str]) -> str:
+def _ending(plan: Plan, status: Status, hits: int) -> str:
     has_target = plan.options.target is not None
     unit = "chains" if plan.algorithm.group_size == 1 else "groups of chains"
-    ending = _ENDINGS[status].format(
+    return _ENDINGS[status].format(
         agreeing=f"{hits} of {plan.algorithm.groups} {unit} reached the best value",
         short="before the target was reached" if has_target else "before the search was over",
         missed=" without reaching the target" if has_target else "",
     )
-    sentences = [ending]
-    if on_bound and status != Status.NO_FINITE_VALUE:
-        sentences.append(
-            f"{_listed(on_bound)} {'lies' if len(on_bound) == 1 else 'lie'} on a bound."
-        )
-    return " ".join([*sentences, plan.objective.note]).strip()
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -118,7 +118,8 @@ class ParallelDriver(Driver):
         by_cell = replace(self.by_cell, samples=[]).copy()
         by_cell.status[:] = Status.INTERRUPTED
         by_cell.status[self.active] = Status.RUNNING
-        snapshots = (self.resting.piece(chains, by_cell) for chains in self.pieces)
+        whole = self.snapshot()
+        snapshots = (whole.piece(chains, by_cell) for chains in self.pieces)
         return [partial(advance_piece, snapshot=piece, until=until) for piece in snapshots]
 
     @property
@@ -152,8 +153,11 @@ class ParallelDriver(Driver):
             return np.full(shape, variable.initial, dtype)
         return values if len(cells) == len(values) else values[cells]
 
-    def write(self, name: str, values: np.ndarray) -> None:
-        self.resting = replace(self.resting, fields=self.resting.fields | {name: values})
+    def write(self, name: str, values: np.ndarray, cells: np.ndarray) -> None:
+        whole = self.read(name, np.arange(len(self.cells))).copy()
+        whole[cells] = values
+        name = self.plan.algorithm.variables[name].name
+        self.resting = replace(self.resting, fields=self.resting.fields | {name: whole})
 
     def best_points(self) -> np.ndarray:
         every = np.arange(len(self.cells))
@@ -162,4 +166,9 @@ class ParallelDriver(Driver):
         ]
 
     def snapshot(self, with_fields: bool = True) -> Snapshot:
-        return replace(self.resting, by_cell=self.by_cell.copy())
+        return replace(
+            self.resting,
+            by_cell=self.by_cell.copy(),
+            is_final=self.is_final,
+            polishes_every_chain=self.polishes_every_chain,
+        )

@@ -65,10 +65,10 @@ class Plan:
         return self.objective.stepper(self.algorithm, self.backend, self.seed)
 
     @cached_property
-    def for_final_polish(self) -> Plan | None:
-        """The plan that refines in double precision what this one finds in single."""
+    def in_double(self) -> Plan | None:
+        """The plan that polishes in double precision what this one finds in single, if any does."""
         task, double = self.algorithm.task, np.dtype(np.float64)
-        if task.real == double or self.algorithm.final_polish(0) is None:
+        if task.real == double or self.algorithm.final_polish(0, every_chain=True) is None:
             return None
         algorithm = self.method.algorithm(replace(task, real=double), self.algorithm.chains, None)
         backend = replace(self.backend, layout=replace(self.backend.layout, real=double))
@@ -149,7 +149,14 @@ def make_algorithm(
 ) -> Algorithm:
     real = objective.precision(options.real)
     task = Task(
-        objective.problem, vars(method), real, objective.calling, objective.work, gpu, compiled
+        objective.problem,
+        vars(method),
+        real,
+        objective.calling,
+        objective.work,
+        gpu,
+        compiled,
+        options.seed or 0,
     )
     return method.algorithm(task, options.chains, options.maxfun)
 
@@ -169,7 +176,7 @@ def make_plan(
     algorithm = make_algorithm(
         objective,
         method,
-        replace(options, chains=choices["chains"]),
+        replace(options, chains=choices["chains"], seed=choices["seed"]),
         choices["gpu"],
         choices["compiled"],
     )
@@ -190,7 +197,7 @@ def make_plan(
         capacity,
         1,
     )
-    largest = plan.for_final_polish or plan
+    largest = plan.in_double or plan
     cells_per_batch = choices.get("cells_per_batch") or _cells_per_batch(largest)
     _require_memory(largest, cells_per_batch)
     return replace(plan, cells_per_batch=cells_per_batch)

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.methods.base import agreeing
+from gpu_anneal.methods.base import Remark, agreeing
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.objective import Candidates
 from gpu_anneal.results.parts import part_axis
 from gpu_anneal.results.records import Axis, Chains, Record
 from gpu_anneal.results.result import Result
-from gpu_anneal.status import SUCCESSES, Status
+from gpu_anneal.status import Status
 
 from . import recording, stopping
 from .batch import Batch
-from .messages import messages
+from .messages import ON_BOUND, messages
 from .plan import Plan
 from .recording import SAMPLED_FIELDS, SAMPLED_REALS, Sample
 
@@ -53,7 +53,7 @@ def report(batch: Batch) -> tuple[Result, Exception | None]:
     best.x[~has_begun] = np.nan
 
     tolerance = algorithm.tolerance(chains)
-    hits = algorithm.witnesses(agreeing(read(Chain.best_energy), tolerance))
+    hits = algorithm.witnesses(chains, agreeing(read(Chain.best_energy), tolerance))
     status = stopping.reported(
         plan, batch.status, best, plan.algorithm.doubts(chains, hits), tolerance
     )
@@ -68,6 +68,7 @@ def report(batch: Batch) -> tuple[Result, Exception | None]:
         plan,
         batch.cells,
         np.where(has_begun, status, batch.status),
+        algorithm.remarks(chains),
         x=best.x,
         fun=np.where(has_begun & (values < np.inf), sign * values, np.nan),
         nit=algorithm.steps_taken(chains),
@@ -109,6 +110,7 @@ def blank(plan: Plan, earlier: Result | None = None) -> Result:
         plan,
         range(count),
         np.full(count, Status.RUNNING),
+        {},
         x=points[:, 0],
         **dict.fromkeys(("fun", "tolerance"), values[:, 0]),
         **dict.fromkeys(("nit", "nfev", "hits"), zeros[:, 0]),
@@ -129,8 +131,9 @@ def with_status(plan: Plan, result: Result, status: Status) -> Result:
         return result
     new = np.where(is_running, status, result.status)
     on_bound = np.reshape(result.on_bound, (new.size, -1))
-    worded = messages(plan, new.ravel(), np.ravel(result.hits), on_bound)
-    return Result(**{**result, "status": new, "message": worded.reshape(new.shape)})
+    worded = messages(plan, new.ravel(), np.ravel(result.hits), {ON_BOUND: on_bound})
+    message = np.where(is_running, worded.reshape(new.shape), result.message)
+    return Result(**{**result, "status": new, "message": message})
 
 
 def _no_paths(plan: Plan, cell_count: int) -> np.ndarray:
@@ -138,7 +141,9 @@ def _no_paths(plan: Plan, cell_count: int) -> np.ndarray:
     return np.zeros((cells, recorded, 0, columns))
 
 
-def _result(plan: Plan, cells: range, status: np.ndarray, **by_cell: Any) -> Result:
+def _result(
+    plan: Plan, cells: range, status: np.ndarray, remarks: dict[Remark, np.ndarray], **by_cell: Any
+) -> Result:
     """A result from arrays and records that have the cell in front. The times are left at 0."""
     problem = plan.problem
     if len(cells) == problem.sweep.cells:
@@ -155,8 +160,10 @@ def _result(plan: Plan, cells: range, status: np.ndarray, **by_cell: Any) -> Res
 
     by_cell |= {
         "status": status,
-        "success": (status[:, None] == np.array(SUCCESSES)).any(axis=1),
-        "message": messages(plan, status, by_cell["hits"], by_cell["on_bound"]),
+        "success": stopping.is_success(plan.options, status),
+        "message": messages(
+            plan, status, by_cell["hits"], {ON_BOUND: by_cell["on_bound"]} | remarks
+        ),
         "low": problem.box.low[cells.start : cells.stop],
         "high": problem.box.high[cells.start : cells.stop],
     }

@@ -71,13 +71,16 @@ class Snapshot:
     strides: np.ndarray
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     paths: np.ndarray | None = None
-    # Whether the search has stopped, and this is the copy on which the final polish works.
+    # Whether the search has stopped and this is its final polish, and if that is of every chain.
     is_final: bool = False
+    polishes_every_chain: bool = False
 
     @classmethod
-    def fresh(cls, cells: range, chains: int, by_cell: CellStatus, starts: np.ndarray) -> Snapshot:
-        """Chains that have not begun. The first have `starts`, unless those are NaN."""
-        return cls(cells, range(chains), by_cell, np.ones(len(cells), np.int64), {Chain.x: starts})
+    def fresh(
+        cls, cells: range, chains: int, by_cell: CellStatus, fields: dict[str, np.ndarray]
+    ) -> Snapshot:
+        """Chains that have not begun, with the fields that are set before they do."""
+        return cls(cells, range(chains), by_cell, np.ones(len(cells), np.int64), fields)
 
     def piece(self, chains: range, by_cell: CellStatus) -> Snapshot:
         """A view of some of the chains, from a snapshot that has them all."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpu_anneal.methods.base import Assessment
 from gpu_anneal.objective import Best
-from gpu_anneal.status import UNFINISHED, Status
+from gpu_anneal.status import SUCCESSES, UNFINISHED, Status
 
 from .options import Options
 from .plan import Plan
@@ -23,8 +23,12 @@ Rules = list[tuple[Status, Any]]
 
 # These say nothing about the search, so they stand even if it has found no point.
 _STOPPED_FROM_OUTSIDE = (Status.RUNNING, Status.INTERRUPTED, Status.FAILED)
+_LIMITS = (Status.MAXTIME, Status.MAXFUN)
 # The ends of a final polish that leave the search's own verdict standing.
-_POLISH_ENDED = (Status.STEPS_DONE, Status.MAXTIME, Status.MAXFUN)
+_POLISH_ENDED = (Status.STEPS_DONE, *_LIMITS)
+# The search leaves evaluations for so many steps of a final polish, and so many more for each
+# variable, but no more than this share of `maxfun`.
+_POLISH_STEPS, _POLISH_STEPS_PER_VARIABLE, _MOST_FOR_POLISH = 40, 8, 0.1
 
 
 def _first_that_applies(rules: Rules, otherwise: np.ndarray) -> np.ndarray:
@@ -34,9 +38,9 @@ def _first_that_applies(rules: Rules, otherwise: np.ndarray) -> np.ndarray:
     return status
 
 
-def after_sample(plan: Plan, sample: Sample, status: np.ndarray) -> np.ndarray:
+def after_sample(plan: Plan, sample: Sample, status: np.ndarray, is_final: bool) -> np.ndarray:
     """The statuses of running cells each time that their chains are sampled."""
-    target = plan.options.target
+    target = None if is_final else plan.options.target
     # With constraints, infinity also stands for a chain that has yet to find a feasible point.
     has_tried_enough = (sample.evaluations >= plan.objective.patience) & (
         not plan.problem.constraints
@@ -62,13 +66,15 @@ def after_phase(options: Options, found: Assessment, evaluations: np.ndarray) ->
     needs_evidence, has_own_budget = options.target is None, not options.has_limit
     # Past its own budget, the method begins nothing that it could not finish.
     would_be_cut_short = evaluations + found.next_evaluations > (options.maxfun or np.inf)
+    deserves_more = np.logical_and(found.promising, needs_evidence)
     rules: Rules = [
         (Status.STEPS_DONE, found.steps_done),
+        (Status.UNBOUNDED, found.unbounded),
         (Status.EVIDENCE_MET, found.convinced & needs_evidence),
         (Status.NO_FINITE_VALUE, found.nothing_found),
-        (Status.UNCONFIRMED, found.too_few_chains & needs_evidence & has_own_budget),
+        (Status.UNCONFIRMED, found.cannot_confirm & needs_evidence & has_own_budget),
         (Status.MAXFUN, found.budget_spent & needs_evidence & would_be_cut_short),
-        (Status.BUDGET_SPENT, found.budget_spent & has_own_budget),
+        (Status.BUDGET_SPENT, found.budget_spent & has_own_budget & ~deserves_more),
     ]
     return _first_that_applies(rules, np.full(len(evaluations), Status.RUNNING))
 
@@ -76,6 +82,21 @@ def after_phase(options: Options, found: Assessment, evaluations: np.ndarray) ->
 def steps_within_maxfun(maxfun: int, evaluations: np.ndarray, per_step: int) -> np.ndarray:
     """By cell, the steps that can still be taken. With none, the status is `MAXFUN`."""
     return (maxfun - evaluations) // per_step
+
+
+def evaluations_for_polish(plan: Plan) -> int:
+    """The part of `maxfun` that the search leaves for the final polish."""
+    phase = plan.algorithm.final_polish(0, every_chain=False)
+    if phase is None or plan.options.maxfun is None:
+        return 0
+    steps = _POLISH_STEPS + _POLISH_STEPS_PER_VARIABLE * plan.problem.size
+    wanted = steps * plan.objective.evaluations_per_step(phase.stage)
+    return min(wanted, int(_MOST_FOR_POLISH * plan.options.maxfun))
+
+
+def is_cut_short(status: np.ndarray) -> np.ndarray:
+    """By cell, whether the search may have stopped at a point that is not polished."""
+    return np.isin(status, (Status.TARGET_REACHED, *_LIMITS))
 
 
 def after_final_polish(search: np.ndarray, polish: np.ndarray) -> np.ndarray:
@@ -91,16 +112,24 @@ def reported(
     if target is not None:
         rounding = tolerance if plan.algorithm.task.real == np.float64 else 0.0
         misses_target = best.value > plan.problem.sign * target + rounding
+    # The final polish may reach what the search did not.
+    meets_target = target is not None and best.value <= plan.problem.sign * target
     has_no_point = (best.value == np.inf) & ~np.isin(status, _STOPPED_FROM_OUTSIDE)
     is_infeasible = best.violation is not None and best.violation > 0
     rules: Rules = [
         (Status.FAILED, best.refuted),
         (Status.INFEASIBLE, has_no_point & is_infeasible),
         (Status.NO_FINITE_VALUE, has_no_point),
+        (Status.TARGET_REACHED, np.isin(status, _LIMITS) & meets_target),
         (Status.UNCONFIRMED, (status == Status.EVIDENCE_MET) & doubted),
         (Status.UNCONFIRMED, (status == Status.TARGET_REACHED) & misses_target),
     ]
     return _first_that_applies(rules, status)
+
+
+def is_success(options: Options, status: np.ndarray) -> np.ndarray:
+    """By cell, `Result.success`. With a target, only reaching it is one."""
+    return np.isin(status, SUCCESSES if options.target is None else Status.TARGET_REACHED)
 
 
 def is_unfinished(status: np.ndarray) -> np.ndarray:

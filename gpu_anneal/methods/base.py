@@ -40,9 +40,13 @@ class Stage(Component, ABC):
         """Whether the chain evaluates a point in this step."""
         return constant(True, Kind.BOOL)
 
-    def energy(self, fun: Node, violations: Node) -> Node:
-        """What the chain minimises in a problem with constraints."""
+    def energy(self, fun: Node, values: Node) -> Node:
+        """What the chain minimises in a problem with constraints, which have these `values`."""
         return fun
+
+    def neighbours(self, point: Node) -> tuple[Node, Node]:
+        """The values of each variable between which a black box's finite difference is taken."""
+        return self.space.whole.neighbours(point, constant(self.space.epsilon**0.5))
 
     @abstractmethod
     def ask(self) -> Node:
@@ -68,6 +72,8 @@ class Phase:
     sample_every: int
     variant: int = 0
     may_idle: bool = False
+    # How many chains of a cell are active at most, if not all.
+    active_chains: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,8 @@ class ChainView:
     # The numbers of the cells in the sweep, and the evaluations that each has made.
     cells: np.ndarray
     evaluations: np.ndarray
+    # By cell, the next step.
+    step: np.ndarray
     # From the name of a field to a copy of it, as (cell, chain, ...).
     read: Callable[[str], np.ndarray]
     # From a value for each cell to the evaluations after which its best was first that low.
@@ -93,13 +101,24 @@ class Assessment(NamedTuple):
     steps_done: Any = False
     # The chains give enough evidence that the best value is the global minimum.
     convinced: Any = False
-    # There are too few chains ever to give that evidence.
-    too_few_chains: Any = False
+    # Going on is unlikely ever to give that evidence, as with too few chains.
+    cannot_confirm: Any = False
     # No usable point has turned up, in more than enough time.
     nothing_found: Any = False
+    # The objective keeps falling as a variable grows without limit.
+    unbounded: Any = False
     # Going on would overrun the method's own budget, at the cost of `next_evaluations`.
     budget_spent: Any = False
     next_evaluations: Any = 0
+    # The evidence is nearly there, which is worth some more than that budget.
+    promising: Any = False
+
+
+class Remark(NamedTuple):
+    """The end of a sentence in the result's message, after one variable's name or several."""
+
+    singular: str
+    plural: str
 
 
 class Algorithm(ABC):
@@ -125,17 +144,21 @@ class Algorithm(ABC):
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         """Whether the cells have done enough, now that they have finished a phase."""
 
-    def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
-        """New values for some fields after a phase, by name, if the chains cooperate."""
+    def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
+        """The fields that the host sets before the first step, by name, as (cell, chain, ...)."""
         return {}
 
-    def final_polish(self, start: int) -> Phase | None:
-        """A phase that refines the best points once the search has stopped, if there is one."""
+    def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
+        """New values for some fields after a phase, by name."""
+        return {}
+
+    def final_polish(self, start: int, every_chain: bool) -> Phase | None:
+        """A phase that refines the best point, or every chain's, once the search has stopped."""
         return None
 
-    def state_to_polish(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The fields that the final polish starts from. Those left out start afresh."""
-        return dict(fields)
+    def before_final_polish(self, chains: ChainView, every_chain: bool) -> dict[str, np.ndarray]:
+        """New values for some fields. With `every_chain`, their precision was lower until now."""
+        return {}
 
     def value_scale(self, chains: ChainView) -> np.ndarray:
         """By cell, a typical change of the objective; by default, that between the chains."""
@@ -149,6 +172,17 @@ class Algorithm(ABC):
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         """By cell, whether the evidence of the search no longer holds after the final polish."""
         return False
+
+    def remarks(self, chains: ChainView) -> dict[Remark, np.ndarray]:
+        """What the result's message should say of which variables, as (cell, variable)."""
+        return {}
+
+    def is_at_start(self, chains: ChainView) -> np.ndarray:
+        """As (cell, chain), whether a chain that was given a start owes its best point to that."""
+        problem = self.task.problem
+        starts = problem.starts[chains.cells]
+        points = chains.read(Chain.best_x)[:, : starts.shape[1]]
+        return problem.box.is_near(points, starts, chains.cells)
 
     def steps_taken(self, chains: ChainView) -> np.ndarray:
         """By cell, what the result reports as `nit`."""
@@ -192,10 +226,24 @@ class Algorithm(ABC):
         """The number of independent witnesses that there can be."""
         return -(-self.chains // self.group_size)
 
-    def witnesses(self, flags: np.ndarray) -> np.ndarray:
-        """By cell, the number of groups in which some chain has its flag set."""
+    def witnesses(self, chains: ChainView, flags: np.ndarray) -> np.ndarray:
+        """By cell, the number of independent chains among those whose flag is set.
+
+        A group counts once, and so do chains that share a start and have not got away from it.
+        """
         firsts = np.arange(0, flags.shape[1], self.group_size)
-        return np.logical_or.reduceat(flags, firsts, axis=1).sum(axis=1)
+        independent = flags & ~self.repeat_a_start(chains, flags)
+        return np.logical_or.reduceat(independent, firsts, axis=1).sum(axis=1)
+
+    def repeat_a_start(self, chains: ChainView, flags: np.ndarray) -> np.ndarray:
+        """Which of the flagged chains owe their point to the same start as an earlier one."""
+        problem, repeats = self.task.problem, np.zeros_like(flags)
+        if (given := problem.starts.shape[1]) > 1:
+            cells, numbers = np.nonzero(flags[:, :given] & self.is_at_start(chains))
+            groups = problem.start_groups[chains.cells[cells], numbers]
+            firsts = np.unique(groups, return_index=True)[1]
+            repeats[np.delete(cells, firsts), np.delete(numbers, firsts)] = True
+        return repeats
 
 
 def agreeing(values: np.ndarray, tolerance: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from gpu_anneal.graph.node import Node, Shape, apply, equal, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.problem import checks
+from gpu_anneal.problem.space import Box
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.tracing import Untraceable, trace_call
 
@@ -46,7 +47,7 @@ class ClassicStep(Stage):
     stopped = Field(kind=Kind.INT)
 
     def propose(self) -> Node:
-        reach = self.space.at_least_one_step(self.task.setting("step_size")) * self.space.width
+        reach = self.space.at_least_one(self.task.setting("step_size") * self.space.width)
         operands = self.chain.x, reach, self.chain.temperature, self.random
         return self.space.nearest(self._trace("move", MOVES, reach.shape, *operands))
 
@@ -94,7 +95,7 @@ class ClassicStep(Stage):
     def ask(self) -> Node:
         point = self.program.local(self.propose())
         with self.when(STEP <= 0):
-            anywhere = self.space.sample(self.random.replayed().symmetric(self.task.size))
+            anywhere = self.space.whole.sample(self.random.replayed().symmetric(self.task.size))
             start = self.chain.given_start_or(anywhere)
             self.program.assign(point, where(STEP < 0, anywhere, start))
         return self.program.read(point)
@@ -151,6 +152,16 @@ def _total_violation(constraints: Feasibility) -> Node:
     return where(constraints.feasible, 0.0, constraints.violations.sum())
 
 
+def _require_finite_box(box: Box) -> None:
+    if (is_open := np.logical_or(*box.open_sides)).any():
+        cell, k = np.argwhere(is_open)[0]
+        raise ValueError(
+            f"The bounds ({box.low[cell, k]}, {box.high[cell, k]}) of {box.names[k]} must be "
+            "finite for the classic method, whose steps are shares of them. Narrow them, or use "
+            "the default method"
+        )
+
+
 class ClassicAlgorithm(Algorithm):
     """The probes and a fixed number of steps, which may differ from cell to cell."""
 
@@ -159,6 +170,7 @@ class ClassicAlgorithm(Algorithm):
     radius = 0.03
 
     def __init__(self, task: Task, chains: int | None, maxfun: int | None):
+        _require_finite_box(task.problem.box)
         self.steps = task.setting_by_cell("steps")
         self.probes = task.setting_by_cell("probes")
         if task.settings["temperature"] is not None:

@@ -13,6 +13,7 @@ import math
 from gpu_anneal.graph.node import Node, apply, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
+from gpu_anneal.problem.constraints import Constraints
 
 from .state import PHASE_START, Component, Field
 
@@ -34,8 +35,13 @@ class Penalty(Component):
     last_fun, fun_scale = Field(), Field()
     last_values, scales = Field("constraint"), Field("constraint")
 
-    def energy(self, fun: Node, violations: Node) -> Node:
-        return fun + self.weights @ violations
+    def energy(self, fun: Node, values: Node) -> Node:
+        return fun + self.weights @ self.constraints.violations(values)
+
+    @property
+    def constraints(self) -> Constraints:
+        assert self.task.problem.constraints is not None
+        return self.task.problem.constraints
 
     def probe(self, fun: Node, values: Node) -> None:
         """Learn the scales from one more random point. The last probe sets the weights."""
@@ -47,11 +53,10 @@ class Penalty(Component):
             self.scales = where(self.scales < math.inf, self.scales, 1.0)
             self.weights = self.fun_scale / self.scales
 
-    def reweigh(self, violations: Node, strictly: bool) -> Node:
+    def reweigh(self, values: Node, strictly: bool) -> Node:
         """Raise the weights of violated constraints, and lower the others. Returns if any rose."""
-        constraints = self.task.problem.constraints
-        assert constraints is not None
-        violated = violations > (constraints.tolerance if strictly else _NEARLY * self.scales)
+        violations = self.constraints.violations(values)
+        violated = violations > (self.constraints.tolerance if strictly else _NEARLY * self.scales)
         first_weights = self.fun_scale / self.scales
         raised = violated & (self.weights < _RANGE * first_weights)
         any_raised = self.hold(where(raised, 1.0, 0.0).sum() > 0.0)

@@ -47,6 +47,7 @@ class Task:
     work: int
     gpu: bool
     compiled: bool
+    seed: int = 0
 
     @property
     def size(self) -> int:

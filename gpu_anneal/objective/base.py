@@ -110,8 +110,9 @@ class Objective(ABC):
         return self.calling is Calling.TRACED
 
     def precision(self, requested: np.dtype) -> np.dtype:
-        """The precision to search in. Constraints are met to eight digits, so they need double."""
-        return np.dtype(np.float64) if self.problem.constraints else requested
+        """The precision to search in. Constraints need double, and so do huge bounds."""
+        needs_double = self.problem.constraints or not self.problem.box.fits(requested)
+        return np.dtype(np.float64) if needs_double else requested
 
     def runs_on_gpu(self, cupy: ModuleType) -> bool:
         """Whether the function can be evaluated on the current card."""
@@ -181,8 +182,7 @@ class Objective(ABC):
 
 def energy_of(stage: Stage, fun: Node, constraint_values: Node | None) -> Node:
     """What a stage minimises, from the values of the objective and the constraints."""
-    constraints = stage.task.problem.constraints
-    return stage.energy(fun, constraints.violations(constraint_values)) if constraints else fun
+    return fun if constraint_values is None else stage.energy(fun, constraint_values)
 
 
 def tell(

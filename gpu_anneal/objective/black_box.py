@@ -1,6 +1,6 @@
 """Objectives that are not traced, and so are called from Python: point by point, or vectorized.
 
-Their gradients come from forward differences.
+Their gradients come from finite differences.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class BlackBox(Objective):
         return np.dtype(np.float64)
 
     def evaluations_per_step(self, stage: type[Stage]) -> int:
-        return 1 + len(self.problem.box.continuous) if stage.wants_gradient else 1
+        return 1 + 2 * len(self.problem.box.continuous) if stage.wants_gradient else 1
 
     def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
         xp = backend.xp if self.is_parallel else np

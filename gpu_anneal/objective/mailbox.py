@@ -33,8 +33,11 @@ Caller = Callable[[Array, np.ndarray, float], tuple[Array, Any]]
 class Mailbox(NamedTuple):
     """The variables of a mailbox, or for some chains, where each lies in the flat state."""
 
-    is_asking: Any
+    # 0 for a chain that asks for nothing, or else the sides of its finite differences.
+    asking: Any
     point: Any
+    first_neighbours: Any
+    second_neighbours: Any
     fun: Any
     gradient: Any
     evaluations: Any
@@ -59,8 +62,10 @@ class MailboxStepper(Stepper):
         size, constraints = self.task.size, self.task.problem.constraints
         count = constraints.count if constraints else 0
         self.mailbox = Mailbox(
-            Variable("is_asking", (), Kind.INT),
+            Variable("asking", (), Kind.INT),
             Variable("asked_x", (size,)),
+            Variable("first_neighbours", (size,)),
+            Variable("second_neighbours", (size,)),
             Variable("told_fun"),
             Variable("told_gradient", (size,)),
             Variable("told_evaluations", (), Kind.INT),
@@ -80,14 +85,21 @@ class MailboxStepper(Stepper):
 
     def _asking(self, stage: Stage) -> Program:
         program, mailbox = stage.program, self.mailbox
-        program.assign(mailbox.is_asking, where(stage.is_active(), constant(1, Kind.INT), 0))
-        with program.when(program.read(mailbox.is_asking) > 0):
+        program.assign(mailbox.asking, where(stage.is_active(), constant(1, Kind.INT), 0))
+        with program.when(program.read(mailbox.asking) > 0):
             program.assign(mailbox.point, stage.ask())
+            if stage.wants_gradient:
+                point = program.read(mailbox.point)
+                first, second = stage.neighbours(point)
+                program.assign(mailbox.first_neighbours, first)
+                program.assign(mailbox.second_neighbours, second)
+                with program.when(abs(program.read(mailbox.second_neighbours) - point).max() > 0.0):
+                    program.assign(mailbox.asking, 2)
         return program
 
     def _telling(self, stage: Stage) -> Program:
         program = stage.program
-        with program.when(program.read(self.mailbox.is_asking) > 0):
+        with program.when(program.read(self.mailbox.asking) > 0):
             told = Mailbox(*map(program.read, self.mailbox))
             stage.chain.evaluations += told.evaluations
             if self.task.problem.constraints:
@@ -115,18 +127,20 @@ class MailboxStepper(Stepper):
         for step in range(launch.first, launch.last):
             one_step = Launch(launch.blocks, step, step + 1, launch.parameters)
             ask.run(population, one_step)
-            (asking,) = on_host(population.integers.take(addresses.is_asking)).nonzero()
-            if len(asking) == len(cells):
-                with interruptible:
-                    self._answer(population, cells, addresses, phase.stage, deadline)
-            elif len(asking):
-                chosen = population.xp.asarray(asking)
-                some = Mailbox(*(by_chain[chosen] for by_chain in addresses))
-                with interruptible:
-                    self._answer(population, cells[asking], some, phase.stage, deadline)
-            elif phase.may_idle:
+            asking = on_host(population.integers.take(addresses.asking))
+            kinds = set(asking.tolist()) - {0}
+            if not kinds and phase.may_idle:
                 yield launch.last
                 return
+            for sides in sorted(kinds):
+                (chosen,) = np.nonzero(asking == sides)
+                at = addresses
+                if len(chosen) < len(cells):
+                    at = Mailbox(*(by_chain[population.xp.asarray(chosen)] for by_chain in at))
+                with interruptible:
+                    self._answer(
+                        population, cells[chosen], at, sides * phase.stage.wants_gradient, deadline
+                    )
             tell.run(population, one_step)
             yield step + 1
             if perf_counter() > deadline:
@@ -147,20 +161,16 @@ class MailboxStepper(Stepper):
         return blocks[rows, 1], Mailbox(*map(addresses, self.mailbox))
 
     def _answer(
-        self,
-        population: Population,
-        cells: np.ndarray,
-        at: Mailbox,
-        stage: type[Stage],
-        deadline: float,
+        self, population: Population, cells: np.ndarray, at: Mailbox, sides: int, deadline: float
     ) -> None:
-        """Evaluate the points in some mailboxes, and put the answers beside them."""
+        """Evaluate the points in some mailboxes, with differences on so many sides, if any."""
         reals, to_device = population.reals, population.xp.asarray
-        centres = reals.take(at.point)
-        centres = centres if self.xp is population.xp else on_host(centres)
-        points, steps = (
-            self._stencil(centres, cells) if stage.wants_gradient else (centres[:, None], None)
+        wanted = (at.point, at.first_neighbours, at.second_neighbours)[: 1 + sides]
+        centres, *neighbours = (
+            reals.take(each) if self.xp is population.xp else on_host(reals.take(each))
+            for each in wanted
         )
+        points, steps = self._stencil(centres, neighbours) if sides else (centres[:, None], None)
         values, spent = self.call(points, cells, deadline)
         population.integers[at.evaluations] = spent if isinstance(spent, int) else to_device(spent)
         if self.task.problem.sign < 0:
@@ -175,17 +185,22 @@ class MailboxStepper(Stepper):
             if steps is not None:
                 reals[at.jacobian] = to_device(self._differences(levels, steps[..., None]))
 
-    def _stencil(self, centres: Array, cells: np.ndarray) -> tuple[Array, Array]:
-        """Each point followed by a neighbour for each continuous variable, and their distances."""
+    def _stencil(self, centres: Array, neighbours: list[Array]) -> tuple[Array, Array]:
+        """Each point followed by its neighbours, and the length of each difference."""
         continuous = self.task.problem.box.continuous
-        moved = self.task.space.difference_steps(centres[:, continuous], cells, self.xp)
-        points = centres[:, None].repeat(1 + len(continuous), axis=1)
-        points[:, 1 + np.arange(len(continuous)), continuous] = moved
-        return points, moved - centres[:, continuous]
+        count = len(continuous)
+        points = centres[:, None].repeat(1 + len(neighbours) * count, axis=1)
+        for side, moved in enumerate(neighbours):
+            points[:, 1 + side * count + np.arange(count), continuous] = moved[:, continuous]
+        first, second, *_ = *neighbours, centres
+        return points, (first - second)[:, continuous]
 
     def _differences(self, values: Array, steps: Array) -> Array:
         """Derivatives as (chain, variable, ...), from values as (chain, point of stencil, ...)."""
+        count = steps.shape[1]
+        first = values[:, 1 : 1 + count]
+        second = values[:, 1 + count :] if values.shape[1] > 1 + count else values[:, :1]
         derivatives = self.xp.zeros((len(values), self.task.size, *values.shape[2:]))
-        quotients = self.xp.where(steps == 0, 0, (values[:, 1:] - values[:, :1]) / steps)
+        quotients = self.xp.where(steps == 0, 0, (first - second) / steps)
         derivatives[:, self.task.problem.box.continuous] = quotients
         return derivatives

@@ -51,8 +51,9 @@ class TracedObjective(Objective):
     def of(cls, problem: Problem, warn: Callable[[str], None]) -> TracedObjective:
         """Trace a problem's function and constraints, or raise `Untraceable`."""
         box, sweep = problem.box, problem.sweep
-        low, high = box.low.min(axis=0), box.high.max(axis=0)
-        trace_in_box = partial(trace, low=low, high=high, integer=box.integer)
+        low, high = box.walls()
+        low, high = low.min(axis=0), high.max(axis=0)
+        trace_in_box = partial(trace, low=low, high=high, integer=box.integer, samples=box.samples)
         args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
         traced = trace_in_box(problem.func, args=args, sign=problem.sign)
         parts = []
@@ -102,7 +103,7 @@ class TracedObjective(Objective):
     def surface(self, best: np.ndarray) -> Surface | None:
         affordable = int(_MOST_GRID_WORK / (work([self.value]) + len(best)))
         variables, axes = self.problem.box.grid(
-            min(affordable, _MOST_GRID_POINTS), _MOST_LINE_POINTS
+            best, min(affordable, _MOST_GRID_POINTS), _MOST_LINE_POINTS
         )
         if affordable < _FEWEST_GRID_POINTS or not axes:
             return None

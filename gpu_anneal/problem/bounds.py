@@ -9,13 +9,23 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from .checks import refuse
-from .space import Box
+from .space import LARGEST_BOUND, LARGEST_INTEGER, Box
 from .sweep import Each, Sweep, possible_values
 
 MOST_VARIABLES = 100_000
-# Moves reach a few widths beyond the box before they are brought back.
-_ROOM_FOR_MOVES = 16
 _FORMS = "a sequence of (low, high), a scipy.optimize.Bounds or a dict {name: (low, high)}"
+
+
+def unbounded_like(x0: Any) -> Any:
+    """`bounds` that leave every variable of a start free."""
+    if x0 is None:
+        raise TypeError(
+            "Give bounds, as in bounds=[(0, 1), (None, None)], or a start x0 that shows how many "
+            "variables there are"
+        )
+    if isinstance(x0, Mapping):
+        return dict.fromkeys(x0, (None, None))
+    return [(None, None)] * (possible_values(x0).shape[1:] or (1,))[-1]
 
 
 def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
@@ -44,7 +54,6 @@ def make_box(
     pairs: Sequence[Any] | Each,
     integrality: Any,
     sweep: Sweep,
-    real: np.dtype,
 ) -> Box:
     """The box of each cell, or an error that names the first faulty variable."""
     if not 0 < len(names) <= MOST_VARIABLES:
@@ -57,22 +66,13 @@ def make_box(
         columns = (sweep.by_cell(_pair(*named)) for named in zip(names, pairs, strict=True))
         limits = np.stack(list(columns), axis=1, dtype=np.float64)
     low, high = limits[..., 0], limits[..., 1]
-    largest = float(np.finfo(real).max) / _ROOM_FOR_MOVES
     integer = _integer_variables(integrality, len(names))
+    nearest = abs(np.clip(0.0, low, high))
     for faulty, remedy in (
-        (
-            ~np.isfinite(limits).all(axis=-1),
-            "must be finite: choose a range that holds the minimum",
-        ),
+        (np.isnan(limits).any(axis=-1), "hold NaN: write None or inf for no bound"),
         (low > high, "are reversed: give (low, high)"),
-        (
-            (abs(limits) > largest).any(axis=-1),
-            f"exceed {largest:.1e}, the limit in {real}: rescale it",
-        ),
-        (
-            integer & (abs(limits) > 2.0 ** np.finfo(real).nmant).any(axis=-1),
-            f"are too large for whole numbers in {real}",
-        ),
+        (nearest > LARGEST_BOUND, f"hold no number below {LARGEST_BOUND:.1e}: rescale it"),
+        (integer & (nearest > LARGEST_INTEGER), "are too large for whole numbers"),
         (integer & (np.ceil(low) > high), "hold no whole number, which integrality asks for"),
     ):
         if faulty.any():
@@ -93,11 +93,16 @@ def _integer_variables(integrality: Any, size: int) -> np.ndarray:
 def _pair(name: str, pair: Any) -> Any:
     """One variable's (low, high) as an array, or an `Each` of them."""
     try:
-        checked = pair if isinstance(pair, Each) else np.array(pair, np.float64)
+        checked = pair
+        if not isinstance(pair, Each):
+            low, high = pair
+            checked = np.array(
+                [-np.inf if low is None else low, np.inf if high is None else high], float
+            )
     except (TypeError, ValueError):
         checked = None
     if possible_values(checked).shape[1:] != (2,):
-        refuse(f"The bounds of {name}", pair, "two finite numbers, as in bounds=[(low, high), ...]")
+        refuse(f"The bounds of {name}", pair, "two numbers, as in bounds=[(low, high), ...]")
     return checked
 
 
@@ -123,7 +128,7 @@ def starting_points(x0: Any, box: Box, sweep: Sweep) -> np.ndarray:
     # The bounds of integers have moved inwards, by less than one.
     nearest = box.rounded(starts).clip(box.low[:, None], box.high[:, None])
     starts = np.where(box.integer & (abs(nearest - starts) < 1), nearest, starts)
-    inside = (starts >= box.low[:, None]) & (starts <= box.high[:, None])
+    inside = (starts >= box.low[:, None]) & (starts <= box.high[:, None]) & np.isfinite(starts)
     if not inside.all():
         cell, chain, k = np.argwhere(~inside)[0]
         raise ValueError(

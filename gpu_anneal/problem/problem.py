@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .bounds import make_box, named_pairs, starting_points
+from .bounds import make_box, named_pairs, starting_points, unbounded_like
 from .checks import refuse
 from .constraints import Constraints, as_arguments, make_constraints
-from .space import Box
+from .space import SAME_PLACE, Box
 from .sweep import Each, Sweep
 
 MOST_CELLS = 10_000_000
@@ -37,6 +38,14 @@ class Problem:
         """The number of variables."""
         return len(self.box.names)
 
+    @cached_property
+    def start_groups(self) -> np.ndarray:
+        """As (cell, chain), a number that the given starts in one place of one cell share."""
+        cells, count, size = self.starts.shape
+        places = np.rint(self.box.places(self.starts, slice(None)) / SAME_PLACE).reshape(-1, size)
+        rows = np.column_stack([np.arange(cells).repeat(count), places])
+        return np.unique(rows, axis=0, return_inverse=True)[1].reshape(cells, count)
+
     def args_at(self, cell: int) -> tuple[Any, ...]:
         return tuple(self.sweep.at(item, cell) for item in self.args)
 
@@ -48,7 +57,6 @@ def make_problem(
     x0: Any,
     settings: Mapping[str, Any],
     maximize: bool,
-    real: np.dtype,
     integrality: Any,
     constraints: Any,
     vectorized: bool,
@@ -57,7 +65,7 @@ def make_problem(
     if not callable(func):
         refuse("func", func, "a function f(x, *args)", TypeError)
     items = as_arguments(args)
-    names, pairs = named_pairs(bounds)
+    names, pairs = named_pairs(unbounded_like(x0) if bounds is None else bounds)
     sweep = Sweep(
         [
             *([("bounds", pairs)] if isinstance(pairs, Each) else zip(names, pairs, strict=True)),
@@ -71,7 +79,7 @@ def make_problem(
             f"The sweep has {' x '.join(map(str, sweep.shape))} cells, and the limit is "
             f"{MOST_CELLS:,}. Give the same name to those that should move together"
         )
-    box = make_box(names, pairs, integrality, sweep, real)
+    box = make_box(names, pairs, integrality, sweep)
     starts, sign = starting_points(x0, box, sweep), -1.0 if maximize else 1.0
     return Problem(
         func, items, box, starts, sweep, sign, make_constraints(constraints, box, vectorized)

@@ -64,6 +64,7 @@ def trace(
     scalar: bool = True,
     integer: np.ndarray | bool = False,
     sign: float = 0.0,
+    samples: Callable[[int], np.ndarray] | None = None,
 ) -> Traced:
     """Turn `func(x, *args)` into a graph, and check the graph against the function.
 
@@ -83,6 +84,8 @@ def trace(
     sign : float
         1 if the caller minimises, -1 if it maximises, and 0 if neither. The check takes NaN
         and the infinity that can never be optimal for equal.
+    samples : callable, optional
+        Gives so many points at which to check the graph. By default they are uniform.
 
     Returns
     -------
@@ -96,7 +99,7 @@ def trace(
     """
     low, high = np.asarray(low, float), np.asarray(high, float)
     point = symbol(low.shape)
-    verifier = Verifier(func, args, scalar, low, high, integer, sign)
+    verifier = Verifier(func, args, scalar, low, high, integer, sign, samples)
     with _tracing(func, verifier):
         # The first call fills any caches of constants.
         verifier.sample([0])

@@ -48,6 +48,7 @@ class Verifier:
     high: np.ndarray
     integer: np.ndarray | bool = False
     sign: float = 0.0
+    samples: Callable[[int], np.ndarray] | None = None
     # What the function raised on real numbers, which is the user's to see.
     function_error: Exception | None = None
 
@@ -55,7 +56,8 @@ class Verifier:
         self._rng = np.random.default_rng(0)
         shares = self._rng.random((_MAX_CANDIDATES, len(self.low)))
         with np.errstate(all="ignore"):
-            self.points = self._inside(self.low + shares * (self.high - self.low))
+            uniform = self.low + shares * (self.high - self.low)
+        self.points = self._inside(self.samples(_MAX_CANDIDATES) if self.samples else uniform)
         swept = [arg.arg.rows for arg in self.args if isinstance(arg, Node)]
         count = max((len(rows) for rows in swept if rows is not None), default=1)
         self.cells = self._rng.integers(count, size=len(self.points))

@@ -70,7 +70,7 @@ def eager(monkeypatch):
 @pytest.mark.parametrize("run", [search, classic, sweep, black_box])
 def test_a_crashed_run_resumes_with_the_seed_and_chains_of_its_file(run, out, eager, monkeypatch):
     with pytest.raises(Crash):
-        run(out=out, resume=True, callback=after(4, crash))
+        run(out=out, resume=True, callback=after(3, crash))
     monkeypatch.undo()
     assert np.all(ga.load(out).status == Status.RUNNING)
     resumed = run(out=out, resume=True, rng=None, chains=None)

@@ -123,8 +123,8 @@ def test_maxfun_holds_through_the_finish_in_double():
 def test_maxtime_holds_through_the_finish_in_double(monkeypatch):
     clock, begin_finish, counts = [0.0], batch.Batch._begin_final_polish, []
 
-    def begin_late(self, plan):
-        begin_finish(self, plan)
+    def begin_late(self):
+        begin_finish(self)
         counts.append(self.driver.by_cell.evaluations[0])
         clock[0] = 100.0
 
@@ -144,6 +144,6 @@ def test_nan_everywhere_ends_early(trace):
 
 
 def test_constant_objective_ends_with_finite_fields():
-    result = ga.minimize(lambda x: 3.0, BOUNDS, rng=1, trace=False, maxfun=10**6)
-    assert (result.fun, result.success) == (3, True)
+    result = ga.minimize(lambda x: 3.0, BOUNDS, rng=1, trace=False)
+    assert (result.fun, result.success) == (3, False)
     assert all(np.isfinite(array).all() for _, array, _ in result.chains.arrays())

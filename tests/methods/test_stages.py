@@ -10,6 +10,7 @@ from gpu_anneal.methods.adaptive.anneal import Annealing
 from gpu_anneal.methods.adaptive.quench import HOP, POLISH, Quenching
 from gpu_anneal.methods.adaptive.rounds import Rounds
 from gpu_anneal.methods.base import Assessment, Phase
+from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem.builtins import rastrigin
 
 CENTRE = np.array([1.7, -3.1, 0.4, 2.6, -1.2, 3.3])
@@ -34,6 +35,10 @@ class OnePhase(Rounds):
         start = steps if part == "anneal" else 1
         end = start + (1 if part == "anneal" else steps)
         yield Phase(Quenching, start, end, steps, POLISH if part == "polish" else HOP)
+
+    def initial_fields(self, cells, chains):
+        low, high = (np.repeat(wall[cells, None], chains, 1) for wall in self.task.space.walls)
+        return ChainWindow.fields(low, high, 0 * low)
 
     def assess(self, phase, chains):
         return Assessment(steps_done=phase.stage is Quenching)

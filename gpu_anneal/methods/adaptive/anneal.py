@@ -11,10 +11,12 @@ import math
 from gpu_anneal.graph.node import Node, apply, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
+from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.metropolis import accepts
 from gpu_anneal.methods.penalty import Penalty
 from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation
+from gpu_anneal.methods.window import ChainWindow
 
 from .moves import AllVariables, OneVariable, Outcome, WideStep
 from .temperature import REJECTIONS_PER_COOLING, Thermostat
@@ -35,6 +37,7 @@ class Annealing(Stage):
     def __init__(self, chain: Chain):
         super().__init__(chain)
         self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.window = ChainWindow(chain)
         self.one_variable, self.all_variables = OneVariable(chain), AllVariables(chain)
 
         # Remainders are only defined for numbers that are not negative.
@@ -45,23 +48,31 @@ class Annealing(Stage):
         share, most = PHASE_LENGTH // _DESCENT_DIVISOR, _MOST_DESCENT_STEPS * self.task.size
         self.descent_steps = where(share < most, share, most)
 
-    def energy(self, fun: Node, violations: Node) -> Node:
-        return self.penalty.energy(fun, violations)
+    def energy(self, fun: Node, values: Node) -> Node:
+        return self.penalty.energy(fun, values)
 
     def ask(self) -> Node:
-        chain, space, k = self.chain, self.space, self.next_variable
+        chain, window, k = self.chain, self.window, self.next_variable
         is_start = (self.elapsed < 1) | (STEP < 0)
         point = self.program.local(chain.x)
         with self.when(~self.moves_all & ~is_start):
-            shift = space.at_least_one_step(self.one_variable.shift(self.one_variable.amount), k)
-            self.program.assign(point, space.moved(chain.x, shift, k), row=k)
+            value = rows(chain.x, k)
+            here = window.coordinates(value, k)
+            shift = window.at_least_one(value, self.one_variable.shift(self.one_variable.amount), k)
+            self.program.assign(
+                point, window.point_after(value, here, window.shifted(here, shift, k), k), row=k
+            )
         with self.when(self.moves_all | is_start):
-            uniform = self.random.separate(self.task.size)
+            uniform, here = self.random.separate(self.task.size), window.coordinates(chain.x)
             # Halved, as all variables together go further than one.
-            moved = space.moved(chain.x, self.all_variables.shift(0.5 * uniform))
-            anywhere = space.sample(uniform)
-            start = where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
-            self.program.assign(point, where(is_start, start, moved))
+            there = window.shifted(here, self.all_variables.shift(0.5 * uniform, here))
+            new = window.point_at(where(is_start, window.anywhere(uniform), there))
+            self.program.assign(point, self.space.nearest(new))
+            with self.when(is_start):
+                anywhere = window.as_sample(new, uniform)
+                self.program.assign(
+                    point, where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
+                )
         return self.program.read(point)
 
     def tell(self, found: Evaluation) -> None:
@@ -70,15 +81,15 @@ class Annealing(Stage):
                 self.penalty.probe(found.fun, found.constraints.values)
         with self.when(STEP >= 0):
             with self.when(self.elapsed < 1):
-                self.restart(found.point)
+                self.restart()
             with self.when(equal(self.elapsed, self.descent_steps)):
                 self.heat()
             self.accept_or_reject(found)
 
-    def restart(self, point: Node) -> None:
+    def restart(self) -> None:
         self.chain.energy, self.chain.temperature = math.inf, 0.0
-        self.one_variable.restart(point)
-        self.all_variables.restart(point)
+        self.one_variable.restart()
+        self.all_variables.restart()
 
     def heat(self) -> None:
         chain, thermostat = self.chain, self.thermostat

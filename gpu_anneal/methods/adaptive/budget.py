@@ -13,8 +13,8 @@ from gpu_anneal.methods.task import Calling, Task
 # With `maxfun`, there are only as many chains as can have so many evaluations for each variable.
 _AFFORDABLE_STEPS = 200
 
-# Traced objectives. Work is in units of `graph.cost.work`; two CPU cores do about 1e11 a second.
-_MOST_WORK, _LEAST_WORK, _WORK_BETWEEN_SAMPLES = 1.5e12, 3e9, 1e7
+# Traced objectives. Work is in units of `graph.cost.work`; two CPU cores do about 5e10 a second.
+_MOST_WORK, _LEAST_WORK, _WORK_BETWEEN_SAMPLES = 1.3e12, 2e9, 1e7
 # A step costs the objective and its gradient, and the method's own work.
 _WORK_PER_STEP, _WORK_PER_VARIABLE = 400, 200
 # A large card does about this many times as much as two cores.
@@ -26,6 +26,8 @@ _CHAINS_ON_GPU = {32: 4096, 256: 1024, float("inf"): 256}
 _LEAST_STEPS, _LEAST_BUDGET_STEPS = 150, 500
 # More variables hide more minima, so the least steps also grow with their square.
 _LEAST_STEPS_PER_SQUARE = 60
+# The least evaluations for each of the first few variables, where the evidence is unclear.
+_LEAST_IF_UNCLEAR, _MOST_UNCLEAR_VARIABLES = 30_000, 8
 # The least work leaves room for two more rounds within the budget.
 _LEAST_SHARE_OF_BUDGET = 1 / 4
 # On arrays, a step takes about a millisecond however little it does.
@@ -41,7 +43,8 @@ _BLACK_BOX_ANNEALING_STEPS_PER_VARIABLE, _BLACK_BOX_HOPPING_STEPS = 40, 20
 _BLACK_BOX_STEPS_BETWEEN_SAMPLES = 64
 # The budget of each chain, for each variable; larger if vectorized, or with constraints.
 _BLACK_BOX_EVALUATIONS, _LARGER_BLACK_BOX_EVALUATIONS = 1000, 4000
-_BLACK_BOX_LEAST_SHARE = 1 / 8
+# As shares of that budget: the least, the least where the evidence is unclear, and the most then.
+_BLACK_BOX_LEAST_SHARE, _BLACK_BOX_LEAST_IF_UNCLEAR, _BLACK_BOX_MOST_IF_UNCLEAR = 1 / 8, 1 / 2, 8
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class Budget:
     # The evaluations before the search may end, and at which it ends without evidence.
     least_evaluations: float
     most_evaluations: float
+    # The same where the best point lies on a plateau, or is too small for an even search to find.
+    least_if_unclear: float
+    most_if_unclear: float
 
 
 def budget_for(task: Task, chains: int | None, maxfun: int | None) -> Budget:
@@ -79,7 +85,8 @@ def _for_graph(task: Task, chains: int) -> Budget:
     # Fewer chains leave the device partly idle, and should not have to run longer for it.
     busy = min(1, chains * cells / _usual_chains(task))
     speed = busy * (_GPU_SPEED if task.gpu else 1)
-    evaluations_per_work = speed / (2 * task.work + _WORK_PER_VARIABLE * size + _WORK_PER_STEP)
+    own_work = _WORK_PER_STEP + _WORK_PER_VARIABLE * size
+    evaluations_per_work = speed / (2 * task.work + own_work)
 
     most = _MOST_WORK * evaluations_per_work / cells**0.5
     most = max(most, _LEAST_BUDGET_STEPS * size * chains)
@@ -90,6 +97,7 @@ def _for_graph(task: Task, chains: int) -> Budget:
     else:
         most = min(most, _MOST_STEPS_ON_ARRAYS * chains)
 
+    if_unclear = _LEAST_IF_UNCLEAR * min(size, _MOST_UNCLEAR_VARIABLES) if task.compiled else 0
     sample_every = int(_WORK_BETWEEN_SAMPLES * evaluations_per_work / chains)
     hopping_variables = min(size, _MOST_HOPPING_VARIABLES)
     return Budget(
@@ -99,6 +107,8 @@ def _for_graph(task: Task, chains: int) -> Budget:
         sample_every=max(sample_every, _LEAST_STEPS_BETWEEN_SAMPLES),
         least_evaluations=min(least, _LEAST_SHARE_OF_BUDGET * most),
         most_evaluations=most,
+        least_if_unclear=min(max(least, if_unclear), _LEAST_SHARE_OF_BUDGET * most),
+        most_if_unclear=most,
     )
 
 
@@ -112,5 +122,7 @@ def _for_python(task: Task, chains: int) -> Budget:
         hopping_steps=_BLACK_BOX_HOPPING_STEPS,
         sample_every=_BLACK_BOX_STEPS_BETWEEN_SAMPLES,
         least_evaluations=_BLACK_BOX_LEAST_SHARE * most,
+        least_if_unclear=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
+        most_if_unclear=_BLACK_BOX_MOST_IF_UNCLEAR * most,
         most_evaluations=most,
     )

@@ -1,61 +1,194 @@
 """The default method's test of success: enough independent chains have found the same minimum.
 
 Repeated hits are the usual evidence in multi-start methods: Boender and Rinnooy Kan, "Bayesian
-stopping rules for multistart global optimization methods" (1987).
+stopping rules for multistart global optimization methods" (1987). But chains also agree on a
+plateau, where they could not have disagreed, so a plateau needs more.
 """
 
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
 from gpu_anneal.methods.base import Algorithm, ChainView, agreeing
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.methods.task import Task
+from gpu_anneal.methods.task import Calling
+from gpu_anneal.methods.window import ChainWindow
+from gpu_anneal.problem.space import SAME_PLACE
 
+from .challenge import NOISE_FACTOR, RELATIVE_TOLERANCE, Challenge, Noise
+from .magnitudes import Magnitudes
 from .polish import Polishing
 from .temperature import Thermostat
 
-# Two values agree within this share of their size, or so many units in the last place.
-_RELATIVE_TOLERANCE, _LEAST_ULPS = 1e-10, 8
-# These powers of the machine epsilon give: the rounding of a value near zero, as a share of the
-# energy scale; the last step of a descent at a kink; and the most that such a step may explain.
-_ROUNDING_POWER, _LAST_STEP_POWER, _UNFINISHED_POWER = 0.85, 0.45, 0.4
+_LEAST_ULPS = 8
+# The noise is the median of what so many of the best chains have measured.
+_NOISE_CHAINS = 3
+# A descent may end this far from a kink, in widths of its window, as a power of epsilon.
+_LAST_STEP_POWER = 0.33
+# As a share of the energy scale, the most that the rest of such a descent can account for.
+_MOST_UNFINISHED = 1e-4
+# As shares of that scale, the noise that is more than rounding, and the most that counts as noise.
+_LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-2
 # The evaluations must have grown by this factor since the best value was first seen.
-_GROWTH_FOR_ONE_PLACE, _GROWTH_FOR_MANY_PLACES = 4, 8
+_GROWTH_FOR_ONE_PLACE, _GROWTH_FOR_MANY_PLACES, _GROWTH_FOR_ANY_PLACES = 4, 8, 32
 # A value with many places needs this many times the usual witnesses, or this share of all.
 _WITNESS_FACTOR, _MOST_WITNESSES = 4, 0.75
+# A variable is not determined if this share of the witnesses all differ in it, within limits.
+_DISTINCT_SHARE, _FEWEST_DISTINCT, _MOST_DISTINCT = 0.7, 4, 16
 
 
-def tolerance(task: Task, chains: ChainView) -> np.ndarray:
-    """By cell, the difference of value that rounding and the end of a descent can account for."""
-    epsilon = task.space.epsilon
-    values, scales = chains.read(Chain.best_energy), np.sort(chains.read(Thermostat.energy_scale))
-    best, scale = values.min(axis=1, keepdims=True), scales[:, [scales.shape[1] // 4]]
-    relative = max(_RELATIVE_TOLERANCE, _LEAST_ULPS * epsilon)
-    rounding = np.nan_to_num(relative * abs(best) + epsilon**_ROUNDING_POWER * scale, posinf=0)
-    # At a kink the slope stays, and the last small step is worth this much.
-    last_step = epsilon**_LAST_STEP_POWER * chains.read(Polishing.slope)
-    unfinished = np.fmin(last_step, epsilon**_UNFINISHED_POWER * scale)
-    gaps = values - best
-    return np.where(gaps <= rounding + unfinished, gaps, 0).max(axis=1) + rounding[:, 0]
+class Evidence:
+    """What the chains of some cells show about their best point. Arrays are by cell."""
 
+    def __init__(self, algorithm: Algorithm, chains: ChainView):
+        self.algorithm, self.chains = algorithm, chains
+        self.box = algorithm.task.problem.box
+        self.values = chains.read(Chain.best_energy)
+        self.best = self.values.min(axis=1)
 
-def is_convincing(algorithm: Algorithm, chains: ChainView, agree: np.ndarray) -> np.ndarray:
-    """By cell, whether enough chains share a best value that has stood for long enough."""
-    values, points = chains.read(Chain.best_energy), chains.read(Chain.best_x)
-    allowed = tolerance(algorithm.task, chains)
-    has_best_value = agreeing(values, allowed)
-    leaders = points[np.arange(len(points)), values.argmin(axis=1)]
-    is_near = algorithm.task.problem.box.is_near(points, leaders, chains.cells)
-    by_value = algorithm.witnesses(has_best_value)
-    by_place = algorithm.witnesses(has_best_value & is_near)
-    growth = chains.evaluations / chains.evaluations_to_reach(values.min(axis=1) + allowed)
+    @cached_property
+    def points(self) -> np.ndarray:
+        return self.chains.read(Chain.best_x)
 
-    one_place = (by_place >= agree) & (2 * by_place > by_value) & (growth >= _GROWTH_FOR_ONE_PLACE)
-    # Symmetry gives one minimum many places. But many different runners-up can share a value too,
-    # so this needs more evidence.
-    needed = np.clip(math.ceil(_MOST_WITNESSES * algorithm.groups), agree, _WITNESS_FACTOR * agree)
-    many_places = (by_value >= needed) & (growth >= _GROWTH_FOR_MANY_PLACES)
-    return one_place | many_places
+    @cached_property
+    def leaders(self) -> np.ndarray:
+        """The best point."""
+        return self.points[np.arange(len(self.best)), self.values.argmin(axis=1)]
+
+    @cached_property
+    def energy_scale(self) -> np.ndarray:
+        scales = np.sort(self.chains.read(Thermostat.energy_scale))
+        return scales[:, scales.shape[1] // 2]
+
+    @cached_property
+    def is_near(self) -> np.ndarray:
+        """As (cell, chain), the chains whose best point is in the same place as the leader's."""
+        return self.box.is_near(self.points, self.leaders[:, None], self.chains.cells)
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """The noise that the best few chains have measured, unless it is the objective itself."""
+        best_few = self.values.argsort(axis=1, kind="stable")[:, :_NOISE_CHAINS]
+        levels = np.take_along_axis(self.chains.read(Noise.level), best_few, axis=1)
+        levels = np.sort(np.where(levels <= _MOST_NOISE * self.energy_scale[:, None], levels, 0))
+        return levels[:, levels.shape[1] // 2]
+
+    @cached_property
+    def is_noisy(self) -> np.ndarray:
+        """Whether the noise is too large for finite differences to polish a point."""
+        is_black_box = self.algorithm.task.calling is not Calling.TRACED
+        return (
+            is_black_box
+            & (self.noise > RELATIVE_TOLERANCE * abs(self.best))
+            & (self.noise > _LEAST_NOISE * self.energy_scale)
+        )
+
+    @cached_property
+    def tolerance(self) -> np.ndarray:
+        """The difference of value that noise and the end of a descent can account for."""
+        epsilon, size = self.algorithm.task.space.epsilon, np.nan_to_num(abs(self.best), posinf=0)
+        noise = max(RELATIVE_TOLERANCE, _LEAST_ULPS * epsilon) * size + NOISE_FACTOR * self.noise
+        # At a kink the slope stays, and the last small step is worth this much. But far from the
+        # leader, a steep slope may also mean that a chain is stuck.
+        last_step = epsilon**_LAST_STEP_POWER * self.chains.read(Polishing.slope)
+        most = np.where(
+            self.is_near, self.energy_scale[:, None], np.minimum(self.energy_scale, size)[:, None]
+        )
+        unfinished = np.fmin(last_step, _MOST_UNFINISHED * most)
+        gaps = self.values - self.best[:, None]
+        return np.where(gaps <= noise[:, None] + unfinished, gaps, 0).max(axis=1) + noise
+
+    @cached_property
+    def has_best_value(self) -> np.ndarray:
+        """As (cell, chain), the chains that share the best value."""
+        return agreeing(self.values, self.tolerance)
+
+    @cached_property
+    def witnesses(self) -> np.ndarray:
+        """The number of independent chains that share it."""
+        return self.algorithm.witnesses(self.chains, self.has_best_value)
+
+    @cached_property
+    def is_small(self) -> np.ndarray:
+        """Whether the best point is far smaller than the box."""
+        magnitudes = Magnitudes(self.algorithm.task, self.chains.cells)
+        return magnitudes.is_small(self.leaders[:, None])[:, 0]
+
+    @cached_property
+    def needs_magnitudes(self) -> np.ndarray:
+        """Whether searching the whole box evenly has not been enough to find the best point."""
+        found_evenly = self.has_best_value & (self.chains.read(ChainWindow.is_whole) > 0)
+        return (self.is_small & ~found_evenly.any(axis=1)) | (self.best == np.inf)
+
+    @cached_property
+    def is_on_plateau(self) -> np.ndarray:
+        return np.asarray(self.is_flat.any(axis=1))
+
+    @cached_property
+    def is_at_infinity(self) -> np.ndarray:
+        """As (cell, variable), where the objective has fallen all the way to an open side."""
+        at_wall = self.box.is_at_infinity(self.leaders, self.chains.cells)
+        return at_wall & ~self.is_flat & (self.best < np.inf)[:, None]
+
+    @cached_property
+    def is_flat(self) -> np.ndarray:
+        """As (cell, variable), where some witness could move one variable far, to no effect."""
+        return self._seen_by_witness(Challenge.is_flat)
+
+    @cached_property
+    def has_no_effect(self) -> np.ndarray:
+        """As (cell, variable), where no witness has seen any effect of a variable."""
+        return self.is_flat & ~self._seen_by_witness(Challenge.has_effect)
+
+    @cached_property
+    def is_undetermined(self) -> np.ndarray:
+        """As (cell, variable), where the best value is found over a range of a variable."""
+        count = self.has_best_value.sum(axis=1, keepdims=True)
+        cells = self.chains.cells
+        is_zero = abs(self.points) < self.box.near_zero[cells, None]
+        places = self.box.places(np.where(is_zero, 0.0, self.points), cells)
+        places = np.sort(np.where(self.has_best_value[..., None], places, np.nan), axis=1)
+        distinct = 1 + (np.diff(places, axis=1) > SAME_PLACE).sum(axis=1)
+        enough = np.clip(_DISTINCT_SHARE * count, _FEWEST_DISTINCT, _MOST_DISTINCT)
+        return self.is_flat | (distinct >= enough)
+
+    @cached_property
+    def has_varied(self) -> np.ndarray:
+        """Whether the objective has ever had another value, or there is just one point."""
+        cells = self.chains.cells
+        return (
+            (self.values > self.best[:, None]).any(axis=1)
+            | self.chains.read(Thermostat.energy_scale).any(axis=1)
+            | self.chains.read(Challenge.has_effect).any(axis=(1, 2))
+            | (self.box.low[cells] == self.box.high[cells]).all(axis=1)
+        )
+
+    def is_convincing(self, agree: np.ndarray) -> np.ndarray:
+        """Whether enough chains share a best value that has stood for long enough."""
+        algorithm, chains = self.algorithm, self.chains
+        by_value = self.witnesses
+        by_place = algorithm.witnesses(chains, self.has_best_value & self.is_near)
+        growth = chains.evaluations / chains.evaluations_to_reach(self.best + self.tolerance)
+
+        one_place = (by_place >= agree) & (2 * by_place > by_value)
+        # Symmetry gives one minimum many places. But many different runners-up can share a value
+        # too, so this needs more witnesses, or far more time.
+        most = math.ceil(_MOST_WITNESSES * algorithm.groups)
+        many_places = by_value >= np.clip(most, agree, _WITNESS_FACTOR * agree)
+        return self.has_varied & (
+            (one_place & (growth >= _GROWTH_FOR_ONE_PLACE))
+            | ((by_value >= agree) & (growth >= _GROWTH_FOR_ANY_PLACES))
+            | (many_places & (growth >= _GROWTH_FOR_MANY_PLACES))
+        )
+
+    def _seen_by_witness(self, field: str) -> np.ndarray:
+        """By variable, whether a challenge of a point with the best value has raised a flag."""
+        is_current = (
+            self.chains.read(Challenge.energy_tested) <= (self.best + 2 * self.tolerance)[:, None]
+        )
+        return ((self.chains.read(field) > 0) & (self.has_best_value & is_current)[..., None]).any(
+            axis=1
+        )

@@ -18,11 +18,11 @@ from gpu_anneal.methods.state import PHASE_LENGTH, Chain, Component, Field
 
 from .temperature import REJECTIONS_PER_COOLING, Thermostat
 
-# The size of hops in all variables, in widths of the box: the least at first, and the least ever.
+# The least size of hops in all variables, in widths of the window: at first, and ever.
 _SHORTEST_FIRST_HOP, _SHORTEST_HOP = math.exp(-3), 1e-3
 # Its factors when a hop has fallen back into the same basin, and when one was rejected.
 _GROW, _SHRINK = 1.3, 0.9
-# Other hops move up to so many neighbouring variables: half of them by any amount in the box, and
+# Other hops move up to so many neighbouring variables: half of them by any amount, and
 # the rest by up to e to this power less.
 _MOST_NEIGHBOURS, _SMALLEST_LOG_SHIFT = 3, -5.0
 # Each chain draws its `patience` between these.
@@ -37,6 +37,8 @@ _DECADES = 1
 class Hopping(Component):
     """The hops of one chain. `chain.x` is the minimum that it hops from."""
 
+    # The coordinates of that minimum, and the logarithm of the size of hops in all variables.
+    origin = Field("variable")
     log_size = Field()
     # 1 if the present hop moves all variables, and 0 if it moves a few.
     moves_all = Field()
@@ -51,6 +53,7 @@ class Hopping(Component):
     def begin(self) -> None:
         """Start the phase. The first descent is from where annealing ended, and is accepted."""
         self.chain.energy, self.chain.temperature = math.inf, 0.0
+        self.origin = math.inf
         self.log_size = self.random.uniform(math.log(_SHORTEST_FIRST_HOP), 0.0)
         log_patience = self.random.uniform(math.log(_LEAST_PATIENCE), math.log(_MOST_PATIENCE))
         self.patience = exp(log_patience)
@@ -68,14 +71,15 @@ class Hopping(Component):
         """If the descent has ended, or is falling back to its origin, judge it and hop again."""
         chain, descent = self.chain, self.descent
         fell_back = self.hold(
-            self.space.is_near(chain.x, descent.x) & (descent.energy >= chain.energy)
+            descent.window.is_near(self.origin, descent.coordinates)
+            & (descent.energy >= chain.energy)
         )
         most_steps = _DESCENT_STEPS + _DESCENT_STEPS_PER_VARIABLE * self.task.size
         with self.when(descent_is_over | fell_back | (descent.evaluations > most_steps)):
             self.accept_or_reject(fell_back)
             if self.task.problem.constraints:
                 self.reweigh()
-            descent.begin(self.propose())
+            descent.begin(chain.x, self.origin, self.propose())
 
     def accept_or_reject(self, fell_back: Node) -> None:
         chain, descent = self.chain, self.descent
@@ -90,6 +94,7 @@ class Hopping(Component):
         with self.when(accepted):
             chain.accepted += 1
             chain.move_to(descent.x, descent.fun, descent.energy)
+            self.origin = descent.coordinates
         with self.when(~accepted):
             steps_per_cooling = REJECTIONS_PER_COOLING * descent.evaluations
             share_of_phase = steps_per_cooling / apply(Op.INT_TO_REAL, PHASE_LENGTH)
@@ -99,11 +104,11 @@ class Hopping(Component):
     def reweigh(self) -> None:
         """Adjust the penalty. If a weight rises where the chain stands, its energy is outdated."""
         chain, descent = self.chain, self.descent
-        raised = self.penalty.reweigh(descent.violations, strictly=False)
+        raised = self.penalty.reweigh(descent.constraint_values, strictly=False)
         chain.energy = where(raised & equal(chain.energy, descent.energy), math.inf, chain.energy)
 
     def propose(self) -> Node:
-        """The start of the next descent: in turn, all variables shifted a little, or a few far."""
+        """The shift to the next start: in turn, of all variables a little, or of a few far."""
         random, size = self.random, self.task.size
         self.moves_all = 1.0 - self.moves_all
         moves_all = self.moves_all > 0.0
@@ -113,6 +118,7 @@ class Hopping(Component):
         is_neighbour = (offsets >= 0.0) & (offsets < count)
         log_size_of_few = apply(Op.SMALLER, -_SMALLEST_LOG_SHIFT * random.symmetric(), 0.0)
         log_size = where(moves_all, self.log_size - math.log(2), log_size_of_few)
-        shift = exp(log_size) * random.separate(size)
-        shift_of_few = where(is_neighbour, self.space.at_least_one_step(shift), 0.0)
-        return self.space.moved(self.chain.x, where(moves_all, shift, shift_of_few))
+        window, shift = self.descent.window, exp(log_size) * random.separate(size)
+        shift_of_few = where(is_neighbour, window.at_least_one(self.chain.x, shift), 0.0)
+        target = window.shifted(self.origin, where(moves_all, shift, shift_of_few))
+        return window.shift_between(self.origin, target)

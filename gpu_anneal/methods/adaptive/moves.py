@@ -11,9 +11,10 @@ from typing import ClassVar, NamedTuple
 from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.methods.state import Chain, Component, Field
+from gpu_anneal.methods.state import PHASE_START, Chain, Component, Field
+from gpu_anneal.methods.window import ChainWindow
 
-# The adapted step, in widths of the box: where it starts, and the least that it can become.
+# The adapted step, in widths of the window: where it starts, and the least that it can become.
 _FIRST_STEP, _SHORTEST_STEP = 0.1, 1e-16
 # Its factors after an acceptance and after a rejection. They balance at 31% accepted.
 _GROW, _SHRINK = 1.2, 0.92
@@ -21,8 +22,8 @@ _GROW, _SHRINK = 1.2, 0.92
 _LEAST_JUMP = 4.0
 # A valley step is the way from the anchor, times a factor around the first, by up to the second.
 _VALLEY_CENTRE, _VALLEY_SPREAD = 0.5, 4.0
-# The anchor is renewed after this many steps for each variable.
-_ANCHOR_STEPS = 24
+# The anchor is renewed in the first steps of a phase, and then after so many for each variable.
+_FIRST_ANCHOR_STEPS, _ANCHOR_STEPS = 5, 24
 
 
 class Outcome(NamedTuple):
@@ -33,7 +34,7 @@ class Outcome(NamedTuple):
 
 
 class Move(Component):
-    """One kind of proposal. By default it is a uniform step across the whole box."""
+    """One kind of proposal. By default it is a uniform step across the whole window."""
 
     def __init__(self, chain: Chain, mixture: Mixture, start: float, share: float):
         super().__init__(chain)
@@ -51,22 +52,22 @@ class Move(Component):
         return (choice >= self._start) & (choice < self._start + self._share)
 
     def log_size(self) -> Node | float:
-        """The logarithm of the largest shift, in widths of the box."""
+        """The logarithm of the largest shift, in widths of the window."""
         return 0.0
 
-    def shift(self, uniform_step: Node) -> Node:
-        """The shift to propose, given a uniform random one of the move's size."""
+    def shift(self, uniform_step: Node, here: Node | None) -> Node:
+        """The shift to propose, from a uniform one of this size and the chain's coordinates."""
         return uniform_step
 
-    def restart(self, point: Node) -> None:
-        """Prepare for a new annealing from a point."""
+    def restart(self) -> None:
+        """Prepare for a new annealing."""
 
     def learn(self, outcome: Outcome) -> None:
         """Adapt to the outcome of the mixture's proposal, whichever move made it."""
 
 
 class WideStep(Move):
-    """A uniform step across the whole box. Its rises measure the scale of the energy."""
+    """A uniform step across the whole window. Its rises measure the scale of the energy."""
 
 
 class AdaptedStep(Move):
@@ -79,7 +80,7 @@ class AdaptedStep(Move):
     def log_size(self) -> Node:
         return self.mixture.log_step
 
-    def restart(self, point: Node) -> None:
+    def restart(self) -> None:
         self.mixture.log_step = math.log(_FIRST_STEP)
 
     def learn(self, outcome: Outcome) -> None:
@@ -89,7 +90,7 @@ class AdaptedStep(Move):
 
 
 class LongStep(Move):
-    """A uniform step of any size between the adapted one and the box, evenly on a log scale."""
+    """A uniform step of any size between the adapted one and the window, evenly on a log scale."""
 
     def log_size(self) -> Node:
         return self.mixture.log_step * self.position
@@ -100,7 +101,7 @@ class RepeatedJump(LongStep):
 
     jump = Field()
 
-    def shift(self, uniform_step: Node) -> Node:
+    def shift(self, uniform_step: Node, here: Node | None) -> Node:
         return where(self.jump > 0.0, apply(Op.COPYSIGN, self.jump, uniform_step), uniform_step)
 
     def learn(self, outcome: Outcome) -> None:
@@ -116,26 +117,28 @@ class ValleyStep(Move):
     statistical problems" (1961).
     """
 
+    # The coordinates of a point from a while ago.
     anchor = Field("variable")
 
-    def shift(self, uniform_step: Node) -> Node:
+    def shift(self, uniform_step: Node, here: Node | None) -> Node:
         amount = self.mixture.amount
         factor = _VALLEY_CENTRE + _VALLEY_SPREAD * amount * abs(amount)
-        return factor * self.space.shift_between(self.anchor, self.chain.x)
-
-    def restart(self, point: Node) -> None:
-        self.anchor = point
+        assert here is not None
+        return factor * ChainWindow(self.chain).shift_between(self.anchor, here)
 
     def learn(self, outcome: Outcome) -> None:
-        with self.when(equal(STEP % (_ANCHOR_STEPS * self.task.size), 0)):
-            self.anchor = self.chain.x
+        is_due = equal(STEP % (_ANCHOR_STEPS * self.task.size), 0) | (
+            STEP < PHASE_START + _FIRST_ANCHOR_STEPS
+        )
+        with self.when(is_due):
+            self.anchor = ChainWindow(self.chain).coordinates(self.chain.x)
 
 
 class Mixture(Component):
     """Moves with their `shares`, which add up to 1. Each chain draws one of them in each step."""
 
     shares: ClassVar[dict[type[Move], float]]
-    # The logarithm of the adapted step size, in widths of the box.
+    # The logarithm of the adapted step size, in widths of the window.
     log_step = Field()
 
     def __init__(self, chain: Chain):
@@ -159,14 +162,14 @@ class Mixture(Component):
     def move(self, kind: type[Move]) -> Move:
         return self.moves[kind]
 
-    def shift(self, uniform: Node) -> Node:
+    def shift(self, uniform: Node, here: Node | None = None) -> Node:
         """The shift of the chosen move, from random numbers between -1 and 1."""
         size = exp(self._of_chosen([move.log_size() for move in self.moves.values()]))
-        return self._of_chosen([move.shift(size * uniform) for move in self.moves.values()])
+        return self._of_chosen([move.shift(size * uniform, here) for move in self.moves.values()])
 
-    def restart(self, point: Node) -> None:
+    def restart(self) -> None:
         for move in self.moves.values():
-            move.restart(point)
+            move.restart()
 
     def learn(self, outcome: Outcome) -> None:
         for move in self.moves.values():

@@ -14,6 +14,7 @@ from gpu_anneal.methods.local.descent import Descent
 from gpu_anneal.methods.penalty import Penalty
 from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Chain, Evaluation
 
+from .challenge import Noise
 from .hop import Hopping
 from .polish import Polishing
 from .temperature import Thermostat
@@ -35,11 +36,17 @@ class Quenching(Stage):
         self.is_first_step = equal(STEP, PHASE_START)
         self.hops = equal(PHASE_VARIANT, HOP)
 
-    def energy(self, fun: Node, violations: Node) -> Node:
-        return self.penalty.energy(fun, violations)
+    def energy(self, fun: Node, values: Node) -> Node:
+        is_smooth = ~self.hops & ~self.is_first_step & self.polishing.uses_lagrangian
+        smooth = self.polishing.lagrangian.energy(fun, values)
+        return where(is_smooth, smooth, self.penalty.energy(fun, values))
 
     def is_active(self) -> Node:
         return self.hops | self.polishing.is_needed()
+
+    def neighbours(self, point: Node) -> tuple[Node, Node]:
+        share = Noise(self.chain).difference_step()
+        return self.descent.window.neighbours(point, share)
 
     def ask(self) -> Node:
         start = self.space.nearest(where(self.hops, self.chain.x, self.chain.best_x))
@@ -47,17 +54,27 @@ class Quenching(Stage):
 
     def tell(self, found: Evaluation) -> None:
         with self.when(self.is_first_step):
-            self.descent.begin(found.point)
+            self.descent.evaluations = 0.0
             with self.when(self.hops):
                 self.hopping.begin()
+            with self.when(~self.hops):
+                self.polishing.begin()
 
         noise = where(self.hops, self.thermostat.noise(found.energy), 0.0)
         replaces_best = self.is_first_step & (self.polishing.is_outdated > 0.0)
-        self.chain.keep_if_best(found, replaces_best & (found.energy < math.inf), margin=noise)
+        self.chain.keep_if_best(
+            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=noise
+        )
         negligible_gain = where(self.hops, self.hopping.negligible_gain(noise), 0.0)
         descent_is_over = self.descent.tell(found, negligible_gain)
 
         with self.when(self.hops):
             self.hopping.after_step(descent_is_over)
-        with self.when(~self.hops & descent_is_over):
-            self.polishing.end_descent()
+        with self.when(~self.hops):
+            self.polishing.after_step(descent_is_over)
+
+    def _with_penalty(self, found: Evaluation) -> Evaluation:
+        """An evaluation with the energy by which best points are ranked, whatever is minimised."""
+        if found.constraints is None:
+            return found
+        return found._replace(energy=self.penalty.energy(found.fun, found.constraints.values))

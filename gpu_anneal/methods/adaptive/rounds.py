@@ -8,23 +8,36 @@ rounds that were too short cost no more than the last one: compare Luby, Sinclai
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from gpu_anneal.methods.base import Algorithm, Assessment, ChainView, Checks, Method, Phase
+from gpu_anneal.methods.base import (
+    Algorithm,
+    Assessment,
+    ChainView,
+    Checks,
+    Method,
+    Phase,
+    Remark,
+    Stage,
+)
 from gpu_anneal.methods.penalty import PROBES
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.methods.task import Task
+from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each
 
-from . import evidence, exchange, polish
+from . import exchange, polish
 from .anneal import Annealing
 from .budget import budget_for
+from .challenge import Challenge, Noise, challenge_steps
+from .evidence import Evidence
+from .magnitudes import FEW, HALF, MOST, Magnitudes
 from .quench import HOP, POLISH, Quenching
 from .temperature import Thermostat
 
@@ -33,10 +46,21 @@ _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
 _SAMPLES_IN_POLISH = 8
-# Feasible points can take this many times longer to find than a minimum.
-_PATIENCE_FOR_FEASIBLE = 8
+# A challenge tries each variable twice as often as the last one did, but no more than so often.
+_MOST_TRIALS = 64
+# For this share of the least work, half of the chains search magnitudes in any case.
+_SHARE_FOR_MAGNITUDES = 1 / 8
+_DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
+# A search gives up after so many times its least work with no feasible point, or no second value.
+_PATIENCE_FOR_FEASIBLE, _PATIENCE_FOR_CONSTANT = 8, 4
 # Rounding in single precision must stay below this share of a typical change of the objective.
 _RESOLUTION = 0.01
+
+_AT_INFINITY = Remark("grows without limit", "grow without limit")
+_NO_EFFECT = Remark("has no effect at x", "have no effect at x")
+_UNDETERMINED = Remark(
+    "is not determined: other values are as good", "are not determined: other values are as good"
+)
 
 
 @dataclass(frozen=True)
@@ -71,9 +95,9 @@ class Adaptive(Method):
 
 
 class Rounds(Algorithm):
-    """Rounds of annealing, hopping and polishing, until the evidence or the budget ends them."""
+    """Rounds of four phases each, until the evidence or the budget ends them."""
 
-    stages = (Annealing, Quenching)
+    stages = (Quenching, Annealing, Challenge)
 
     def __init__(self, task: Task, chains: int | None, maxfun: int | None):
         self.budget = budget_for(task, chains, maxfun)
@@ -90,10 +114,12 @@ class Rounds(Algorithm):
             # The first round only draws a start: many problems yield to a local search at once.
             annealing_steps = self.budget.annealing_steps * 2**number if number else 1
             hopping_steps = self.budget.hopping_steps * 2**number
+            testing_steps = challenge_steps(self.task.size, min(2**number, _MOST_TRIALS))
 
             yield (annealing := self._phase(Annealing, start, annealing_steps))
             yield (hopping := self._phase(Quenching, annealing.end, hopping_steps))
-            yield (polishing := self._polish(hopping.end))
+            yield (challenge := self._phase(Challenge, hopping.end, testing_steps))
+            yield (polishing := self._polish(challenge.end))
 
             start = polishing.end
             if start > _LAST_ROUND_START:
@@ -102,38 +128,91 @@ class Rounds(Algorithm):
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         if phase.variant != POLISH:
             return Assessment()
-        spent, effort = chains.evaluations, self.effort[chains.cells]
-        least = effort * self.budget.least_evaluations
-        # The next round costs about as much as all so far.
-        budget_spent = 2 * spent > effort * self.budget.most_evaluations
-        if (spent < least).all():
-            return Assessment(budget_spent=budget_spent, next_evaluations=spent)
-        agree = self.agree[chains.cells]
+        evidence, budget, agree = Evidence(self, chains), self.budget, self.agree[chains.cells]
+        spent = chains.evaluations / self.effort[chains.cells]
+        is_unclear = evidence.needs_magnitudes | evidence.is_on_plateau | evidence.is_noisy
+        is_ripe = spent >= np.where(is_unclear, budget.least_if_unclear, budget.least_evaluations)
         patience = _PATIENCE_FOR_FEASIBLE if self.task.problem.constraints else 1
-        has_no_point = chains.read(Chain.best_fun).min(axis=1) == np.inf
+        is_constant = ~evidence.has_varied & (
+            spent >= _PATIENCE_FOR_CONSTANT * budget.least_if_unclear
+        )
+        # The next round costs about as much as all so far.
+        fits_larger_budget = 2 * spent <= budget.most_if_unclear
         return Assessment(
-            convinced=(spent >= least) & evidence.is_convincing(self, chains, agree),
-            too_few_chains=(spent >= least) & (self.groups < agree),
-            nothing_found=(spent >= patience * least) & has_no_point,
-            budget_spent=budget_spent,
-            next_evaluations=spent,
+            convinced=is_ripe.any() and is_ripe & evidence.is_convincing(agree),
+            cannot_confirm=(is_ripe & (self.groups < agree)) | is_constant,
+            nothing_found=(evidence.best == np.inf) & (spent >= patience * budget.least_if_unclear),
+            unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
+            budget_spent=(2 * spent > budget.most_evaluations) & ~(is_unclear & fits_larger_budget),
+            next_evaluations=chains.evaluations,
+            promising=(evidence.witnesses > 1) & fits_larger_budget,
         )
 
+    def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
+        starts = self.task.problem.starts[cells]
+        hints = (
+            np.nan_to_num(starts[:, np.arange(chains) % starts.shape[1]]) if starts.size else None
+        )
+        return Magnitudes(self.task, cells).for_round(0, chains, np.full(len(cells), HALF), hints)
+
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
+        if phase.stage is Challenge:
+            return Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
+        if phase.variant == POLISH:
+            repeats = self.repeat_a_start(chains, chains.read(Chain.best_energy) < np.inf)
+            return self._new_windows(phase.end, chains, repeats) | self._begun_anew(chains, repeats)
         has_annealed = phase.stage is Annealing and phase.start > 0
         return {Chain.x: exchange.resampled(chains)} if self.group_size > 1 and has_annealed else {}
 
-    def final_polish(self, start: int) -> Phase | None:
-        return self._polish(start)
+    def _new_windows(
+        self, start: int, chains: ChainView, repeats: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        evidence = Evidence(self, chains)
+        # Until the other windows have had a fair chance, an even search has proved nothing.
+        is_proven = chains.evaluations > _SHARE_FOR_MAGNITUDES * self.budget.least_evaluations
+        is_proven &= ~evidence.is_small & ~evidence.is_on_plateau
+        shares = np.select([evidence.needs_magnitudes, is_proven], [FEW, MOST], HALF)
+        centres = np.where(((evidence.values < np.inf) & ~repeats)[..., None], evidence.points, 0.0)
+        fields = Magnitudes(self.task, chains.cells).for_round(start, self.chains, shares, centres)
+        # The scale of the energy only holds for the window that it was measured in.
+        is_same = chains.read(ChainWindow.is_whole) * fields[ChainWindow.is_whole]
+        return fields | {Thermostat.energy_scale: is_same * chains.read(Thermostat.energy_scale)}
 
-    def state_to_polish(self, fields: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return polish.state_in_higher_precision(fields)
+    def _begun_anew(self, chains: ChainView, repeats: np.ndarray) -> dict[str, np.ndarray]:
+        """The fields with which the chains that only repeated another's start forget their best."""
+        if not repeats.any():
+            return {}
+        names = Chain.best_energy, Chain.best_fun, Chain.best_violation, polish.Polishing.energy
+        initial = {name: self.variables[name].initial for name in names}
+        return {name: np.where(repeats, initial[name], chains.read(name)) for name in names}
+
+    def is_at_start(self, chains: ChainView) -> np.ndarray:
+        first_polish = next(phase for phase in self.phases() if phase.variant == POLISH)
+        return (chains.step <= first_polish.end)[:, None]
+
+    def final_polish(self, start: int, every_chain: bool) -> Phase | None:
+        return replace(self._polish(start), active_chains=None if every_chain else 1)
+
+    def before_final_polish(self, chains: ChainView, every_chain: bool) -> dict[str, np.ndarray]:
+        windows = Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
+        if not every_chain:
+            return windows | polish.only_the_leader(chains)
+        finer_noise = {Noise.level: chains.read(Noise.level) * _DOUBLE_OVER_SINGLE_ROUNDING}
+        return windows | polish.every_chain_again(chains) | finer_noise
+
+    def remarks(self, chains: ChainView) -> dict[Remark, np.ndarray]:
+        evidence = Evidence(self, chains)
+        return {
+            _AT_INFINITY: evidence.is_at_infinity,
+            _NO_EFFECT: evidence.has_no_effect,
+            _UNDETERMINED: evidence.is_undetermined & ~evidence.has_no_effect,
+        }
 
     def value_scale(self, chains: ChainView) -> np.ndarray:
         return np.median(chains.read(Thermostat.energy_scale), axis=1)
 
     def tolerance(self, chains: ChainView) -> np.ndarray:
-        return evidence.tolerance(self.task, chains)
+        return Evidence(self, chains).tolerance
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         doubtful = hits < self.agree[chains.cells]
@@ -143,7 +222,7 @@ class Rounds(Algorithm):
             doubtful |= (rounding > _RESOLUTION * scale) & (scale > 0)
         return doubtful
 
-    def _phase(self, stage: type[Annealing | Quenching], start: int, steps: int) -> Phase:
+    def _phase(self, stage: type[Stage], start: int, steps: int) -> Phase:
         sample_every = max(int(start * _GROWTH_BETWEEN_SAMPLES), self.budget.sample_every)
         return Phase(stage, start, start + steps, sample_every, HOP)
 

@@ -6,7 +6,8 @@ import math
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, where
+from gpu_anneal.graph.node import Node, apply, where
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.methods.metropolis import count_rejection, set_temperature
 from gpu_anneal.methods.state import Component, Field
 
@@ -15,6 +16,7 @@ REJECTIONS_PER_COOLING = 5
 # a quarter of the rises lie below it. This is the stochastic approximation of Robbins and Monro
 # (1951).
 _SHRINK, _GROW = 0.55, 1.2
+_FAR_BELOW = 1e-6
 # Rounding may change a value by so many units in its last place.
 _NOISE_ULPS = 256
 # Noise is judged in double precision, as single precision has no digits to spare for it.
@@ -32,6 +34,9 @@ class Thermostat(Component):
         """Update the energy scale with the rise that one wide move has caused."""
         with self.when((rise > 0.0) & (rise < math.inf)):
             nudged = self.energy_scale * where(rise < self.energy_scale, _SHRINK, _GROW)
+            # A first rise can be too large by many decades, which nudges would take ages to undo.
+            halfway = apply(Op.SQRT, self.energy_scale) * apply(Op.SQRT, rise)
+            nudged = where(rise < _FAR_BELOW * self.energy_scale, halfway, nudged)
             self.energy_scale = where(self.energy_scale > 0.0, nudged, rise)
 
     def count_rejection(self) -> None:

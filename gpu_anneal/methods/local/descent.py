@@ -2,7 +2,7 @@
 
 Variables that press against a bound are left out of the step, as in Bertsekas, "Projected Newton
 methods for optimization problems with simple constraints" (1982). Steps and gradients are in the
-space's own units, so those of the variables do not matter.
+units of the chain's window, so those of the variables do not matter.
 """
 
 from __future__ import annotations
@@ -12,11 +12,12 @@ import math
 from gpu_anneal.graph.node import Node, apply, equal, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
+from gpu_anneal.methods.window import ChainWindow
 
 from .bfgs import inverse_hessian
 from .line_search import LineSearch, decreases_enough, flattens_enough
 
-# In widths of the box: the first trial along the gradient, and the longest of any direction.
+# In widths of the window: the first trial along the gradient, and the longest of any direction.
 _FIRST_STEP = 0.01
 _LONGEST_STEP = 0.1
 # A descent ends after so many steps in a row that gain next to nothing.
@@ -28,10 +29,11 @@ class Descent(Component):
 
     # The lowest point so far, and what is known of it.
     x = Field("variable")
+    coordinates = Field("variable")
     fun = Field()
     energy = Field(alias="fun")
     gradient = Field("variable")
-    violations = Field("constraint")
+    constraint_values = Field("constraint")
     # The direction of the line search, and the derivative of the energy along it.
     direction = Field("variable")
     derivative = Field()
@@ -41,27 +43,33 @@ class Descent(Component):
     def __init__(self, chain: Chain):
         super().__init__(chain)
         self.inverse_hessian = inverse_hessian(chain)
-        self.line = LineSearch(chain)
+        self.line, self.window = LineSearch(chain), ChainWindow(chain)
 
-    def begin(self, point: Node) -> None:
-        self.x, self.evaluations = point, 0.0
+    def begin(self, point: Node, coordinates: Node, shift: Node | float) -> None:
+        """Begin a descent from a point with these coordinates, after a shift."""
+        self.x, self.coordinates, self.direction = point, coordinates, shift
+        self.evaluations, self.line.length = 0.0, 1.0
+
+    def begin_at(self, point: Node) -> None:
+        self.begin(point, self.coordinates, 0.0)
 
     def trial(self) -> Node:
         """The next point to evaluate: at first the start itself."""
-        shift = where(self.evaluations > 0.0, self.line.length * self.direction, 0.0)
-        return self.space.advanced(self.x, shift)
+        ahead = self.coordinates + self.line.length * self.direction * self.window.width
+        return self.window.point_after(self.x, self.coordinates, ahead)
 
     def tell(self, found: Evaluation, negligible_gain: Node) -> Node:
         """Take in the evaluation of the trial, and return whether the descent is over."""
         is_start = self.evaluations < 1.0
         self.evaluations += 1.0
+        coordinates = self.window.coordinates(found.point)
         with self.when(is_start):
-            self.x, self.energy, self.gradient = found.point, found.energy, 0.0
+            self.coordinates, self.energy, self.gradient = coordinates, found.energy, 0.0
             self.inverse_hessian.updates, self.stalls = 0.0, 0.0
         self.inverse_hessian.begin_step()
 
         gradient = self._usable_gradient(found)
-        step = self.space.shift_between(self.x, found.point)
+        step = self.window.shift_between(self.coordinates, coordinates)
         change = where(equal(step, 0.0), 0.0, gradient - self.gradient)
         products = step @ step, -(self.gradient @ step), step @ change, change @ change
         gradient, step, change, step_squared, predicted, curvature, change_squared = (
@@ -79,7 +87,7 @@ class Descent(Component):
         failed = (is_start & ~is_finite) | (line_failed & (self.inverse_hessian.updates < 1.0))
 
         with self.when(taken | is_start):
-            self._move_to(found, gradient)
+            self._move_to(found, coordinates, gradient)
         with self.when(taken & flattened):
             self.inverse_hessian.update(step, change, curvature)
         stalled = line_failed | (taken & (gain <= apply(Op.LARGER, negligible_gain, rounding)))
@@ -93,7 +101,7 @@ class Descent(Component):
     def _usable_gradient(self, found: Evaluation) -> Node:
         """The gradient by a shift. A variable whose derivative is not finite stays where it is."""
         assert found.gradient is not None
-        gradient = self.space.slope(found.gradient)
+        gradient = self.window.slope(found.point, found.gradient)
         return where(abs(gradient) < math.inf, gradient, 0.0)
 
     def _is_exhausted(self, step_squared: Node, rounding: Node) -> Node:
@@ -101,10 +109,11 @@ class Descent(Component):
         no_gain = abs(self.line.length * self.derivative) <= rounding
         return no_gain | (step_squared <= self.space.epsilon**2) | self.line.has_failed
 
-    def _move_to(self, found: Evaluation, gradient: Node) -> None:
-        self.x, self.fun, self.gradient = found.point, found.fun, gradient
+    def _move_to(self, found: Evaluation, coordinates: Node, gradient: Node) -> None:
+        self.x, self.coordinates = found.point, coordinates
+        self.fun, self.gradient = found.fun, gradient
         if found.constraints is not None:
-            self.energy, self.violations = found.energy, found.constraints.violations
+            self.energy, self.constraint_values = found.energy, found.constraints.values
 
     def _choose_direction(self) -> None:
         """Begin a line search: along the quasi-Newton step if there is one that leads down."""

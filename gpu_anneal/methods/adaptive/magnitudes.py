@@ -1,0 +1,148 @@
+"""Chooses each chain's window, so that the search covers sizes as well as positions.
+
+Bounds such as (0, 1e10) say that the user does not know the size of the answer. So in each round,
+some chains search the whole box evenly, some give equal room to each of many decades, and some
+zoom in on their own best point. The draws are made on the host, and all cells share them.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_anneal.methods.task import Task
+from gpu_anneal.methods.window import ChainWindow
+
+# The share of the chains that search the whole box: where that is known to be too coarse, where
+# nothing is known, and where it has proved to be enough.
+FEW, HALF, MOST = 1 / 8, 1 / 2, 7 / 8
+# Chains of one kind come in blocks of this many, which a CPU runs together.
+_BLOCK = 4
+# A variable is small below this share of its range, and a point if this share of its variables is.
+_SMALL, _SMALL_VARIABLES = 1e-2, 0.1
+
+# This share of the logarithmic windows reach from the bounds down, by so many decades.
+_FROM_THE_BOUNDS, _DECADES_DOWN = 0.4, (3, 24)
+# The others lie around 1, with so many decades above it and below it...
+_DECADES_ABOVE_ONE, _DECADES_BELOW_ONE = (1, 16), (2, 16)
+# ...or for this share of them, so many times that.
+_EXTREME, _EXTREME_FACTOR = 0.1, 2.5
+# In any of them, this share of the variables are nearly linear, with a scale of a third of the top.
+_NEARLY_LINEAR, _LINEAR_SCALE = 0.15, 1 / 3
+
+# This share of the chains zoom in. About every other one leaves one variable its wide window.
+_ZOOM = 0.5
+# A zoom reaches so many decades above the point's size, and up to so many below it.
+_ZOOM_DECADES_ABOVE, _ZOOM_DECADES_BELOW = (0.3, 2.0), 2.0
+# This share of the zooms are instead centred on the point, and up to so many decades narrower.
+_CENTRED, _CENTRED_DECADES = 0.3, 6
+
+# The width of a polishing window, in its logarithmic coordinate.
+_POLISH_WIDTH = 10.0
+# A window spans at most this power of the range of the floating-point numbers.
+_RANGE_POWER = 0.9
+
+
+class _Windows(NamedTuple):
+    """The ends and scales of windows, as arrays that broadcast to (cell, chain, variable)."""
+
+    low: np.ndarray
+    high: np.ndarray
+    scale: np.ndarray
+
+    def replaced(self, chosen: np.ndarray, others: _Windows) -> _Windows:
+        return _Windows(
+            *(np.where(chosen, new, old) for new, old in zip(others, self, strict=True))
+        )
+
+
+class Magnitudes:
+    """Makes windows for the chains of some cells."""
+
+    def __init__(self, task: Task, cells: np.ndarray):
+        self.task, self.cells = task, cells
+        box = task.problem.box
+        low, high = (wall[cells, None].astype(float) for wall in task.space.walls)
+        self.whole_box = _Windows(low, high, np.zeros(1))
+        self.reach = np.maximum(abs(low), abs(high))
+        self.is_open = np.logical_or(*box.open_sides)[cells, None]
+
+    def is_small(self, points: np.ndarray) -> np.ndarray:
+        """As (cell, chain), whether a point is far smaller than the box."""
+        is_small = abs(points) < _SMALL * (self.whole_box.high - self.whole_box.low)
+        return (is_small.mean(axis=2) >= _SMALL_VARIABLES) | self.is_open.any(axis=2)
+
+    def for_round(
+        self, start: int, chains: int, shares: np.ndarray, centres: np.ndarray | None
+    ) -> dict[str, np.ndarray]:
+        """The fields of new windows for the round that begins at a step.
+
+        By cell, the first `shares` of the chains take the whole box, unless that is infinite.
+        `centres` are the points to zoom in on, as (cell, chain, variable); 0 stands for none. In
+        the first round they are the user's guesses. Only their sizes are then taken, as chains that
+        began close to one guess could not disagree.
+        """
+        self._rng = np.random.default_rng([self.task.seed, start])
+        self._chains = chains
+        windows = self._many_decades()
+        if centres is not None:
+            leaves_out = self._by_variable() < self._by_chain() / self.task.size
+            zooms = (self._by_chain() < _ZOOM) & (centres != 0) & ~leaves_out
+            windows = windows.replaced(zooms, self._zoomed(centres, may_centre=start > 0))
+        block = _BLOCK if chains >= _BLOCK**2 else 1
+        counts = np.clip(np.rint(shares * chains / block) * block, block, max(chains - block, 1))
+        is_whole = (np.arange(chains) < counts[:, None]) & ~self.is_open.any(axis=2)
+        return self._fields(windows, is_whole) | {ChainWindow.is_whole: is_whole.astype(float)}
+
+    def for_polish(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The fields of windows that measure each variable by its own size, for small points."""
+        size = np.where(points != 0, abs(points), self.task.problem.box.near_zero[self.cells, None])
+        reach = size * math.sinh(_POLISH_WIDTH / 2)
+        return self._fields(_Windows(-reach, reach, size), ~self.is_small(points))
+
+    def _many_decades(self) -> _Windows:
+        factor = np.where(self._by_chain() < _EXTREME, _EXTREME_FACTOR, 1.0)
+        above, below = (
+            factor * self._log_uniform(*d) for d in (_DECADES_ABOVE_ONE, _DECADES_BELOW_ONE)
+        )
+        nearest = abs(np.clip(0.0, self.whole_box.low, self.whole_box.high))
+        top = np.minimum(self.reach, (1 + nearest) * 10**above)
+        around_one = _Windows(-top, top, np.minimum(top, 1) / 10**below)
+        down = self._log_uniform(*_DECADES_DOWN)
+        from_the_bounds = _Windows(-self.reach, self.reach, self.reach / 10**down)
+        windows = around_one.replaced(
+            (self._by_chain() < _FROM_THE_BOUNDS) & ~self.is_open, from_the_bounds
+        )
+        is_nearly_linear = self._by_variable() < _NEARLY_LINEAR
+        return windows._replace(
+            scale=np.where(is_nearly_linear, _LINEAR_SCALE * windows.high, windows.scale)
+        )
+
+    def _zoomed(self, centres: np.ndarray, may_centre: bool) -> _Windows:
+        size, (least, most) = abs(centres), _ZOOM_DECADES_ABOVE
+        top = size * 10 ** (least + (most - least) * self._by_chain())
+        of_its_size = _Windows(-top, top, size / 10 ** (_ZOOM_DECADES_BELOW * self._by_chain()))
+        # The cube makes most of these wide.
+        radius = size / 10 ** (_CENTRED_DECADES * self._by_chain() ** 3)
+        centred = _Windows(centres - radius, centres + radius, size)
+        return of_its_size.replaced((self._by_chain() < _CENTRED) & may_centre, centred)
+
+    def _fields(self, windows: _Windows, is_whole: np.ndarray) -> dict[str, np.ndarray]:
+        """The fields of logarithmic windows within the box, or for some chains of all of it."""
+        info, whole = np.finfo(self.task.real), self.whole_box
+        least = np.maximum(self.reach, 1) * float(info.tiny) ** _RANGE_POWER
+        least = np.where(self.task.problem.box.integer, 1.0, least)
+        low, high = (np.clip(end, whole.low, whole.high) for end in (windows.low, windows.high))
+        within = _Windows(low, high, np.maximum(windows.scale, least))
+        return ChainWindow.fields(*within.replaced(is_whole[..., None], whole))
+
+    def _by_chain(self) -> np.ndarray:
+        return self._rng.random((self._chains, 1))
+
+    def _by_variable(self) -> np.ndarray:
+        return self._rng.random((self._chains, self.task.size))
+
+    def _log_uniform(self, least: float, most: float) -> np.ndarray:
+        return least * (most / least) ** self._by_chain()
