@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import betaincinv
 
+from gpu_anneal.problem.space import Box
 from gpu_anneal.results.records import Floats, Integers, Record
 from gpu_anneal.status import FEASIBLE
 
@@ -121,7 +122,7 @@ class Minima(Record):
 
 
 def find_minima(
-    result: "Result", by: str, limit: int | None, radius: float, tolerance: float
+    result: "Result", by: str, limit: int | None, radius: float | None, tolerance: float
 ) -> Minima:
     """Cluster the chains' best points; `Result.minima` describes the arguments.
 
@@ -133,7 +134,7 @@ def find_minima(
         raise ValueError(f"by={by!r}: use 'position' or 'value'")
     if limit is not None and limit < 1:
         raise ValueError(f"limit={limit!r}: use 1 or more, or None for all minima")
-    if radius < 0 or tolerance < 0:
+    if (radius is not None and radius < 0) or tolerance < 0:
         raise ValueError(f"radius={radius!r}, tolerance={tolerance!r}: neither can be negative")
 
     chains = result.chains
@@ -147,12 +148,33 @@ def find_minima(
     if by == "value":
         clusters = _clusters_by_value(cost[ranked], tolerance)
     else:
-        points = chains.x[ranked].astype(float, copy=False)
-        points /= np.where(result.high > result.low, result.high - result.low, 1.0)
-        clusters = _clusters_by_position(points, radius)
+        by_range = radius is not None or result.settings.get("method") != "adaptive"
+        points = positions(result, chains.x[ranked], by_range=by_range)
+        clusters = _clusters_by_position(points, result.radius if radius is None else radius)
     ranks, counts = np.array(list(islice(clusters, limit)), dtype=np.int64).reshape(-1, 2).T
     leaders = ranked[ranks]
     return Minima(chains.x[leaders], chains.fun[leaders], counts, leaders, len(cost))
+
+
+def positions(result: "Result", points: Floats, *, by_range: bool = False) -> Floats:
+    """Return points (point, variable) in coordinates in which a distance of 1 is far.
+
+    They are those of the default method, which follow the size of a value as well as its range.
+    With `by_range`, a variable that has a finite range is measured as a share of that alone.
+    """
+    points = points.astype(float, copy=False)
+    with np.errstate(all="ignore"):  # a range may be 0, or overflow
+        width = result.high - result.low
+        has_range = by_range & np.isfinite(width)
+        shares = points / np.where(width > 0, width, 1.0)
+        if has_range.all():
+            return shares
+        return np.where(has_range, shares, result_box(result).places(points[None], slice(None))[0])
+
+
+def result_box(result: "Result") -> Box:
+    """Return the bounds of a plain result as a box. A result does not say what was an integer."""
+    return Box(result.names, result.low[None], result.high[None], np.zeros(len(result.names), bool))
 
 
 def _clusters_by_value(costs: Floats, tolerance: float) -> Iterator[tuple[int, int]]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -28,6 +30,9 @@ from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_BOUNDS_IN_REPR = 6
+_BOUNDS_IN_A_LINE = 3
 
 
 class Result(OptimizeResult):
@@ -56,14 +61,14 @@ class Result(OptimizeResult):
     tolerance : float
         The largest difference in value that counts as the same minimum.
     low, high : ndarray, shape (variable,)
-        The bounds.
+        The bounds; infinite where there is none.
     on_bound : ndarray of bool, shape (variable,)
         Whether `x` lies on a bound.
     maxcv : float or None
         The largest violation of a constraint at `x`. None without constraints.
     radius : float
-        The largest difference in each variable, as a share of its range, that counts as the same
-        minimum.
+        The largest difference in each variable that counts as the same minimum, as a share of its
+        range. For the default method it is at most that share of about ten times the value.
     names : tuple of str
         The names of the variables.
     maximize : bool
@@ -241,8 +246,12 @@ class Result(OptimizeResult):
             one minimum many positions.
         limit : int or None
             The number of minima to find, from the best down. None finds all.
-        radius, tolerance : float, optional
-            Replace the result's own, which apply by position and by value respectively.
+        radius : float, optional
+            By position, the largest difference within one minimum, as a share of each variable's
+            range, or of about ten times its value where the range is infinite. By default, points
+            are grouped as the method itself does; see the attribute `radius`.
+        tolerance : float, optional
+            By value, the largest difference within one minimum. By default the result's own.
 
         Returns
         -------
@@ -256,7 +265,6 @@ class Result(OptimizeResult):
         """
         if self.axes:
             raise ValueError("Each cell of a sweep has its own minima: use cell(...).minima()")
-        radius = self.radius if radius is None else radius
         tolerance = self.tolerance if tolerance is None else tolerance
         return find_minima(self, by, limit, radius, tolerance)
 
@@ -299,6 +307,23 @@ class Result(OptimizeResult):
         with claim_output(path, overwrite=overwrite) as claimed:
             write_result(claimed, self)
 
+    def _bounds_text(self) -> str:
+        """Return the bounds in a line or two. Neighbours with the same bounds share an entry."""
+        cells = np.stack([self.low, self.high], axis=-1).reshape(-1, len(self.names), 2)
+        if (cells != cells[0]).any():
+            return "differ from cell to cell"
+        entries = []
+        for (low, high), group in groupby(
+            zip(self.names, cells[0].tolist(), strict=True), key=itemgetter(1)
+        ):
+            names = [name for name, _ in group]
+            label = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]}"
+            entries.append(f"{label} in ({low:.8g}, {high:.8g})")
+        if len(entries) > _BOUNDS_IN_REPR:
+            entries[_BOUNDS_IN_REPR - 2 : -1] = ["..."]
+        starts = range(0, len(entries), _BOUNDS_IN_A_LINE)
+        return ",\n".join(", ".join(entries[at : at + _BOUNDS_IN_A_LINE]) for at in starts)
+
     def __dir__(self) -> list[str]:
         return [*self, *(name for name in vars(Result) if not name.startswith("_"))]
 
@@ -309,12 +334,15 @@ class Result(OptimizeResult):
                 "success": f"{np.count_nonzero(self.success)} of {self.success.size} cells",
                 "fun": self.fun,
                 "x": f"array of shape {self.x.shape}",
+                "bounds": self._bounds_text(),
                 "nfev": int(self.nfev.sum()),
             }
         else:
-            names = ("message", "success", "fun", "x", "maxcv", "hits", "nfev")
-            shown = {name: self[name] for name in names if self[name] is not None}
-            shown["hits"] = self.hits_text()
+            shown = {name: self[name] for name in ("message", "success", "fun", "x")}
+            shown["bounds"] = self._bounds_text()
+            if self.maxcv is not None:
+                shown["maxcv"] = self.maxcv
+            shown |= {"hits": self.hits_text(), "nfev": self.nfev}
         shown |= {"backend": self.backend, "seed": self.seed, "seconds": f"{self.seconds:.3g}"}
         with np.printoptions(threshold=12, edgeitems=3, linewidth=88):
             lines = [f"{name:>8}: {printable(value)}" for name, value in shown.items()]

@@ -52,7 +52,44 @@ def test_sweep_is_a_heat_map_or_a_curve():
     np.testing.assert_equal(curve.get_data(), ([10, 20, 30], line.fun[[1, 2, 0]]))
 
 
+def in_wide_bounds(x, edge, **fields):
+    bounds = {"low": [-edge] * 2, "high": [edge] * 2, "settings": {"method": "adaptive"}}
+    return result_at(x, range(len(x)), **bounds, **fields)
+
+
+def shares_of_axes(axes, points):
+    """Where points lie in a panel, from 0 to 1 along each axis."""
+    axes.autoscale_view()
+    return (axes.transData - axes.transAxes).transform(points)
+
+
+@pytest.mark.parametrize("edge", [1e10, np.inf])
+@pytest.mark.parametrize("x", [[[1, 0.01], [2, 0.02]], [[3, 3], [-3, -3], [1e9, -1e9]]])
+def test_minima_lie_apart_in_wide_bounds(x, edge):
+    shares = shares_of_axes(in_wide_bounds(x, edge).plot("minima").axes[0], x)
+    assert ((shares > 0) & (shares < 1)).all()
+    assert (abs(shares[0] - shares[1]) > 0.05).all()
+
+
+def test_minima_in_narrow_bounds_show_the_whole_box():
+    axes = in_wide_bounds([[0, 1e-12], [1, 1]], 5).plot("minima").axes[0]
+    assert axes.get_xlim() == axes.get_ylim() == (-5.5, 5.5)
+
+
+@pytest.mark.parametrize("has_surface", [True, False])
+def test_a_far_point_of_the_path_does_not_crush_the_rest(has_surface):
+    bounds = {"low": -np.inf, "high": np.inf}
+    result = example(n=3, **bounds) if has_surface else example(n=3, surface=None, **bounds)
+    result.history.x[0, 0] = 1e9
+    figure = result.plot("surface")
+    shares = shares_of_axes(figure.axes[0], [[-4, -4], [4, 4]])
+    assert (shares[1] - shares[0] > 0.1).all()
+    title = figure.subfigs[0].legends[0].get_title().get_text()
+    assert ("of 6 points lie outside" in title) == has_surface
+
+
 AWKWARD = {
+    "unbounded": lambda: in_wide_bounds([[-1e100, 0], [-1e100, 1e-3], [1e300, 5]], np.inf),
     "one variable": lambda: example(n=1, names=["$x^$"]),
     "100 variables": lambda: example(n=100),
     "nothing recorded": lambda: example(recorded=0, surface=None),

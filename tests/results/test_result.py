@@ -33,6 +33,30 @@ def test_repr_stays_short(axes):
     assert len(repr(example(n=100, chains=3, axes=axes)).splitlines()) < 12
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "text"),
+    [
+        ([0, 10], [1, 50], "x0 in (0, 1), x1 in (10, 50)"),
+        ([0, 0, -np.inf], [1e10, 1e10, 2], "x0 and x1 in (0, 1e+10), x2 in (-inf, 2)"),
+        ([0] * 100, [np.inf] * 100, "x0 to x99 in (0, inf)"),
+        (
+            [0] * 100,
+            np.arange(100),
+            "x0 in (0, 0), x1 in (0, 1), x2 in (0, 2), x3 in (0, 3), ..., x99 in (0, 99)",
+        ),
+    ],
+)
+@pytest.mark.parametrize("axes", [(), GRID])
+def test_repr_shows_the_bounds(low, high, text, axes):
+    result = example(n=len(low), chains=3, low=low, high=high, axes=axes)
+    assert f"bounds: {text} " in " ".join(repr(result).split())
+
+
+def test_repr_does_not_pass_one_cell_off_as_all():
+    sweep = example(n=1, axes=[Axis("box", np.arange(2))], high=[[5], [6]])
+    assert "bounds: differ from cell to cell" in repr(sweep)
+
+
 def test_repr_spells_out_control_characters():
     assert r"a\x1b[2J" in repr(example(axes=[Axis("a\x1b[2J", np.arange(2))]))
 
@@ -94,6 +118,29 @@ def test_nearness_is_relative_to_each_range():
     x = [[0, 0, 2], [0, 100, 2], [5e-7, 0, 2]]
     result = result_at(x, [0, 0, 0], low=[0, 0, 2], high=[1e-6, 1e6, 2])
     assert result.minima().count.tolist() == [2, 1]
+
+
+ADAPTIVE = {"method": "adaptive"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("low", "high"), [(0, 1e10), (-1e20, 1e20), (0, np.inf), (-np.inf, np.inf), (-1e308, 1e308)]
+)
+def test_the_default_method_tells_minima_apart_in_any_bounds(low, high):
+    places = [0, 1e-9, 0.01, 0.010001, 1, 1.0001, 2, 3e8, 3.0001e8]
+    x = [[place, 7] for place in places]
+    result = result_at(x, range(9), low=[low, 7], high=[high, 7], settings=ADAPTIVE)
+    assert result.minima().count.tolist() == [2, 2, 2, 1, 2]
+
+
+def test_a_given_radius_and_the_classic_method_go_by_the_range():
+    x, box = [[1, 1], [2, 1], [2, 2]], {"low": [0, 0], "high": [1e6, 1e6]}
+    assert len(result_at(x, range(3), **box).minima()) == 1
+    assert len(result_at(x, range(3), **box, settings=ADAPTIVE).minima(radius=1e-3)) == 1
+    half_open = result_at(x, range(3), low=[0, 0], high=[1e6, np.inf], settings=ADAPTIVE)
+    assert half_open.minima(radius=1e-3).count.tolist() == [2, 1]
+    assert half_open.minima(radius=0.1).count.tolist() == [3]
 
 
 def test_infeasible_chains_are_no_minima():

@@ -11,11 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from gpu_anneal.results.plots.scales import (
     ValueScale,
     drawable,
+    fit_variable_axis,
     plain_label,
     show_message,
     spans_decades,
 )
-from gpu_anneal.results.records import Floats
+from gpu_anneal.results.records import Floats, Surface
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -30,7 +31,15 @@ def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
         return
     variables = range(min(2, len(result.names))) if surface is None else surface.variables
     names = [plain_label(result.names[variable]) for variable in variables]
-    path = [x[:, variable] for variable in variables]
+    path = [drawable(x[:, variable]) for variable in variables]
+    legend_title = f"chain {chain}"
+    if surface is not None:
+        # In wide bounds the surface covers only the best point's surroundings.
+        is_inside = _is_over(surface, path)
+        path = [np.where(is_inside, coordinate, np.nan) for coordinate in path]
+        if not is_inside.all():
+            legend_title += f": {np.count_nonzero(~is_inside)} of {len(fun)} points lie outside"
+        fun = np.where(is_inside, fun, np.nan)
     scale = ValueScale.for_values(result, fun if surface is None else surface.fun)
 
     axes: Any
@@ -57,13 +66,24 @@ def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
 
     if surface is None:
         axes.set_title(f"Points of chain {chain}")
+        fit_variable_axis(axes, "x", result, variables[0], path[0])
+        if len(variables) == 2:
+            fit_variable_axis(axes, "y", result, variables[1], path[1])
     else:
         sliced = len(result.names) > len(names)
         axes.set_title("Slice through the best point" if sliced else "The objective")
     if len(fun):
         _mark_path(axes, path)
         # Inside the axes, the legend's dots would pass for points.
-        panel.legend(title=f"chain {chain}", loc="outside lower center", ncols=3, fontsize="small")
+        panel.legend(title=legend_title, loc="outside lower center", ncols=3, fontsize="small")
+
+
+def _is_over(surface: Surface, path: list[Floats]) -> np.ndarray:
+    """Return, for each point of a path, whether it lies within the surface's grid."""
+    sides = [surface.rows] if surface.columns is None else [surface.rows, surface.columns]
+    return np.logical_and.reduce(
+        [(side[0] <= at) & (at <= side[-1]) for side, at in zip(sides, path, strict=True)]
+    )
 
 
 def _mark_path(axes: Any, path: list[Floats]) -> None:

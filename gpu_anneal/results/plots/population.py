@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import PercentFormatter
 
+from gpu_anneal.results.minima import positions
 from gpu_anneal.results.plots.scales import (
     ValueScale,
     drawable,
+    fit_variable_axis,
     plain_label,
     show_message,
     spans_decades,
@@ -86,24 +88,23 @@ def draw_minima(panel: SubFigure, result: Result) -> None:
         show_message(panel, "No chain found a finite, feasible value")
         return
     scale = ValueScale.for_values(result, minima.fun)
-    width = np.where(result.high > result.low, result.high - result.low, np.inf)
-    variables = np.sort(np.argsort(-(minima.x / width).std(axis=0), kind="stable")[:2])
-    across = variables[0]
+    spreads = positions(result, minima.x).std(axis=0)
+    variables = np.sort(np.argsort(-spreads, kind="stable")[:2])
+    across, points = variables[0], drawable(minima.x)
 
     axes = panel.add_subplot(xlabel=plain_label(result.names[across]))
+    fit_variable_axis(axes, "x", result, across, points[:, across])
     if len(variables) == 2:
-        heights = minima.x[:, variables[1]]
+        heights = points[:, variables[1]]
         axes.set_ylabel(plain_label(result.names[variables[1]]))
-        # Show the whole box, or minima that differ by rounding would look far apart.
-        axes.update_datalim([result.low[variables], result.high[variables]])
+        fit_variable_axis(axes, "y", result, variables[1], heights)
     else:
         heights = scale(minima.fun)
         axes.set(ylabel=scale.label, yscale=scale.name)
-        axes.update_datalim([(result.low[across], 1), (result.high[across], 1)], updatey=False)
 
     better_on_top = slice(None, None, -1)
     dots = axes.scatter(
-        minima.x[better_on_top, across],
+        points[better_on_top, across],
         heights[better_on_top],
         s=12 + 200 * minima.count[better_on_top] / minima.count.max(initial=10),
         c=scale(minima.fun)[better_on_top],
@@ -111,7 +112,7 @@ def draw_minima(panel: SubFigure, result: Result) -> None:
         edgecolors="dimgray",
         linewidths=0.5,
     )
-    axes.plot(minima.x[0, across], heights[0], "+", color="red", markersize=20)
+    axes.plot(points[0, across], heights[0], "+", color="red", markersize=20)
     if np.ptp(drawable(minima.fun)) > result.tolerance:
         panel.colorbar(dots, ax=axes, label=scale.label)
     kind = "Maxima" if result.maximize else "Minima"

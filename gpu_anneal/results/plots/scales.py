@@ -1,15 +1,18 @@
-"""Helpers for all panels: the scale of the objective's values, and safe labels."""
+"""Helpers for all panels: the scales of values and of variables, and safe labels."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import SubFigure
 from numpy.typing import ArrayLike
 
+from gpu_anneal.problem.space import SAME_PLACE
+from gpu_anneal.results.minima import result_box
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.text import printable
 
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
 
 # Matplotlib overflows when it pads an axis that ends near the largest float.
 LARGEST_DRAWN = 1e150
+# Values of a variable are lost on a linear axis that is this many times longer than their size.
+LOST_IN_AXIS = 1000
+MOST_LOG_TICKS = 7
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,36 @@ class ValueScale:
 
     def norm(self) -> Normalize:
         return Normalize() if self.floor is None else LogNorm()
+
+
+def fit_variable_axis(
+    axes: Axes, which: Literal["x", "y"], result: Result, variable: int, values: Floats
+) -> None:
+    """Give an axis the scale and limits on which these values of a variable can be told apart.
+
+    It spans the variable's bounds, or else its sizes: values that differ by rounding alone must not
+    look far apart. It is logarithmic, in both signs, if the best point would be lost among them.
+    """
+    low, high = float(result.low[variable]), float(result.high[variable])
+    values = drawable(np.append(values, result.x[variable]))
+    if np.isnan(values).all():
+        return
+    resolution = result_box(result).near_zero[0, variable]
+    sizes = np.abs(values[np.abs(values) > SAME_PLACE * resolution])
+    smallest, largest = (sizes.min(), sizes.max()) if sizes.size else (1.0, 1.0)
+    best = float(abs(values[-1]) if abs(values[-1]) >= smallest else max(smallest, 1.0))
+
+    if high - low > LOST_IN_AXIS * best:
+        low = max(low, float(np.nanmin(values)) - best)
+        high = min(high, float(np.nanmax(values)) + best)
+        if largest > LOST_IN_AXIS * best:
+            decades = np.log10(largest / best)
+            set_scale = axes.set_xscale if which == "x" else axes.set_yscale
+            # The linear part keeps a share of the axis, so that its labels do not collide.
+            set_scale("symlog", linthresh=10 ** np.floor(np.log10(best)), linscale=decades / 4)
+            axes.locator_params(which, numticks=MOST_LOG_TICKS)
+    corners = drawable([(low, low), (high, high)])
+    axes.update_datalim(corners, updatex=which == "x", updatey=which == "y")
 
 
 def drawable(values: ArrayLike) -> Floats:
