@@ -1,5 +1,6 @@
 """Parsers for the values of the command line's options."""
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -59,15 +60,20 @@ def sweeps(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) ->
 def variables(
     _: click.Context, option: click.Parameter, texts: tuple[str, ...]
 ) -> dict[str, tuple[float, float]]:
-    """Parse each `NAME=LOW:HIGH`."""
+    """Parse each `NAME=LOW:HIGH`. A bound may be left out, and `NAME` alone has neither."""
+    spelled_out = (text if "=" in text or ":" in text else f"{text}=:" for text in texts)
     intervals = {}
-    for name, text in _by_name(texts, option.metavar).items():
+    for name, text in _by_name(spelled_out, option.metavar).items():
         try:
-            low, high = map(float, text.split(":"))
+            low, high = text.split(":")
+            intervals[name] = _bound(low, -math.inf), _bound(high, math.inf)
         except ValueError:
             raise click.BadParameter(f"{name}={text} is not {option.metavar}") from None
-        intervals[name] = low, high
     return intervals
+
+
+def _bound(text: str, if_absent: float) -> float:
+    return if_absent if text.strip().lower() in ("", "none") else float(text)
 
 
 def _by_name(texts: Iterable[str], form: str | None) -> dict[str, str]:

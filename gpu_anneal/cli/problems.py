@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from gpu_anneal.problem.bounds import named_pairs
+from gpu_anneal.problem.bounds import named_pairs, unbounded_like
 from gpu_anneal.problem.builtins import BUILTINS
 from gpu_anneal.problem.formula import parse_formula
 
 Variables = dict[str, tuple[float, float]]
+Start = list[float] | dict[str, float] | None
 
 # Besides its objective, a model file may define these arguments of `minimize`.
 MODEL_ARGUMENTS = ("bounds", "args", "x0", "integrality", "constraints")
@@ -34,10 +35,10 @@ def read_problem(
     variables: Variables,
     dimension: int | None,
     integers: tuple[str, ...],
-    x0: list[float] | dict[str, float] | None,
+    x0: Start,
 ) -> Problem:
     """Return the problem that `text` names, with the options that change it applied."""
-    name, arguments = _named_problem(text, variables, dimension)
+    name, arguments = _named_problem(text, variables, dimension, x0)
     names, _ = named_pairs(arguments["bounds"])
     if integers:
         arguments["integrality"] = _with_integers(arguments.get("integrality"), integers, [*names])
@@ -51,7 +52,7 @@ def read_problem(
     return Problem(name, arguments)
 
 
-def _named_problem(text: str, variables: Variables, dimension: int | None) -> Problem:
+def _named_problem(text: str, variables: Variables, dimension: int | None, x0: Start) -> Problem:
     if dimension is not None and (variables or text not in BUILTINS):
         raise click.UsageError(f"--dim goes, without --var, with one of {', '.join(BUILTINS)}")
     if text in BUILTINS:
@@ -59,7 +60,9 @@ def _named_problem(text: str, variables: Variables, dimension: int | None) -> Pr
         bounds = builtin.bounds(len(variables) or dimension)
         return Problem(text, {"func": builtin.function, "bounds": variables or bounds})
     if model := re.fullmatch(r"(.+\.py)(?::(\w+))?", text):
-        return _read_model(Path(model[1]), model[2] or "objective", variables)
+        return _read_model(Path(model[1]), model[2] or "objective", variables, x0)
+    if isinstance(x0, dict) and x0.keys() > variables.keys():
+        variables = unbounded_like(x0) | variables
     if variables:
         function = parse_formula(text, list(variables))
         return Problem("formula", {"func": function, "bounds": variables})
@@ -69,12 +72,12 @@ def _named_problem(text: str, variables: Variables, dimension: int | None) -> Pr
             f"No built-in function is called {text!r}. Did you mean {similar[0]!r}?"
         )
     raise click.UsageError(
-        "Give a formula with --var NAME=LOW:HIGH for each variable, a .py file, "
-        f"or one of {', '.join(BUILTINS)}"
+        "Give a formula with --var NAME=LOW:HIGH, --var NAME or --x0 NAME=VALUE for each variable, "
+        f"a .py file, or one of {', '.join(BUILTINS)}"
     )
 
 
-def _read_model(path: Path, function: str, variables: Variables) -> Problem:
+def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> Problem:
     path = path.resolve()
     if not path.is_file():
         raise click.UsageError(f"There is no file {path}")
@@ -88,22 +91,28 @@ def _read_model(path: Path, function: str, variables: Variables) -> Problem:
             f"or name one as {path.name}:NAME"
         )
     arguments = {key: defined[key] for key in MODEL_ARGUMENTS if key in defined}
-    if isinstance(arguments.get("bounds"), Iterator):  # zip(low, high) can be read only once
-        arguments["bounds"] = list(arguments["bounds"])
+    bounds = arguments.get("bounds")
+    if isinstance(bounds, Iterator):  # zip(low, high) can be read only once
+        bounds = list(bounds)
+    elif bounds is None and arguments.get("x0") is not None:
+        bounds = unbounded_like(arguments["x0"])
+    elif bounds is None and x0 is not None and len(x0) > len(variables):
+        bounds = unbounded_like(x0)
     if variables:
-        arguments["bounds"] = _model_bounds(arguments, variables)
-    if "bounds" not in arguments:
-        raise click.UsageError(f"{path.name} defines no bounds: define them, or give --var")
-    return Problem(path.stem, {"func": defined[function], **arguments})
+        bounds = _model_bounds(bounds, variables)
+    if bounds is None:
+        raise click.UsageError(
+            f"{path.name} defines neither bounds nor x0: define one, or give --var or --x0"
+        )
+    return Problem(path.stem, {"func": defined[function], **arguments, "bounds": bounds})
 
 
-def _model_bounds(model: dict[str, Any], variables: Variables) -> dict[str, Any]:
+def _model_bounds(bounds: Any, variables: Variables) -> dict[str, Any]:
     """Return a model's bounds with those of `--var` in their place, matched by name.
 
     The model's order stays, since its objective, `x0`, `integrality` and constraints rely on it.
     Only where the model has no names for its variables does `--var` list them all, in order.
     """
-    bounds, x0 = model.get("bounds"), model.get("x0")
     if isinstance(bounds, Mapping):
         own = {str(name): pair for name, pair in bounds.items()}
     elif bounds is not None and any(re.fullmatch(r"x\[\d+\]", name) for name in variables):
@@ -111,8 +120,6 @@ def _model_bounds(model: dict[str, Any], variables: Variables) -> dict[str, Any]
         if not isinstance(pairs, list):
             raise click.UsageError("--var cannot change a part of bounds that are swept as a whole")
         own = dict(zip(names, pairs, strict=True))
-    elif isinstance(x0, Mapping) and set(map(str, x0)) == set(variables):
-        own = dict.fromkeys(map(str, x0))
     else:
         return variables
     _check_names("--var", variables, [*own])

@@ -13,6 +13,9 @@ import gpu_anneal as ga
 from gpu_anneal.cli import options
 from gpu_anneal.cli.paths import FILE, overwrite_option, unused_path
 
+NO_POINT_EXIT_CODE = 1
+TARGET_MISSED_EXIT_CODE = 3
+
 
 class FormulaCommand(click.Command):
     """A command whose first argument may be a formula that looks like options, such as -cos(x)."""
@@ -32,7 +35,8 @@ class FormulaCommand(click.Command):
     multiple=True,
     metavar="NAME=LOW:HIGH",
     callback=options.variables,
-    help="A variable and its bounds; repeat for each. A model file's are matched by name.",
+    help="A variable and its bounds; repeat for each. NAME=0: has no upper bound, and NAME alone "
+    "has none. A model file's are matched by name.",
 )
 @click.option("--integer", multiple=True, metavar="NAME", help="Keep this variable whole.")
 @click.option("--maximize", is_flag=True, help="Look for the largest value.")
@@ -57,7 +61,7 @@ class FormulaCommand(click.Command):
 @click.option("--chains", type=options.count, help="Number of independent chains.")
 @click.option("--x0", type=options.point, metavar="[NAME=]A,...", help="Start of the first chain.")
 @click.option("--seed", "rng", type=int, help="Repeat the run that had this seed.")
-@click.option("--target", type=float, help="Stop at this value.")
+@click.option("--target", type=float, help="Stop at this value; exit with 3 if it is missed.")
 @click.option("--maxtime", type=float, metavar="SECONDS", help="Stop after this time.")
 @click.option("--maxfun", type=options.count, help="Stop before exceeding these evaluations.")
 @click.option("--device", type=options.device, help="auto, cpu, gpu, or GPU numbers such as 0,1.")
@@ -91,13 +95,15 @@ def run(
     """Optimise PROBLEM and save the result.
 
     PROBLEM is a built-in function, a formula, or a Python file that defines `objective`,
-    `bounds` and perhaps `args`:
+    `bounds` or `x0`, and perhaps `args`:
 
     \b
       gpu-anneal run rastrigin --dim 30
       gpu-anneal run "x^2 + 10*sin(y)" --var x=-5:5 --var y=0:7
       gpu-anneal run model.py[:function] -o fit.h5 --resume
     """
+    import numpy as np
+
     from gpu_anneal.cli.problems import read_problem
     from gpu_anneal.cli.report import print_outcome, print_partial_outcome
 
@@ -122,7 +128,9 @@ def run(
             raise
     print_outcome(result, as_json=as_json, saved=out)
     if not _found_a_point(result):
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(NO_POINT_EXIT_CODE)
+    if keywords["target"] is not None and not np.all(result.success):
+        raise click.exceptions.Exit(TARGET_MISSED_EXIT_CODE)
 
 
 def _method(name: str, settings: dict[str, Any], sweep: dict[str, list[Any]]) -> Any:

@@ -15,6 +15,8 @@ from matplotlib.image import imread
 import gpu_anneal as ga
 from gpu_anneal.backends import probe
 from gpu_anneal.cli import program
+from gpu_anneal.problem.bounds import make_box, named_pairs
+from gpu_anneal.problem.sweep import Sweep
 from gpu_anneal.results.reading import load
 from gpu_anneal.results.records import Axis
 from gpu_anneal.status import Status
@@ -161,6 +163,99 @@ def test_integer_adds_to_the_integrality_of_a_model(keywords, model, name, integ
     assert keywords["integrality"] == integrality
 
 
+FREE = (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize(
+    ("text", "bounds"),
+    [
+        ("k=0:inf", (0, np.inf)),
+        ("k=0:", (0, np.inf)),
+        ("k=:-2", (-np.inf, -2)),
+        ("k=None:1", (-np.inf, 1)),
+        ("k=-inf:inf", FREE),
+        ("k=:", FREE),
+        ("k", FREE),
+    ],
+)
+def test_a_bound_may_be_left_out(keywords, text, bounds):
+    command(f"run k^2 --var {text}")
+    assert keywords["bounds"] == {"k": bounds}
+
+
+@pytest.mark.parametrize(
+    ("model", "line", "bounds"),
+    [
+        (
+            "bounds = [(0, None), (-1e999, 2)]",
+            "model.py",
+            {"x[0]": (0, np.inf), "x[1]": (-np.inf, 2)},
+        ),
+        ("x0 = [1, 2]", "model.py", {"x[0]": FREE, "x[1]": FREE}),
+        ("x0 = [1, 2]\nbounds = None", "model.py --var x[1]=0:9", {"x[0]": FREE, "x[1]": (0, 9)}),
+        ("x0 = {'a': 1, 'b': 2}", "model.py --var b=0:9 --x0 3,4", {"a": FREE, "b": (0, 9)}),
+        (NAMED, "model.py --var a", {"a": FREE, "b": (0, 2)}),
+        ("", "model.py --x0 1,2 --integer x[0]", {"x[0]": FREE, "x[1]": FREE}),
+        ("", "model.py --x0 a=1,b=2 --var b=0:9", {"a": FREE, "b": (0, 9)}),
+        ("", "a*b --x0 b=1,a=2", {"b": FREE, "a": FREE}),
+        ("", "a*b --x0 a=1,b=2 --var b=0:9", {"a": FREE, "b": (0, 9)}),
+    ],
+)
+def test_a_start_stands_in_for_bounds(keywords, model, line, bounds):
+    write_model(model)
+    command(f"run {line}")
+    box = make_box(*named_pairs(keywords["bounds"]), None, Sweep([]))
+    pairs = zip(box.low[0], box.high[0], strict=True)
+    assert list(zip(box.names, pairs, strict=True)) == list(bounds.items())
+
+
+def test_a_run_without_bounds_can_be_read_in_every_way():
+    printed = json_of("run '(a^2 - 4)^2 + (b - 300)^2' --var a --var b=0: --seed 1 -o run.h5")
+    assert (printed["low"], printed["high"]) == ([None, 0], [None, None])
+    found = sorted(minimum["x"] for minimum in printed["minima"][:2])
+    np.testing.assert_allclose(found, [[-2, 300], [2, 300]])
+    assert printed == json_of("show run.h5")
+    assert load("run.h5").low.tolist() == [-np.inf, 0]
+    assert "-inf" in command("show run.h5").stdout
+    (best,) = csv.DictReader(io.StringIO(command("export run.h5 --table best").stdout))
+    assert float(best["high.b"]) == np.inf
+
+
+@pytest.mark.parametrize(
+    ("options", "exit_code"),
+    [
+        (f"{QUICK} --target 1", 0),
+        (f"{QUICK} --target -1", 3),
+        ("--no-fuse --chains 8 --maxfun 2000 --target -1", 3),
+        (f"{QUICK} --target 1e-3 --sweep steps=300,400", 0),
+        (f"{QUICK} --target 1e-3 --sweep steps=1,400", 3),
+    ],
+)
+def test_a_missed_target_has_its_own_exit_code(options, exit_code):
+    assert np.all(json_of(f"run sphere {options}", exit_code)["success"]) == (exit_code == 0)
+
+
+@pytest.mark.parametrize(
+    ("status", "exit_code"), [(Status.UNCONFIRMED, 0), (Status.MAXTIME, 0), (Status.UNBOUNDED, 1)]
+)
+def test_exit_code_without_a_target(monkeypatch, status, exit_code):
+    monkeypatch.setattr(ga, "minimize", lambda **_: example(status=status, success=False))
+    command("run sphere", exit_code)
+
+
+def test_a_black_box_that_fails_late_keeps_its_best_point():
+    Path("model.py").write_text(
+        "calls = iter(range(500))\n"
+        "def objective(x):\n    return x @ x + 0 * next(calls, None)\n"
+        "x0 = [3, 4]\n"
+    )
+    outcome = command("run model.py --no-trace --seed 1 --json", 1)
+    printed = json.loads(outcome.stdout)
+    assert "model.py, line 3: TypeError" in outcome.stderr
+    assert printed["status"] == "failed"
+    assert printed["fun"] == load("model.h5").fun < 25
+
+
 def test_bounds_that_can_be_read_only_once(keywords):
     write_model("bounds = zip([0, 0], [1, 2])")
     command("run model.py --integer x[1]")
@@ -177,6 +272,7 @@ def test_a_start_by_name():
     ("model", "options", "message"),
     [
         (NAMED, "--var B=0:1 --var a=0:1", "--var B: no such variable. The problem has a, b"),
+        ("", "", "neither bounds nor x0"),
         (UNNAMED, "--var x[2]=0:1", "The problem has x[0], x[1]"),
         (NAMED, "--var b=0:9 --var a=0:9 --x0 7,1", "ambiguous"),
         (NAMED + "integrality = [0, 1, 0]", "--integer a", "each of 2 variables"),
@@ -243,6 +339,9 @@ def test_doctor_gives_the_remedy_for_what_fails(monkeypatch):
         ("run rastrign", "Did you mean 'rastrigin'"),
         ("run x^2", "--var NAME=LOW:HIGH"),
         ("run x^2 --var x=1", "x=1 is not NAME=LOW:HIGH"),
+        ("run x^2 --var 0:1", "'0:1' is not NAME=LOW:HIGH"),
+        ("run x^2 --x0 1", "--x0 NAME=VALUE"),
+        ("run x^2 --var x=0: --method classic", "finite"),
         ("run x --var x=0:1 --var x=0:2", "twice"),
         ("run x --var x=0:1 --dim 2", "--dim"),
         ("run x --var x=0:1 --integer y", "--integer y"),
