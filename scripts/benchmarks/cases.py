@@ -23,13 +23,17 @@ _QUICK_SECONDS = 0.3
 AT_ONCE = 1e-3
 
 
-@cache
 def load_cases(path: Path) -> dict[str, Case]:
-    """`CASES` of the module at `path`, which may import its neighbours."""
+    return load_module(path).CASES
+
+
+@cache
+def load_module(path: Path) -> types.ModuleType:
+    """The module at `path`, which may import its neighbours."""
     package = types.ModuleType(f"cases_in_{abs(hash(path.parent))}")
     package.__path__ = [str(path.parent)]
     sys.modules.setdefault(package.__name__, package)
-    return importlib.import_module(f"{package.__name__}.{path.stem}").CASES
+    return importlib.import_module(f"{package.__name__}.{path.stem}")
 
 
 def chosen_cases(options: Options, cases: dict[str, Case]) -> dict[str, Case]:

@@ -15,7 +15,7 @@ import click
 from gpu_anneal.backends import gpu_status
 
 from . import machine
-from .options import Options
+from .options import MODES, Options
 from .processes import cache_variables, environment, process_pool
 from .tables import Table, gist, shown
 
@@ -33,14 +33,16 @@ PARTS = {
     "bbob": 0,
     "cooperation": 0,
     "tracing": 0,
+    "everyday": 0,
 }
+MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
 @click.option(
     "--cases",
-    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    type=MODULE,
     default=Options.cases,
     help="A module with CASES, for `default`, `target` and `cooperation`.",
 )
@@ -52,6 +54,41 @@ PARTS = {
     default=Options.peer_seconds,
     show_default=True,
     help="How long a peer may try for a target.",
+)
+@click.option(
+    "--models",
+    type=MODULE,
+    default=Options.models,
+    help="A module with MODELS, STYLES and generate, for `everyday`.",
+)
+@click.option(
+    "--mode",
+    "modes",
+    type=click.Choice(MODES),
+    multiple=True,
+    default=Options.modes,
+    help="How `everyday` poses its fits; repeat for several.  [default: all]",
+)
+@click.option(
+    "--count",
+    type=click.IntRange(1),
+    default=Options.count,
+    show_default=True,
+    help="The single fits in each mode of `everyday`.",
+)
+@click.option(
+    "--cells",
+    type=click.IntRange(1),
+    default=Options.cells,
+    show_default=True,
+    help="The fits in each sweep of `everyday`.",
+)
+@click.option(
+    "--data-seed",
+    type=click.IntRange(0),
+    default=Options.data_seed,
+    show_default=True,
+    help="The seed from which `everyday` draws its fits.",
 )
 @click.option("--quick", is_flag=True, help="Tiny sizes: checks the harness, measures nothing.")
 @click.option(

@@ -12,6 +12,8 @@ import gpu_anneal as ga
 from .tables import Table
 
 PROBLEMS = Path(__file__).parents[1] / "problems"
+# The ways in which the part `everyday` poses its fits.
+MODES = ("traced", "black-box", "no-bounds", "sweeps")
 
 Item = TypeVar("Item")
 
@@ -21,6 +23,11 @@ class Options:
     cases: Path = PROBLEMS / "holdout.py"  # a module with `CASES`
     only: tuple[str, ...] = ()  # names of rows; none means all
     seeds: int = 3
+    models: Path = PROBLEMS / "everyday.py"  # a module with `MODELS`, `STYLES` and `generate`
+    modes: tuple[str, ...] = MODES
+    count: int = 200  # fits in each mode but "sweeps"
+    cells: int = 500  # fits in each sweep
+    data_seed: int = 0
     quick: bool = False  # tiny sizes, which check the harness and measure nothing
     peer_seconds: float = 3.0
     gpu: bool = False

@@ -15,12 +15,13 @@ import pytest
 from scipy.stats import ks_2samp
 
 import gpu_anneal as ga
-from scripts.benchmarks import constraints, throughput
+from scripts.benchmarks import constraints, everyday, throughput
 from scripts.benchmarks.cases import median_of_seeds
 from scripts.benchmarks.options import Options
 from scripts.benchmarks.peers import cpu_optimizers, numpy_loop
 from scripts.benchmarks.peers.classic_rule import ArrayRule
 from scripts.benchmarks.workloads import WORKLOADS
+from scripts.problems import everyday as everyday_problems
 from scripts.problems.case import Case
 from scripts.problems.constrained import CASES as CONSTRAINED
 
@@ -118,6 +119,42 @@ def test_a_run_that_leaves_the_gpu_gives_no_figure(monkeypatch, backend):
     monkeypatch.setattr(ga, "minimize", falls_back)
     with pytest.raises(RuntimeError, match="left the GPU"):
         Options(gpu=True).minimize()
+
+
+def test_everyday_references_are_fits_of_their_data():
+    models, styles = everyday_problems.MODELS, everyday_problems.STYLES
+    cases = list(everyday_problems.generate(models, len(models) * len(styles), seed=0))
+    assert len({case.name.rpartition("-")[0] for case in cases}) == len(cases)
+    for case in cases:
+        low, high = np.transpose(case.bounds)
+        assert ((low < case.solution) & (case.solution < high)).all()
+        assert case.fun(case.solution, *case.args) == pytest.approx(case.best)
+        assert case.best < 2 * everyday_problems.SAMPLES
+
+
+def test_everyday_poses_each_mode_and_counts_each_verdict(monkeypatch):
+    calls = []
+
+    def minimize(func, bounds, args, **keywords):
+        """In turn: right with success, right without, wrong with success."""
+        calls.append(SimpleNamespace(bounds=bounds, args=args, **keywords))
+        turn = np.arange(3) if isinstance(bounds, ga.Each) else len(calls) % 3
+        fun = np.where(turn == 2, np.inf, 0)
+        return SimpleNamespace(fun=fun, success=turn != 1, seconds=2.0, traced=True)
+
+    monkeypatch.setattr(ga, "minimize", minimize)
+    options = Options(only=("planck",), count=3, cells=3)
+    everyday.run(options)
+    totals = [table.rows[-1] for table in options.tables]
+    assert totals == [("All", 3, 2, 1, 1, 2.0)] * 3 + [("All", 12, 8, 4, 4, 2.0)]
+
+    traced, black_box, no_bounds, sweep = calls[:12:3]
+    assert (hasattr(traced, "trace"), black_box.trace) == (False, False)
+    assert no_bounds.bounds == [(None, None)] * 2 != traced.bounds
+    assert sweep.args[0].__name__ == "planck"
+    assert {(each.name, len(each.values)) for each in (sweep.bounds, *sweep.args[1:])} == {
+        ("case", 3)
+    }
 
 
 def benchmark_on_own_cases(folder, source):
