@@ -23,6 +23,7 @@ Rules = list[tuple[Status, Any]]
 
 # These say nothing about the search, so they stand even if it has found no point.
 _STOPPED_FROM_OUTSIDE = (Status.RUNNING, Status.INTERRUPTED, Status.FAILED)
+_IS_UNFINISHED = np.isin(list(Status), UNFINISHED)
 _LIMITS = (Status.MAXTIME, Status.MAXFUN)
 # The ends of a final polish that leave the search's own verdict standing.
 _POLISH_ENDED = (Status.STEPS_DONE, *_LIMITS)
@@ -34,7 +35,8 @@ _POLISH_STEPS, _POLISH_STEPS_PER_VARIABLE, _MOST_FOR_POLISH = 40, 8, 0.1
 def _first_that_applies(rules: Rules, otherwise: np.ndarray) -> np.ndarray:
     status = otherwise.copy()
     for outcome, applies in reversed(rules):
-        status[applies] = outcome
+        if applies is not False:
+            status[applies] = outcome
     return status
 
 
@@ -134,7 +136,7 @@ def is_success(options: Options, status: np.ndarray) -> np.ndarray:
 
 def is_unfinished(status: np.ndarray) -> np.ndarray:
     """By cell, whether a resumed run could add anything, given the right limits."""
-    return np.isin(status, UNFINISHED)
+    return _IS_UNFINISHED[status]
 
 
 def resumes(options: Options, status: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from gpu_anneal.methods.task import Calling, Task
 _AFFORDABLE_STEPS = 200
 
 # Traced objectives. Work is in units of `graph.cost.work`; two CPU cores do about 5e10 a second.
-_MOST_WORK, _LEAST_WORK, _WORK_BETWEEN_SAMPLES = 1.3e12, 2e9, 1e7
+_MOST_WORK, _LEAST_WORK, _WORK_BETWEEN_SAMPLES = 1.3e12, 1.6e9, 1e7
 # A step costs the objective and its gradient, and the method's own work.
 _WORK_PER_STEP, _WORK_PER_VARIABLE = 400, 200
 # A large card does about this many times as much as two cores.
@@ -28,6 +28,8 @@ _LEAST_STEPS, _LEAST_BUDGET_STEPS = 150, 500
 _LEAST_STEPS_PER_SQUARE = 60
 # The least evaluations for each of the first few variables, where the evidence is unclear.
 _LEAST_IF_UNCLEAR, _MOST_UNCLEAR_VARIABLES = 30_000, 8
+# The share of those for which half of the chains search magnitudes in any case.
+_SHARE_FOR_MAGNITUDES = 1 / 4
 # The least work leaves room for two more rounds within the budget.
 _LEAST_SHARE_OF_BUDGET = 1 / 4
 # On arrays, a step takes about a millisecond however little it does.
@@ -62,6 +64,8 @@ class Budget:
     # The same where the best point lies on a plateau, or is too small for an even search to find.
     least_if_unclear: float
     most_if_unclear: float
+    # The evaluations for which half of the chains search magnitudes, whatever they find.
+    for_magnitudes: float
 
 
 def budget_for(task: Task, chains: int | None, maxfun: int | None) -> Budget:
@@ -109,6 +113,7 @@ def _for_graph(task: Task, chains: int) -> Budget:
         most_evaluations=most,
         least_if_unclear=min(max(least, if_unclear), _LEAST_SHARE_OF_BUDGET * most),
         most_if_unclear=most,
+        for_magnitudes=_SHARE_FOR_MAGNITUDES * if_unclear,
     )
 
 
@@ -124,5 +129,6 @@ def _for_python(task: Task, chains: int) -> Budget:
         least_evaluations=_BLACK_BOX_LEAST_SHARE * most,
         least_if_unclear=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
         most_if_unclear=_BLACK_BOX_MOST_IF_UNCLEAR * most,
+        for_magnitudes=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
         most_evaluations=most,
     )

@@ -24,8 +24,8 @@ from .polish import Polishing
 from .temperature import Thermostat
 
 _LEAST_ULPS = 8
-# The noise is the median of what so many of the best chains have measured.
-_NOISE_CHAINS = 3
+# "The best few" are so many chains.
+_BEST_FEW = 3
 # A descent may end this far from a kink, in widths of its window, as a power of epsilon.
 _LAST_STEP_POWER = 0.33
 # As a share of the energy scale, the most that the rest of such a descent can account for.
@@ -71,8 +71,7 @@ class Evidence:
     @cached_property
     def noise(self) -> np.ndarray:
         """The noise that the best few chains have measured, unless it is the objective itself."""
-        best_few = self.values.argsort(axis=1, kind="stable")[:, :_NOISE_CHAINS]
-        levels = np.take_along_axis(self.chains.read(Noise.level), best_few, axis=1)
+        levels = np.take_along_axis(self.chains.read(Noise.level), self._best_few, axis=1)
         levels = np.sort(np.where(levels <= _MOST_NOISE * self.energy_scale[:, None], levels, 0))
         return levels[:, levels.shape[1] // 2]
 
@@ -122,6 +121,14 @@ class Evidence:
         """Whether searching the whole box evenly has not been enough to find the best point."""
         found_evenly = self.has_best_value & (self.chains.read(ChainWindow.is_whole) > 0)
         return (self.is_small & ~found_evenly.any(axis=1)) | (self.best == np.inf)
+
+    @cached_property
+    def has_even_runner_up(self) -> np.ndarray:
+        """Whether one of the best few chains has searched the whole box evenly."""
+        is_whole = np.take_along_axis(
+            self.chains.read(ChainWindow.is_whole), self._best_few, axis=1
+        )
+        return is_whole.any(axis=1) & (self.best < np.inf)
 
     @cached_property
     def is_on_plateau(self) -> np.ndarray:
@@ -183,6 +190,10 @@ class Evidence:
             | ((by_value >= agree) & (growth >= _GROWTH_FOR_ANY_PLACES))
             | (many_places & (growth >= _GROWTH_FOR_MANY_PLACES))
         )
+
+    @cached_property
+    def _best_few(self) -> np.ndarray:
+        return self.values.argsort(axis=1, kind="stable")[:, :_BEST_FEW]
 
     def _seen_by_witness(self, field: str) -> np.ndarray:
         """By variable, whether a challenge of a point with the best value has raised a flag."""

@@ -48,8 +48,6 @@ _GROWTH_BETWEEN_SAMPLES = 1 / 16
 _SAMPLES_IN_POLISH = 8
 # A challenge tries each variable twice as often as the last one did, but no more than so often.
 _MOST_TRIALS = 64
-# For this share of the least work, half of the chains search magnitudes in any case.
-_SHARE_FOR_MAGNITUDES = 1 / 8
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
 # A search gives up after so many times its least work with no feasible point, or no second value.
 _PATIENCE_FOR_FEASIBLE, _PATIENCE_FOR_CONSTANT = 8, 4
@@ -126,10 +124,10 @@ class Rounds(Algorithm):
                 return
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
-        if phase.variant != POLISH:
+        budget, spent = self.budget, chains.evaluations / self.effort[chains.cells]
+        if phase.variant != POLISH or spent.max() < budget.least_evaluations:
             return Assessment()
-        evidence, budget, agree = Evidence(self, chains), self.budget, self.agree[chains.cells]
-        spent = chains.evaluations / self.effort[chains.cells]
+        evidence, agree = Evidence(self, chains), self.agree[chains.cells]
         is_unclear = evidence.needs_magnitudes | evidence.is_on_plateau | evidence.is_noisy
         is_ripe = spent >= np.where(is_unclear, budget.least_if_unclear, budget.least_evaluations)
         patience = _PATIENCE_FOR_FEASIBLE if self.task.problem.constraints else 1
@@ -139,7 +137,7 @@ class Rounds(Algorithm):
         # The next round costs about as much as all so far.
         fits_larger_budget = 2 * spent <= budget.most_if_unclear
         return Assessment(
-            convinced=is_ripe.any() and is_ripe & evidence.is_convincing(agree),
+            convinced=is_ripe & evidence.is_convincing(agree),
             cannot_confirm=(is_ripe & (self.groups < agree)) | is_constant,
             nothing_found=(evidence.best == np.inf) & (spent >= patience * budget.least_if_unclear),
             unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
@@ -169,9 +167,9 @@ class Rounds(Algorithm):
     ) -> dict[str, np.ndarray]:
         evidence = Evidence(self, chains)
         # Until the other windows have had a fair chance, an even search has proved nothing.
-        is_proven = chains.evaluations > _SHARE_FOR_MAGNITUDES * self.budget.least_evaluations
-        is_proven &= ~evidence.is_small & ~evidence.is_on_plateau
-        shares = np.select([evidence.needs_magnitudes, is_proven], [FEW, MOST], HALF)
+        is_proven = ~evidence.needs_magnitudes & (chains.evaluations > self.budget.for_magnitudes)
+        is_too_coarse = evidence.needs_magnitudes & ~evidence.has_even_runner_up
+        shares = np.select([is_too_coarse, is_proven], [FEW, MOST], HALF)
         centres = np.where(((evidence.values < np.inf) & ~repeats)[..., None], evidence.points, 0.0)
         fields = Magnitudes(self.task, chains.cells).for_round(start, self.chains, shares, centres)
         # The scale of the energy only holds for the window that it was measured in.
