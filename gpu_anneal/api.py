@@ -258,10 +258,11 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
         maximize=maximize,
         vectorized=options.vectorized,
     )
-    if options.chains is not None and problem.starts.shape[1] > options.chains:
-        raise ValueError(
-            f"x0 has {problem.starts.shape[1]} rows, but chains={options.chains}: raise chains"
-        )
+    for name in ("chains", "maxfun"):
+        if (limit := getattr(options, name)) is not None and (
+            rows := problem.starts.shape[1]
+        ) > limit:
+            raise ValueError(f"x0 has {rows} rows, but {name}={limit}: raise {name}")
     return problem, method, options
 
 

@@ -32,6 +32,7 @@ def never_called(x):
         ({"x0": [0, np.nan]}, r"x\[1\] = nan"),
         ({"x0": [0, 0, 0]}, r"x\[0\] to x\[1\].*not \(3,\)"),
         ({"x0": [[0, 0]] * 3, "chains": 2}, "3 rows"),
+        ({"x0": [[0, 0]] * 3, "maxfun": 2}, "raise maxfun"),
         ({"bounds": [(0, 1), (1, 0)]}, r"x\[1\] are reversed"),
         ({"bounds": {"a": (0, 1), "rate": (0, np.nan)}}, "rate hold NaN"),
         ({"bounds": [(np.inf, np.inf)]}, r"x\[0\] hold no number"),

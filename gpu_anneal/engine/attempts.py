@@ -124,38 +124,46 @@ def _compile_and_check(first_plan: Plan) -> None:
 
 def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun] | None:
     """A safer plan after an error, and what it goes on from; `None` if the error must be raised."""
-    objective, options, choices = plan.objective, plan.options, saved.choices
-    on_gpu_by_default = plan.backend.layout.cuda and options.device == "auto"
-    if isinstance(error, WrongKernel):
-        if plan.algorithm.task.real != np.float64:
-            options, instead = replace(options, real=np.dtype(np.float64)), "in double precision"
-        elif on_gpu_by_default:
-            options, instead = replace(options, device="cpu"), "with the CPU"
-        elif plan.backend.compiled and not options.fuse:
-            options, instead = (
-                replace(options, fuse=False),
-                "with plain arrays, which is much slower",
-            )
-        elif not options.fuse:
-            refusal = Untraceable(f"this function faithfully ({error})", "pass trace=False")
-            return _fallback(refusal, plan, saved)
-        else:
-            return None
+    is_wrong_kernel = isinstance(error, WrongKernel)
+    if is_wrong_kernel and (safer := _safer_than(plan)):
+        options, instead = safer
         warn_user(f"{error}. The search goes on {instead}.")
-    elif isinstance(error, Untraceable) and objective.is_traced:
-        objective = _black_box_after(error, plan.problem, options)
-        new_plan = make_plan(objective, plan.method, options, plan.executor, {"seed": plan.seed})
-        # Only the best points are worth keeping from a search by a wrong graph.
-        base = blank(new_plan, saved.result(plan)) if saved.parts or saved.base else None
-        return new_plan, SavedRun(base, seconds=saved.seconds)
-    elif on_gpu_by_default and _comes_from_cupy(error):
-        options = replace(options, device="cpu")
+    elif is_wrong_kernel and not plan.options.fuse:
+        refusal = Untraceable(f"this function faithfully ({error})", "pass trace=False")
+        return _as_black_box(refusal, plan, saved)
+    elif isinstance(error, Untraceable) and plan.objective.is_traced:
+        return _as_black_box(error, plan, saved)
+    elif _is_on_gpu_by_default(plan) and _comes_from_cupy(error):
+        options = replace(plan.options, device="cpu")
         warn_user(f"The GPU failed ({type(error).__name__}: {error}). The CPU takes over.")
     else:
         return None
-    return make_plan(
-        objective, plan.method, options, plan.executor, {"seed": plan.seed} | choices
-    ), saved
+    choices = {"seed": plan.seed} | saved.choices
+    return make_plan(plan.objective, plan.method, options, plan.executor, choices), saved
+
+
+def _safer_than(plan: Plan) -> tuple[Options, str] | None:
+    """Options that avoid a plan's kernels but keep its graph, and how they differ, in words."""
+    options = plan.options
+    if plan.algorithm.task.real != np.float64:
+        return replace(options, real=np.dtype(np.float64)), "in double precision"
+    if _is_on_gpu_by_default(plan):
+        return replace(options, device="cpu"), "with the CPU"
+    if plan.backend.compiled and not options.fuse:
+        return replace(options, fuse=False), "with plain arrays, which is much slower"
+    return None
+
+
+def _as_black_box(refusal: Untraceable, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun]:
+    """A plan that calls the function from Python, and the best points found so far."""
+    objective = _black_box_after(refusal, plan.problem, plan.options)
+    new_plan = make_plan(objective, plan.method, plan.options, plan.executor, {"seed": plan.seed})
+    base = blank(new_plan, saved.result(plan)) if saved.parts or saved.base else None
+    return new_plan, SavedRun(base, seconds=saved.seconds)
+
+
+def _is_on_gpu_by_default(plan: Plan) -> bool:
+    return plan.backend.layout.cuda and plan.options.device == "auto"
 
 
 def _comes_from_cupy(error: Exception) -> bool:

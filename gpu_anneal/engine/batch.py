@@ -66,7 +66,11 @@ class Batch:
         return was_sampled
 
     def _begin_final_polish(self) -> None:
-        """Polish every chain after single precision, or else a best point that was cut short."""
+        """Start the final polish, if any cell needs one.
+
+        After a search in single precision, all chains polish in double. Otherwise only the best
+        chain does, in the cells that a target or a limit has stopped.
+        """
         plan, by_cell = self.plan, self.driver.by_cell
         every_chain = plan.in_double is not None
         is_needed = np.isfinite(by_cell.best) & (

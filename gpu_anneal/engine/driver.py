@@ -129,7 +129,7 @@ class Driver(ABC):
         self._choose_active_cells()
         return None
 
-    def _record(self, sample: Sample, is_sample_point: bool) -> None:
+    def _record(self, sample: Sample, is_sample_point: bool, may_stop: bool = True) -> None:
         """Record that the active cells are at `step`, and at a sample point, stop any."""
         by_cell, active, phase = self.by_cell, self.active, self.phase
         by_cell.step[active], by_cell.best[active] = self.step, sample.best
@@ -139,6 +139,8 @@ class Driver(ABC):
         by_cell.samples.append(sample.table(active, self.step - 1))
         is_idle = phase.may_idle & (sample.evaluations == by_cell.sampled_evaluations[active])
         by_cell.sampled_evaluations[active] = sample.evaluations
+        if not may_stop:
+            return
         status = by_cell.status[active] = stopping.after_sample(
             self.plan, sample, by_cell.status[active], self.is_final
         )

@@ -25,8 +25,8 @@ _ENDINGS = {
     Status.CALLBACK: "The callback stopped the search; {agreeing}.",
     Status.INTERRUPTED: "The search was interrupted; {agreeing}.",
     Status.NO_FINITE_VALUE: (
-        "The objective was NaN or infinite at every point tried. Check it, its data, the bounds "
-        "and dtype."
+        "The objective was NaN or infinite at every {feasible}point tried. Check it, its data, "
+        "the bounds and dtype."
     ),
     Status.INFEASIBLE: (
         "No point was found that meets the constraints; x violates them least, by maxcv. "
@@ -76,6 +76,7 @@ def _ending(plan: Plan, status: Status, hits: int) -> str:
     return _ENDINGS[status].format(
         agreeing=f"{hits} of {plan.algorithm.groups} {unit} reached the best value",
         short="before the target was reached" if has_target else "before the search was over",
+        feasible="feasible " if plan.problem.constraints else "",
         missed=" without reaching the target" if has_target else "",
     )
 

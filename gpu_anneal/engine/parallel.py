@@ -34,12 +34,12 @@ _SHARE_OF_SEARCH, _SHORTEST_TASK_SECONDS, _LONGEST_TASK_SECONDS = 0.5, 1.0, 8.0
 _SHARE_OF_TIME_LEFT = 0.7
 
 # What a task returns: the new snapshot, any samples by step, and the seconds that it took.
-Outcome = tuple[Snapshot, dict[int, Sample], float]
+TaskResult = tuple[Snapshot, dict[int, Sample], float]
 
 
 def advance_cells(
     plan: Plan, snapshot: Snapshot, seconds: float, is_abandoned: Callable[[], bool]
-) -> Outcome:
+) -> TaskResult:
     """The task for whole cells: run them for a time, with their stop rules."""
     driver, began = LocalDriver(plan, snapshot), perf_counter()
     while driver.is_running and not is_abandoned():
@@ -51,7 +51,7 @@ def advance_cells(
 
 def advance_piece(
     plan: Plan, snapshot: Snapshot, until: int, is_abandoned: Callable[[], bool]
-) -> Outcome:
+) -> TaskResult:
     """The task for some of the cells' chains: run them up to a step, and sample them on the way."""
     driver, began, samples = LocalDriver(plan, snapshot), perf_counter(), {}
     while driver.step < until and not is_abandoned():
@@ -75,23 +75,23 @@ class ParallelDriver(Driver):
         self.pieces = [snapshot.chains[start:end] for start, end in itertools.pairwise(edges)]
         self._pieces_per_worker = math.ceil(count / workers)
         self._began = perf_counter()
-        self._tasks: list[Future[Outcome]] = []
+        self._tasks: list[Future[TaskResult]] = []
         self._abandoned = threading.Event()
 
-    def pending(self) -> list[Future[Outcome]]:
+    def pending(self) -> list[Future[TaskResult]]:
         return [task for task in self._tasks if not task.done()]
 
     def advance(self, deadline: float) -> bool:
         """Take in the tasks if they have all ended, and send out the next."""
         if self.pending():
             return False
-        outcomes, self._tasks = [task.result() for task in self._tasks], []
-        if len(outcomes) == 1:
-            self.resting = outcomes[0][0]
+        results, self._tasks = [task.result() for task in self._tasks], []
+        if len(results) == 1:
+            self.resting = results[0][0]
             self.by_cell = self.resting.by_cell
             self._choose_active_cells()
-        elif outcomes:
-            self._join(outcomes)
+        elif results:
+            self._join(results)
         if self.is_running:
             now = perf_counter()
             seconds = max(_SHARE_OF_SEARCH * (now - self._began), _SHORTEST_TASK_SECONDS)
@@ -101,9 +101,9 @@ class ParallelDriver(Driver):
             is_abandoned = self._abandoned.is_set if executor.is_local else bool
             tasks = (partial(task, is_abandoned=is_abandoned) for task in self._next_tasks(seconds))
             self._tasks = [executor.submit(self.plan, task) for task in tasks]
-        return bool(outcomes)
+        return bool(results)
 
-    def _next_tasks(self, seconds: float) -> list[Callable[..., Outcome]]:
+    def _next_tasks(self, seconds: float) -> list[Callable[..., TaskResult]]:
         if len(self.pieces) == 1:
             return [partial(advance_cells, snapshot=self.snapshot(), seconds=seconds)]
         furthest = self._furthest_step()
@@ -126,8 +126,8 @@ class ParallelDriver(Driver):
     def _chains_per_worker(self) -> int:
         return len(self.active) * len(self.pieces[-1]) * self._pieces_per_worker
 
-    def _join(self, outcomes: list[Outcome]) -> None:
-        snapshots, samples, seconds = zip(*outcomes, strict=True)
+    def _join(self, results: list[TaskResult]) -> None:
+        snapshots, samples, seconds = zip(*results, strict=True)
         # The old fields go first, to make room for the new.
         self.resting = replace(self.resting, fields={})
         self.resting = self.resting.joined(snapshots)
@@ -135,7 +135,9 @@ class ParallelDriver(Driver):
         self._note_timing(self._pieces_per_worker * max(seconds), steps, self._chains_per_worker)
         for step in samples[0]:
             is_sample_point, self.step = step == self.next_sample(), step
-            self._record(Sample.joined([by_step[step] for by_step in samples]), is_sample_point)
+            sample = Sample.joined([by_step[step] for by_step in samples])
+            # The chains have already gone on, so only the task's last sample can stop them.
+            self._record(sample, is_sample_point, may_stop=step == max(samples[0]))
 
     def stop(self, status: Status) -> None:
         self._abandoned.set()

@@ -34,7 +34,11 @@ _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What to run, how and where. The named `device` can hold `capacity` bytes of state."""
+    """What to run, how and where.
+
+    `device` is the name of the hardware. `capacity` is the bytes of state allowed on it at once: a
+    fixed amount on a CPU, and a share of the free memory on a GPU.
+    """
 
     objective: Objective
     method: Method

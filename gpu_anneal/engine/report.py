@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.methods.base import Remark, agreeing
+from gpu_anneal.methods.base import ChainView, Remark, agreeing
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.objective import Candidates
+from gpu_anneal.objective import Best, Candidates
 from gpu_anneal.results.parts import part_axis
 from gpu_anneal.results.records import Axis, Chains, Record
 from gpu_anneal.results.result import Result
@@ -28,72 +28,87 @@ def report(batch: Batch) -> tuple[Result, Exception | None]:
     It is the whole result if the batch has all cells, or else a part. The user's function is only
     called once the batch has stopped.
     """
-    plan, driver, problem = batch.plan, batch.driver, batch.plan.problem
-    algorithm, sign = driver.plan.algorithm, problem.sign
+    plan, driver = batch.plan, batch.driver
+    algorithm, box = driver.plan.algorithm, plan.problem.box
     chains = driver.view(np.arange(len(batch.cells)))
-    cells, read = chains.cells, chains.read
-
-    # Single precision may have no number within a narrow range.
-    points, last_points = (
-        problem.box.clipped(read(name), cells) for name in (Chain.best_x, Chain.x)
-    )
-    objectives = read(Chain.best_objective)
-    violations = read(Chain.best_violation) if problem.constraints else None
-    scales, real = algorithm.value_scale(chains), plan.algorithm.task.real
-    candidates = Candidates(cells, points, read(Chain.best_fun), violations, scales, real)
-    has_begun = driver.by_cell.step > 0
-    if driver.is_running or not has_begun.all():
-        best = candidates.best()
-    else:
-        best = plan.objective.confirmed(candidates, plan.true_values)
-    values = best.value
-    if violations is not None:
-        least_violating = objectives[np.arange(len(cells)), violations.argmin(axis=1)]
-        values = np.where(values < np.inf, values, least_violating)
-    best.x[~has_begun] = np.nan
-
+    has_begun = chains.step > 0
+    record = _chains_record(plan, chains)
+    best = _best_points(batch, chains, record)
     tolerance = algorithm.tolerance(chains)
-    hits = algorithm.witnesses(chains, agreeing(read(Chain.best_energy), tolerance))
-    status = stopping.reported(
-        plan, batch.status, best, plan.algorithm.doubts(chains, hits), tolerance
-    )
-    snapshot = driver.snapshot(with_fields=False)
-    by_cell = snapshot.by_cell
-    if (by_cell.evaluations != by_cell.sampled_evaluations).any():
-        sampled = [read(name) for name in SAMPLED_FIELDS]
-        sample = Sample.of(np.stack(sampled[:SAMPLED_REALS]), np.stack(sampled[SAMPLED_REALS:]))
-        by_cell.samples.append(sample.table(np.arange(len(cells)), by_cell.step - 1))
-    paths = _no_paths(plan, len(cells)) if snapshot.paths is None else snapshot.paths
+    hits = algorithm.witnesses(chains, agreeing(chains.read(Chain.best_energy), tolerance))
+    doubted = plan.algorithm.doubts(chains, hits)
+    status = stopping.reported(plan, batch.status, best, doubted, tolerance)
+    x = np.where(has_begun[:, None], best.x, np.nan)
     result = _result(
         plan,
         batch.cells,
         np.where(has_begun, status, batch.status),
         algorithm.remarks(chains),
-        x=best.x,
-        fun=np.where(has_begun & (values < np.inf), sign * values, np.nan),
+        x=x,
+        fun=np.where(has_begun, _reported_value(plan, best, record), np.nan),
         nit=algorithm.steps_taken(chains),
-        nfev=by_cell.nfev,
+        nfev=driver.by_cell.nfev,
         hits=hits,
         tolerance=tolerance,
-        on_bound=problem.box.on_bound(best.x, cells, algorithm.task.real),
+        on_bound=box.on_bound(x, chains.cells, algorithm.task.real),
         maxcv=best.violation,
-        chains=Chains(
-            x=points,
-            fun=sign * objectives,
-            last_x=last_points,
-            last_fun=sign * read(Chain.fun),
-            initial_temperature=read(Chain.initial_temperature),
-            temperature=read(Chain.temperature),
-            rejections=read(Chain.rejections),
-            accepted=read(Chain.accepted),
-            maxcv=violations,
-        ),
-        history=recording.history(paths, snapshot.strides, sign),
-        progress=recording.progress(recording.one_table(by_cell.samples), sign, len(cells)),
+        chains=record,
+        **_recordings(batch, chains),
     )
     if not driver.is_running and not result.axes and has_begun.all():
-        result["surface"] = plan.objective.surface(best.x[0])
+        result["surface"] = plan.objective.surface(x[0])
     return result, best.error
+
+
+def _chains_record(plan: Plan, chains: ChainView) -> Chains:
+    read, problem = chains.read, plan.problem
+    return Chains(
+        # Single precision may have no number within a narrow range.
+        x=problem.box.clipped(read(Chain.best_x), chains.cells),
+        fun=problem.sign * read(Chain.best_objective),
+        last_x=problem.box.clipped(read(Chain.x), chains.cells),
+        last_fun=problem.sign * read(Chain.fun),
+        initial_temperature=read(Chain.initial_temperature),
+        temperature=read(Chain.temperature),
+        rejections=read(Chain.rejections),
+        accepted=read(Chain.accepted),
+        maxcv=read(Chain.best_violation) if problem.constraints else None,
+    )
+
+
+def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
+    """The best point of each cell. Once the batch has stopped, the user's function values it."""
+    plan, driver = batch.plan, batch.driver
+    scales, real = driver.plan.algorithm.value_scale(chains), plan.algorithm.task.real
+    values = chains.read(Chain.best_fun)
+    candidates = Candidates(chains.cells, record.x, values, record.maxcv, scales, real)
+    if driver.is_running or not driver.has_points:
+        return candidates.best()
+    return plan.objective.confirmed(candidates, plan.true_values)
+
+
+def _reported_value(plan: Plan, best: Best, record: Chains) -> np.ndarray:
+    """`Result.fun`. With no feasible point, it is the value where the violation is least."""
+    values = best.value
+    if record.maxcv is not None:
+        least_violating = record.fun[np.arange(len(values)), record.maxcv.argmin(axis=1)]
+        values = np.where(values < np.inf, values, plan.problem.sign * least_violating)
+    return np.where(values < np.inf, plan.problem.sign * values, np.nan)
+
+
+def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
+    """The result's `history` and `progress`. The latter ends with the chains as they are now."""
+    plan, snapshot, count = batch.plan, batch.driver.snapshot(with_fields=False), len(batch.cells)
+    by_cell, sign = snapshot.by_cell, plan.problem.sign
+    if (by_cell.evaluations != by_cell.sampled_evaluations).any():
+        sampled = [chains.read(name) for name in SAMPLED_FIELDS]
+        sample = Sample.of(np.stack(sampled[:SAMPLED_REALS]), np.stack(sampled[SAMPLED_REALS:]))
+        by_cell.samples.append(sample.table(np.arange(count), by_cell.step - 1))
+    paths = _no_paths(plan, count) if snapshot.paths is None else snapshot.paths
+    return {
+        "history": recording.history(paths, snapshot.strides, sign),
+        "progress": recording.progress(recording.one_table(by_cell.samples), sign, count),
+    }
 
 
 def blank(plan: Plan, earlier: Result | None = None) -> Result:

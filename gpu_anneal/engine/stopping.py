@@ -1,8 +1,9 @@
-"""The stop rules: every decision about the `Status` of a cell.
+"""The stop rules, which give each cell its `Status` from the state of its chains.
 
 A rule is a line in one of these tables, from a status to the cells that it applies to. The first
-line that applies to a cell wins. Events from outside (the clock, the callback, Ctrl-C, an error)
-need no rule: whoever meets one stops all running cells with its status.
+line that applies to a cell wins. Events that say nothing about the chains need no rule: the code
+that meets one (the end of the time, evaluations or phases; the callback; Ctrl-C; an error) stops
+the running cells with that status.
 """
 
 from __future__ import annotations
@@ -41,10 +42,10 @@ def _first_that_applies(rules: Rules, otherwise: np.ndarray) -> np.ndarray:
 
 
 def after_sample(plan: Plan, sample: Sample, status: np.ndarray, is_final: bool) -> np.ndarray:
-    """The statuses of running cells each time that their chains are sampled."""
+    """The statuses of running cells after a sample. The final polish ignores the target."""
     target = None if is_final else plan.options.target
     # With constraints, infinity also stands for a chain that has yet to find a feasible point.
-    has_tried_enough = (sample.evaluations >= plan.objective.patience) & (
+    has_tried_enough = (sample.evaluations >= plan.objective.most_without_value) & (
         not plan.problem.constraints
     )
     rules: Rules = [

@@ -236,12 +236,13 @@ class Algorithm(ABC):
         return np.logical_or.reduceat(independent, firsts, axis=1).sum(axis=1)
 
     def repeat_a_start(self, chains: ChainView, flags: np.ndarray) -> np.ndarray:
-        """Which of the flagged chains owe their point to the same start as an earlier one."""
+        """Which of the flagged chains owe their point to the same start as a better one."""
         problem, repeats = self.task.problem, np.zeros_like(flags)
         if (given := problem.starts.shape[1]) > 1:
             cells, numbers = np.nonzero(flags[:, :given] & self.is_at_start(chains))
             groups = problem.start_groups[chains.cells[cells], numbers]
-            firsts = np.unique(groups, return_index=True)[1]
+            by_energy = chains.read(Chain.best_energy)[cells, numbers].argsort(kind="stable")
+            firsts = by_energy[np.unique(groups[by_energy], return_index=True)[1]]
             repeats[np.delete(cells, firsts), np.delete(numbers, firsts)] = True
         return repeats
 

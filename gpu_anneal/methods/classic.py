@@ -28,7 +28,7 @@ from .metropolis import accepts, count_rejection, set_temperature
 from .moves import MOVES
 from .random import Random, keys_from_seed
 from .state import Chain, Evaluation, Feasibility, Field
-from .task import Task
+from .task import BLACK_BOX_CHAINS, Calling, Task
 
 _CHAINS_ON_CPU, _CHAINS_ON_GPU = 1024, 16384
 _MOST_PROBES = 1_000_000
@@ -153,8 +153,8 @@ def _total_violation(constraints: Feasibility) -> Node:
 
 
 def _require_finite_box(box: Box) -> None:
-    if (is_open := np.logical_or(*box.open_sides)).any():
-        cell, k = np.argwhere(is_open)[0]
+    if box.is_open.any():
+        cell, k = np.argwhere(box.is_open)[0]
         raise ValueError(
             f"The bounds ({box.low[cell, k]}, {box.high[cell, k]}) of {box.names[k]} must be "
             "finite for the classic method, whose steps are shares of them. Narrow them, or use "
@@ -177,6 +177,7 @@ class ClassicAlgorithm(Algorithm):
             self.probes = np.zeros_like(self.probes)
         most_probes, self.last_step = int(self.probes.max()), int(self.steps.max()) + 1
         usual = _CHAINS_ON_GPU if task.gpu else _CHAINS_ON_CPU
+        usual = BLACK_BOX_CHAINS if task.calling is Calling.BY_POINT else usual
         chains = chains or task.default_chains(usual, maxfun, most_probes + self.last_step)
         super().__init__(task, chains)
         if maxfun is not None and maxfun < chains * (most_probes + 1):

@@ -17,7 +17,7 @@ from gpu_anneal.problem.space import Space
 from gpu_anneal.problem.sweep import possible_values
 
 # Python calls a black box once for each chain, so it gets few.
-_BLACK_BOX_CHAINS = 6
+BLACK_BOX_CHAINS = 6
 # The cells of a sweep share this many times the chains of a plain run...
 _SWEEP_FACTOR = 16
 # ...but each gets at least so many.
@@ -74,7 +74,7 @@ class Task:
         every given start.
         """
         if self.calling is Calling.BY_POINT:
-            chains = _BLACK_BOX_CHAINS
+            chains = usual
         else:
             share = usual * _SWEEP_FACTOR // self.problem.sweep.cells
             chains = min(usual, _power_of_two_at_most(max(share, _LEAST_CHAINS)))

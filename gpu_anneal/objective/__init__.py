@@ -1,6 +1,6 @@
 """The user's function as the engine uses it: traced into the kernel, or called from Python.
 
-`Objective` in `base.py` is the one interface. Nothing outside this package asks which kind it has.
+`Objective` in `base.py` is the one interface. Only estimates of cost depend on which kind it is.
 """
 
 from .base import Best, Candidates, Objective, Stepper

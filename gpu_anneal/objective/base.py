@@ -96,7 +96,7 @@ class Objective(ABC):
     # Whether one evaluation serves many chains, so that threads and GPUs can help.
     is_parallel: ClassVar[bool] = True
     # A cell fails after this many evaluations without a finite value.
-    patience: ClassVar[int] = 100_000
+    most_without_value: ClassVar[int] = 100_000
     # The graphs that go into a kernel, and the work of evaluating them once.
     roots: Sequence[Node] = ()
     work = 0

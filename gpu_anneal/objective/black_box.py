@@ -37,7 +37,7 @@ class BlackBox(Objective):
 
     calling = Calling.BY_POINT
     is_parallel = False
-    patience = 5_000
+    most_without_value = 5_000
 
     def precision(self, requested: np.dtype) -> np.dtype:
         return np.dtype(np.float64)
@@ -82,7 +82,7 @@ class VectorizedBlackBox(BlackBox):
 
     calling = Calling.VECTORIZED
     is_parallel = True
-    patience = Objective.patience
+    most_without_value = Objective.most_without_value
 
     def precision(self, requested: np.dtype) -> np.dtype:
         return Objective.precision(self, requested)

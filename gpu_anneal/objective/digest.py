@@ -35,9 +35,9 @@ def digest(value: Any) -> str:
             pending += item.items()
         elif isinstance(item, str):
             found.update(item.encode(errors="replace") + b"\0")
-        elif isinstance(item, np.ndarray | np.generic | float | int):
+        elif isinstance(item, np.ndarray | np.generic | float | int | bytes):
             array = np.asarray(item)
-            if array.dtype.kind in "biufc":
+            if array.dtype.kind in "biufcSU":
                 found.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
         elif hasattr(type(item), "to_numpy"):
             columns = dict(item.items()) if item.ndim == 2 else item.to_numpy()

@@ -27,8 +27,7 @@ _LEAST_ULPS = 4
 class ConstraintFunction(NamedTuple):
     """One of the user's constraints: `lower <= func(x, *args) <= upper`, within `tolerance`.
 
-    The arrays have an element for each value of the function, and `samples` a row of them for
-    each of a few fixed points.
+    The arrays have an element for each value of the function.
     """
 
     func: Callable[..., Any]
@@ -36,7 +35,6 @@ class ConstraintFunction(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     tolerance: np.ndarray
-    samples: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def _constraint(name: str, item: Any, box: Box, vectorized: bool) -> ConstraintF
         refuse(f"The limits of {name}", (lower, upper), f"numbers, one or {count} on each side")
     if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
         refuse(f"The limits of {name}", (lower.tolist(), upper.tolist()), "such that lb <= ub")
-    return ConstraintFunction(func, args, lower, upper, _tolerance(lower, upper, samples), samples)
+    return ConstraintFunction(func, args, lower, upper, _tolerance(lower, upper, samples))
 
 
 def _tolerance(lower: np.ndarray, upper: np.ndarray, samples: np.ndarray) -> np.ndarray:
@@ -137,7 +135,7 @@ def _sampled_values(
     name: str, func: Callable[..., Any], args: tuple[Any, ...], box: Box, vectorized: bool
 ) -> np.ndarray:
     """A function's values at the origin and at random points; NaN where it fails."""
-    points = [box.origin(), *box.samples(_RANDOM_SAMPLES)]
+    points = [box.origin[0], *box.samples(_RANDOM_SAMPLES)]
     rows = {}
     for k, point in enumerate(points):
         try:

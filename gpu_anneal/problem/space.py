@@ -64,12 +64,22 @@ class Box:
         largest = np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
         return self.low < -largest, self.high > largest
 
+    @cached_property
+    def is_open(self) -> np.ndarray:
+        """As (cell, variable), which variables have an open side."""
+        return self.open_sides[0] | self.open_sides[1]
+
+    @cached_property
+    def origin(self) -> np.ndarray:
+        """As (cell, variable), the point of the box that is nearest to zero."""
+        return np.clip(0.0, self.low, self.high)
+
     def walls(self, real: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """The finite bounds that the search keeps to, rounded inwards to a precision."""
-        far = np.minimum(_FAR * (1 + abs(np.clip(0.0, self.low, self.high))), LARGEST_BOUND)
-        far = np.where(self.integer, LARGEST_INTEGER, far)
-        exact_low = np.where(self.open_sides[0], -far, self.low)
-        exact_high = np.where(self.open_sides[1], far, self.high)
+        largest = np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
+        far = _FAR * (1 + abs(self.origin))
+        exact_low = np.where(self.low == -np.inf, -far, self.low).clip(min=-largest)
+        exact_high = np.where(self.high == np.inf, far, self.high).clip(max=largest)
         low, high = exact_low.astype(real), exact_high.astype(real)
         low = np.where(low < exact_low, np.nextafter(low, high), low)
         return low, np.where(high > exact_high, np.nextafter(high, low), high)
@@ -90,7 +100,7 @@ class Box:
     @cached_property
     def near_zero(self) -> np.ndarray:
         """As (cell, variable), the size below which a value may just be an inexact zero."""
-        nearest = abs(np.clip(0.0, self.low, self.high))
+        nearest = abs(self.origin)
         usual = _NEAR_ZERO * np.minimum(self.high - self.low, 1.0)
         return np.where(nearest > 0, np.minimum(nearest, usual), usual)
 
@@ -111,18 +121,13 @@ class Box:
         sizes = rng.choice([-1, 1], shape) * 10 ** rng.uniform(
             -_SAMPLE_DECADES, _SAMPLE_DECADES, shape
         )
-        origin = np.clip(0.0, low, high)
+        origin = self.origin[cell]
         moderate = origin + np.where(
             (origin + sizes < low) | (origin + sizes > high), -sizes, sizes
         )
         is_wide = high - low > 10**_SAMPLE_DECADES
-        is_open = np.logical_or(*self.open_sides)[cell]
-        takes_moderate = is_open | (is_wide & (np.arange(count)[:, None] % 2 == 1))
+        takes_moderate = self.is_open[cell] | (is_wide & (np.arange(count)[:, None] % 2 == 1))
         return self.rounded(np.where(takes_moderate, moderate, anywhere).clip(low, high))
-
-    def origin(self) -> np.ndarray:
-        """The point of the first cell that is nearest to zero."""
-        return np.clip(0.0, self.low[0], self.high[0])
 
     def grid(
         self, centre: np.ndarray, most_points: int, longest_side: int
@@ -170,13 +175,17 @@ class Space:
         self.box = box
         self.size = len(box.names)
         self.epsilon = float(np.finfo(real).eps)
+        self.largest = float(np.finfo(real).max) / _ROOM_FOR_MOVES
         self.walls = low, high = box.walls(real)
         self.low, self.high, self.width = map(self.per_variable, (low, high, high - low))
         self.integer = data(box.integer) > 0.0 if box.integer.any() else None
         self.whole = Window(self, self.low, self.width)
 
     def per_variable(self, values: np.ndarray) -> Node:
-        """A (cell, variable) array as data, without the axes along which it does not change."""
+        """A node with the value of each variable in the chain's cell, from (cell, variable).
+
+        Values that repeat along an axis are stored once.
+        """
         values = values[:, 0] if (values == values[:, :1]).all() else values
         if (values == values[0]).all():
             return broadcast(data(values[0]), (self.size,))
@@ -297,7 +306,7 @@ class LogWindow(Window):
         self.scale = scale
 
     def coordinates(self, point: Node, variable: Node | None = None) -> Node:
-        size = abs(point / _pick(self.scale, variable))
+        size = apply(Op.SMALLER, abs(point / _pick(self.scale, variable)), self.space.largest)
         return apply(Op.COPYSIGN, apply(Op.LOG, size + self._hypot_with_one(size)), point)
 
     def point_at(self, coordinates: Node, variable: Node | None = None) -> Node:
@@ -306,7 +315,8 @@ class LogWindow(Window):
 
     def rate(self, point: Node, variable: Node | None = None) -> Node:
         scale = _pick(self.scale, variable)
-        return scale * self._hypot_with_one(abs(point / scale))
+        size = abs(point / scale)
+        return where(size < self.space.largest, scale * self._hypot_with_one(size), abs(point))
 
     def length_for_differences(self, point: Node) -> Node:
         return apply(Op.SMALLER, self.rate(point), self.space.width)

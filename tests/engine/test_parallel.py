@@ -175,3 +175,11 @@ def test_maxtime_ends_a_run_on_a_cluster(client):
     result = classic(10**9, client=client, maxtime=0.2)
     assert result.status == Status.MAXTIME
     assert np.isfinite(result.fun)
+
+
+def test_minus_infinity_stops_a_cell_that_runs_in_pieces(monkeypatch):
+    limit_batches(monkeypatch, 30_000)
+    result = classic(
+        2000, func=lambda x, shift: np.log(max(rastrigin(x, shift) - 0.5, 0)), chains=300
+    )
+    assert (result.status, result.fun) == (Status.UNBOUNDED, -np.inf)

@@ -6,6 +6,7 @@ from scipy.optimize import LinearConstraint, linprog, rosen
 
 import gpu_anneal as ga
 from gpu_anneal import Status
+from gpu_anneal.problem.builtins import rastrigin
 
 TIMES = np.linspace(0, 1, 20)
 LINE = 3 * TIMES + 0.01 * np.sin(40 * TIMES)
@@ -120,3 +121,21 @@ def test_a_linear_programme_reaches_its_vertex():
     result = minimize(lambda x: costs @ x, [(0, 1)] * 40, constraints=constraint, method=method)
     assert result.success
     assert result.fun == pytest.approx(linprog(costs, matrix, limits, bounds=(0, 1)).fun, abs=1e-6)
+
+
+def test_the_best_of_the_chains_with_one_start_is_not_forgotten():
+    seen = []
+    result = minimize(
+        lambda x: rastrigin(x - 1.3),
+        [(-5.12, 5.12)] * 5,
+        x0=np.full((32, 5), 4.0),
+        maxfun=4000,
+        callback=lambda step: seen.append(step.fun),
+    )
+    assert seen == sorted(seen, reverse=True)
+    assert result.fun <= min(seen) + 1e-12
+
+
+@pytest.mark.parametrize("method", [ga.Adaptive(exchange="resample"), ga.Adaptive(agree=8)])
+def test_a_black_box_gets_enough_chains_to_agree(method):
+    assert minimize(lambda x: (x[0] - 0.3) ** 2, [(0, 1)], method=method, trace=False).success

@@ -116,3 +116,11 @@ def test_a_small_value_in_a_wide_range_is_not_on_its_bound(centre, bounds):
 def test_a_minimum_at_zero_is_on_its_bound():
     result = minimize(lambda x: (x[0] + 1) ** 2 + (x[1] - 3) ** 2, [(0, None)] * 2)
     assert (result.x[0], result.on_bound.tolist()) == (0, [True, False])
+
+
+@pytest.mark.parametrize("power", [-12.0, 0.3, 200.0])
+@pytest.mark.parametrize("high", [1e300, 1e308])
+def test_all_of_a_vast_finite_range_is_searched(high, power):
+    result = minimize(lambda x, power: (np.log10(x[0]) - power) ** 2, [(0, high)], power)
+    assert result.success
+    assert result.x == pytest.approx([10**power])

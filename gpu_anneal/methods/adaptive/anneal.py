@@ -106,7 +106,7 @@ class Annealing(Stage):
         with self.when(accepted):
             chain.accepted += 1
             chain.move_to(found.point, found.fun, found.energy)
-            chain.keep_if_best(found, force=STEP < 1, margin=self.thermostat.noise(found.energy))
+            chain.keep_if_best(found, force=STEP < 1, margin=self.thermostat.rounding(found.energy))
         with self.when(~accepted):
             self.thermostat.count_rejection()
 

@@ -6,9 +6,14 @@ The numbers were tuned on test problems; see docs/performance.md.
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
-from gpu_anneal.methods.task import Calling, Task
+import numpy as np
+
+from gpu_anneal.methods.task import BLACK_BOX_CHAINS, Calling, Task
+
+from .exchange import GROUP_SIZE
 
 # With `maxfun`, there are only as many chains as can have so many evaluations for each variable.
 _AFFORDABLE_STEPS = 200
@@ -43,6 +48,8 @@ _HOPPING_STEPS, _HOPPING_STEPS_PER_VARIABLE, _MOST_HOPPING_VARIABLES = 40, 4, 12
 _VECTORIZED_CHAINS_ON_CPU, _VECTORIZED_CHAINS_ON_GPU = 128, 2048
 _BLACK_BOX_ANNEALING_STEPS_PER_VARIABLE, _BLACK_BOX_HOPPING_STEPS = 40, 20
 _BLACK_BOX_STEPS_BETWEEN_SAMPLES = 64
+# They have at least so many chains, or groups, for each that must agree.
+_CHAINS_PER_WITNESS = 1.5
 # The budget of each chain, for each variable; larger if vectorized, or with constraints.
 _BLACK_BOX_EVALUATIONS, _LARGER_BLACK_BOX_EVALUATIONS = 1000, 4000
 # As shares of that budget: the least, the least where the evidence is unclear, and the most then.
@@ -61,11 +68,17 @@ class Budget:
     # The evaluations before the search may end, and at which it ends without evidence.
     least_evaluations: float
     most_evaluations: float
-    # The same where the best point lies on a plateau, or is too small for an even search to find.
+    # The same where `Evidence.is_unclear`.
     least_if_unclear: float
     most_if_unclear: float
     # The evaluations for which half of the chains search magnitudes, whatever they find.
     for_magnitudes: float
+
+    def least(self, is_unclear: np.ndarray) -> np.ndarray:
+        return np.where(is_unclear, self.least_if_unclear, self.least_evaluations)
+
+    def most(self, is_unclear: np.ndarray) -> np.ndarray:
+        return np.where(is_unclear, self.most_if_unclear, self.most_evaluations)
 
 
 def budget_for(task: Task, chains: int | None, maxfun: int | None) -> Budget:
@@ -77,7 +90,10 @@ def budget_for(task: Task, chains: int | None, maxfun: int | None) -> Budget:
 
 def _usual_chains(task: Task) -> int:
     """The number of chains that keeps the device busy."""
-    if task.calling is not Calling.TRACED:
+    if task.calling is Calling.BY_POINT:
+        witnesses = math.ceil(_CHAINS_PER_WITNESS * task.setting_by_cell("agree").max())
+        return max(BLACK_BOX_CHAINS, witnesses) * (GROUP_SIZE if task.settings["exchange"] else 1)
+    if task.calling is Calling.VECTORIZED:
         return _VECTORIZED_CHAINS_ON_GPU if task.gpu else _VECTORIZED_CHAINS_ON_CPU
     if task.gpu:
         return next(chains for size, chains in _CHAINS_ON_GPU.items() if task.size <= size)
@@ -92,7 +108,8 @@ def _for_graph(task: Task, chains: int) -> Budget:
     own_work = _WORK_PER_STEP + _WORK_PER_VARIABLE * size
     evaluations_per_work = speed / (2 * task.work + own_work)
 
-    most = _MOST_WORK * evaluations_per_work / cells**0.5
+    # The budget of a whole sweep grows with the root of its cells.
+    most = _MOST_WORK * evaluations_per_work / math.sqrt(cells)
     most = max(most, _LEAST_BUDGET_STEPS * size * chains)
     least: float = _LEAST_STEPS * size * chains
     if task.compiled:

@@ -8,6 +8,7 @@ effect shows that the point lies on a plateau.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ _ROUNDING_NUDGE, _FEW_DIGITS = 8.0, 1e-4
 # A response stands out from the noise at this many times its size.
 _CLEAR_RESPONSE = 10.0
 # Values agree within this share of their size, and so many times the noise.
-RELATIVE_TOLERANCE, NOISE_FACTOR = 1e-10, 3.0
+RELATIVE_TOLERANCE, _NOISE_FACTOR = 1e-10, 3.0
 # Half of the trials stay within so many decades of the value, and the others within so many of 1.
 _NEAR_DECADES, _FAR_DECADES = 3, 30
 # One near trial in this many changes the sign.
@@ -38,12 +39,17 @@ _SIGN_CHANGE = 0.25
 _LEAST_CHANGE = 0.1
 
 
+def noise_tolerance(value: Any, noise: Any) -> Any:
+    """The difference from a value that rounding and noise can explain, for arrays or nodes."""
+    return RELATIVE_TOLERANCE * abs(value) + _NOISE_FACTOR * noise
+
+
 def challenge_steps(variables: int, trials_each: int) -> int:
     return _NUDGES + 1 + trials_each * variables
 
 
 class Noise(Component):
-    """The smallest change that the objective makes around the best point, unless it is constant.
+    """The objective's noise: the smallest nonzero change that tiny moves of the best point cause.
 
     The idea is that of More and Wild, "Estimating computational noise" (2011).
     """
@@ -64,7 +70,7 @@ class Noise(Component):
 
     @property
     def known(self) -> Node:
-        """The level, or 0 if none was seen."""
+        """The measured noise, or 0 if none was measured."""
         return where(self.level < math.inf, self.level, 0.0)
 
     def difference_step(self) -> Node:
@@ -122,7 +128,7 @@ class Challenge(Stage):
         is_tie_with_zero = equal(self.elapsed, _NUDGES) & equal(response, 0.0)
         if found.constraints is not None:
             is_tie_with_zero &= found.constraints.feasible
-        margin = where(equal(self.elapsed, _NUDGES), 0.0, self.thermostat.noise(found.energy))
+        margin = where(equal(self.elapsed, _NUDGES), 0.0, self.thermostat.rounding(found.energy))
         chain.keep_if_best(found, force=is_tie_with_zero, margin=margin)
 
     def nudge(self) -> Node:
@@ -151,17 +157,18 @@ class Challenge(Stage):
 
     def _log_sizes(self) -> tuple[np.ndarray, np.ndarray]:
         """The logarithms of the least and the greatest size to try, as (cell, variable)."""
-        low, high = (wall.astype(float) for wall in self.space.walls)
-        reach = np.maximum(np.maximum(abs(low), abs(high)), np.finfo(self.task.real).tiny)
-        is_open = np.logical_or(*self.space.box.open_sides)
-        least = np.maximum(abs(np.clip(0.0, low, high)), np.minimum(reach, 1) / 10.0**_FAR_DECADES)
-        least = np.where(self.space.box.integer, np.maximum(least, 0.5), least)
-        greatest = np.where(is_open, np.minimum(reach, (1 + least) * 10.0**_FAR_DECADES), reach)
+        box, (low, high) = self.space.box, self.space.walls
+        reach = np.maximum(np.maximum(abs(low), abs(high)), np.finfo(self.task.real).tiny).astype(
+            float
+        )
+        least = np.maximum(abs(box.origin), np.minimum(reach, 1) / 10.0**_FAR_DECADES)
+        least = np.where(box.integer, np.maximum(least, 0.5), least)
+        greatest = np.where(box.is_open, np.minimum(reach, (1 + least) * 10.0**_FAR_DECADES), reach)
         return np.log(least), np.log(greatest)
 
     def note_effect(self, point: Node, response: Node) -> None:
         chain, k = self.chain, self.tested
-        tolerance = RELATIVE_TOLERANCE * abs(chain.best_energy) + NOISE_FACTOR * self.noise.known
+        tolerance = noise_tolerance(chain.best_energy, self.noise.known)
         with self.when(chain.best_energy + tolerance < self.energy_tested):
             self.has_effect, self.is_flat, self.energy_tested = 0.0, 0.0, chain.best_energy
         old = rows(chain.best_x, k)

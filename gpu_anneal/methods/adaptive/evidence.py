@@ -18,7 +18,7 @@ from gpu_anneal.methods.task import Calling
 from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem.space import SAME_PLACE
 
-from .challenge import NOISE_FACTOR, RELATIVE_TOLERANCE, Challenge, Noise
+from .challenge import RELATIVE_TOLERANCE, Challenge, Noise, noise_tolerance
 from .magnitudes import Magnitudes
 from .polish import Polishing
 from .temperature import Thermostat
@@ -60,6 +60,7 @@ class Evidence:
 
     @cached_property
     def energy_scale(self) -> np.ndarray:
+        """The median of the chains' energy scales."""
         scales = np.sort(self.chains.read(Thermostat.energy_scale))
         return scales[:, scales.shape[1] // 2]
 
@@ -89,7 +90,7 @@ class Evidence:
     def tolerance(self) -> np.ndarray:
         """The difference of value that noise and the end of a descent can account for."""
         epsilon, size = self.algorithm.task.space.epsilon, np.nan_to_num(abs(self.best), posinf=0)
-        noise = max(RELATIVE_TOLERANCE, _LEAST_ULPS * epsilon) * size + NOISE_FACTOR * self.noise
+        noise = np.maximum(noise_tolerance(size, self.noise), _LEAST_ULPS * epsilon * size)
         # At a kink the slope stays, and the last small step is worth this much. But far from the
         # leader, a steep slope may also mean that a chain is stuck.
         last_step = epsilon**_LAST_STEP_POWER * self.chains.read(Polishing.slope)
@@ -135,6 +136,11 @@ class Evidence:
         return np.asarray(self.is_flat.any(axis=1))
 
     @cached_property
+    def is_unclear(self) -> np.ndarray:
+        """Whether the best point is of a kind that needs a longer search to be trusted."""
+        return self.needs_magnitudes | self.is_on_plateau | self.is_noisy
+
+    @cached_property
     def is_at_infinity(self) -> np.ndarray:
         """As (cell, variable), where the objective has fallen all the way to an open side."""
         at_wall = self.box.is_at_infinity(self.leaders, self.chains.cells)
@@ -142,12 +148,13 @@ class Evidence:
 
     @cached_property
     def is_flat(self) -> np.ndarray:
-        """As (cell, variable), where some witness could move one variable far, to no effect."""
+        """As (cell, variable), whether a chain with the best value changed a variable by a tenth
+        or more, and got the same value."""
         return self._seen_by_witness(Challenge.is_flat)
 
     @cached_property
     def has_no_effect(self) -> np.ndarray:
-        """As (cell, variable), where no witness has seen any effect of a variable."""
+        """As (cell, variable), whether no change of a variable, however large, had an effect."""
         return self.is_flat & ~self._seen_by_witness(Challenge.has_effect)
 
     @cached_property

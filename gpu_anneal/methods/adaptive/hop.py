@@ -25,8 +25,8 @@ _GROW, _SHRINK = 1.3, 0.9
 # Other hops move up to so many neighbouring variables: half of them by any amount, and
 # the rest by up to e to this power less.
 _MOST_NEIGHBOURS, _SMALLEST_LOG_SHIFT = 3, -5.0
-# Each chain draws its `patience` between these.
-_LEAST_PATIENCE, _MOST_PATIENCE = 1e-6, 1e-2
+# Each chain draws its `least_gain` between these.
+_FINEST_GAIN, _COARSEST_GAIN = 1e-6, 1e-2
 # A descent is cut off after this many evaluations, and so many more for each variable.
 _DESCENT_STEPS, _DESCENT_STEPS_PER_VARIABLE = 150, 30
 # The first temperature is the first rise times e to a power between this and 0.
@@ -43,7 +43,7 @@ class Hopping(Component):
     # 1 if the present hop moves all variables, and 0 if it moves a few.
     moves_all = Field()
     # A descent ends when its steps gain less than this share of the gap to the chain's energy.
-    patience = Field()
+    least_gain = Field()
 
     def __init__(self, chain: Chain, descent: Descent):
         super().__init__(chain)
@@ -55,17 +55,17 @@ class Hopping(Component):
         self.chain.energy, self.chain.temperature = math.inf, 0.0
         self.origin = math.inf
         self.log_size = self.random.uniform(math.log(_SHORTEST_FIRST_HOP), 0.0)
-        log_patience = self.random.uniform(math.log(_LEAST_PATIENCE), math.log(_MOST_PATIENCE))
-        self.patience = exp(log_patience)
+        log_gain = self.random.uniform(math.log(_FINEST_GAIN), math.log(_COARSEST_GAIN))
+        self.least_gain = exp(log_gain)
 
-    def negligible_gain(self, noise: Node) -> Node:
+    def negligible_gain(self, rounding: Node) -> Node:
         """The gain below which further descent is unlikely to change Metropolis's decision."""
         gap = abs(self.descent.energy - self.chain.energy)
         may_be_rough = gap < math.inf
         if self.task.problem.constraints:
             # Only a finished descent is feasible, so one that may give a new best has to finish.
-            may_be_rough &= self.descent.energy >= self.chain.best_energy - noise
-        return where(may_be_rough, self.patience * gap, 0.0)
+            may_be_rough &= self.descent.energy >= self.chain.best_energy - rounding
+        return where(may_be_rough, self.least_gain * gap, 0.0)
 
     def after_step(self, descent_is_over: Node) -> None:
         """If the descent has ended, or is falling back to its origin, judge it and hop again."""
@@ -85,7 +85,7 @@ class Hopping(Component):
         chain, descent = self.chain, self.descent
         rise = descent.energy - chain.energy
         # Symmetry can bring a chain back to its own value in another place.
-        fell_back |= abs(rise) <= self.thermostat.noise(chain.energy)
+        fell_back |= abs(rise) <= self.thermostat.rounding(chain.energy)
         with self.when((chain.temperature <= 0.0) & ~fell_back & (rise > 0.0) & (rise < math.inf)):
             chain.temperature = rise * exp(self.random.uniform(_COOLEST, 0.0))
         accepted = accepts(chain, descent.energy, chain.temperature)

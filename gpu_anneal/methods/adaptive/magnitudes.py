@@ -67,7 +67,7 @@ class Magnitudes:
         low, high = (wall[cells, None].astype(float) for wall in task.space.walls)
         self.whole_box = _Windows(low, high, np.zeros(1))
         self.reach = np.maximum(abs(low), abs(high))
-        self.is_open = np.logical_or(*box.open_sides)[cells, None]
+        self.is_open = box.is_open[cells, None]
 
     def is_small(self, points: np.ndarray) -> np.ndarray:
         """As (cell, chain), whether a point is far smaller than the box."""
@@ -107,7 +107,7 @@ class Magnitudes:
         above, below = (
             factor * self._log_uniform(*d) for d in (_DECADES_ABOVE_ONE, _DECADES_BELOW_ONE)
         )
-        nearest = abs(np.clip(0.0, self.whole_box.low, self.whole_box.high))
+        nearest = abs(self.task.problem.box.origin[self.cells, None])
         top = np.minimum(self.reach, (1 + nearest) * 10**above)
         around_one = _Windows(-top, top, np.minimum(top, 1) / 10**below)
         down = self._log_uniform(*_DECADES_DOWN)
@@ -132,9 +132,9 @@ class Magnitudes:
     def _fields(self, windows: _Windows, is_whole: np.ndarray) -> dict[str, np.ndarray]:
         """The fields of logarithmic windows within the box, or for some chains of all of it."""
         info, whole = np.finfo(self.task.real), self.whole_box
-        least = np.maximum(self.reach, 1) * float(info.tiny) ** _RANGE_POWER
-        least = np.where(self.task.problem.box.integer, 1.0, least)
         low, high = (np.clip(end, whole.low, whole.high) for end in (windows.low, windows.high))
+        least = np.maximum(np.maximum(abs(low), abs(high)), 1) * float(info.tiny) ** _RANGE_POWER
+        least = np.where(self.task.problem.box.integer, 1.0, least)
         within = _Windows(low, high, np.maximum(windows.scale, least))
         return ChainWindow.fields(*within.replaced(is_whole[..., None], whole))
 

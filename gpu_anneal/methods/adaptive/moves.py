@@ -1,6 +1,7 @@
 """The moves of the default method's annealing, and the mixtures that pick among them.
 
-To add one, subclass `Move`, and give it a share in `OneVariable` or `AllVariables`.
+To add one, subclass `Move`, and give it a share in `OneVariable` or `AllVariables`. Hopping has
+moves of its own, in `hop.py`, and the classic method's are in `methods/moves.py`.
 """
 
 from __future__ import annotations
@@ -56,7 +57,11 @@ class Move(Component):
         return 0.0
 
     def shift(self, uniform_step: Node, here: Node | None) -> Node:
-        """The shift to propose, from a uniform one of this size and the chain's coordinates."""
+        """The shift to propose, from a uniform random one of this move's size.
+
+        In `AllVariables` it is a vector, and `here` has the chain's window coordinates. In
+        `OneVariable` it is a number, and `here` is `None`.
+        """
         return uniform_step
 
     def restart(self) -> None:
@@ -97,7 +102,7 @@ class LongStep(Move):
 
 
 class RepeatedJump(LongStep):
-    """The last long step that went downhill, again, as basins tend to be spaced alike."""
+    """A repeat of the last long step that went downhill, as basins tend to be spaced alike."""
 
     jump = Field()
 
@@ -111,7 +116,7 @@ class RepeatedJump(LongStep):
 
 
 class ValleyStep(Move):
-    """A step along the way that the chain has come, which follows the valley that it is in.
+    """For `AllVariables`: a step along the way that the chain has come, down its valley.
 
     This is the pattern move of Hooke and Jeeves, "Direct search solution of numerical and
     statistical problems" (1961).
@@ -148,6 +153,8 @@ class Mixture(Component):
         for kind, share in self.shares.items():
             self.moves[kind] = kind(chain, self, start, share)
             start += share
+        if not math.isclose(start, 1):
+            raise ValueError(f"The shares of {type(self).__name__} add up to {start}, not 1")
 
     @property
     def choice(self) -> Node:

@@ -19,7 +19,7 @@ from .hop import Hopping
 from .polish import Polishing
 from .temperature import Thermostat
 
-# The variants of a phase of this stage.
+# The variants of a phase of this stage. The first is the default.
 HOP, POLISH = range(2)
 
 
@@ -60,12 +60,12 @@ class Quenching(Stage):
             with self.when(~self.hops):
                 self.polishing.begin()
 
-        noise = where(self.hops, self.thermostat.noise(found.energy), 0.0)
+        rounding = where(self.hops, self.thermostat.rounding(found.energy), 0.0)
         replaces_best = self.is_first_step & (self.polishing.is_outdated > 0.0)
         self.chain.keep_if_best(
-            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=noise
+            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=rounding
         )
-        negligible_gain = where(self.hops, self.hopping.negligible_gain(noise), 0.0)
+        negligible_gain = where(self.hops, self.hopping.negligible_gain(rounding), 0.0)
         descent_is_over = self.descent.tell(found, negligible_gain)
 
         with self.when(self.hops):

@@ -38,7 +38,7 @@ from .budget import budget_for
 from .challenge import Challenge, Noise, challenge_steps
 from .evidence import Evidence
 from .magnitudes import FEW, HALF, MOST, Magnitudes
-from .quench import HOP, POLISH, Quenching
+from .quench import POLISH, Quenching
 from .temperature import Thermostat
 
 # One more round from here still fits a step counter of 32 bits.
@@ -124,27 +124,31 @@ class Rounds(Algorithm):
                 return
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
-        budget, spent = self.budget, chains.evaluations / self.effort[chains.cells]
-        if phase.variant != POLISH or spent.max() < budget.least_evaluations:
+        spent = chains.evaluations / self.effort[chains.cells]
+        if not _ends_round(phase) or spent.max() < self.budget.least_evaluations:
             return Assessment()
         evidence, agree = Evidence(self, chains), self.agree[chains.cells]
-        is_unclear = evidence.needs_magnitudes | evidence.is_on_plateau | evidence.is_noisy
-        is_ripe = spent >= np.where(is_unclear, budget.least_if_unclear, budget.least_evaluations)
-        patience = _PATIENCE_FOR_FEASIBLE if self.task.problem.constraints else 1
-        is_constant = ~evidence.has_varied & (
-            spent >= _PATIENCE_FOR_CONSTANT * budget.least_if_unclear
-        )
+        is_ripe = spent >= self.budget.least(evidence.is_unclear)
         # The next round costs about as much as all so far.
-        fits_larger_budget = 2 * spent <= budget.most_if_unclear
+        after_next_round = 2 * spent
         return Assessment(
             convinced=is_ripe & evidence.is_convincing(agree),
-            cannot_confirm=(is_ripe & (self.groups < agree)) | is_constant,
-            nothing_found=(evidence.best == np.inf) & (spent >= patience * budget.least_if_unclear),
             unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
-            budget_spent=(2 * spent > budget.most_evaluations) & ~(is_unclear & fits_larger_budget),
+            cannot_confirm=(is_ripe & (self.groups < agree)) | self._is_constant(evidence, spent),
+            nothing_found=self._has_found_nothing(evidence, spent),
+            budget_spent=after_next_round > self.budget.most(evidence.is_unclear),
             next_evaluations=chains.evaluations,
-            promising=(evidence.witnesses > 1) & fits_larger_budget,
+            promising=(evidence.witnesses > 1) & (after_next_round <= self.budget.most_if_unclear),
         )
+
+    def _is_constant(self, evidence: Evidence, spent: np.ndarray) -> np.ndarray:
+        return ~evidence.has_varied & (
+            spent >= _PATIENCE_FOR_CONSTANT * self.budget.least_if_unclear
+        )
+
+    def _has_found_nothing(self, evidence: Evidence, spent: np.ndarray) -> np.ndarray:
+        patience = _PATIENCE_FOR_FEASIBLE if self.task.problem.constraints else 1
+        return (evidence.best == np.inf) & (spent >= patience * self.budget.least_if_unclear)
 
     def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
         starts = self.task.problem.starts[cells]
@@ -154,13 +158,15 @@ class Rounds(Algorithm):
         return Magnitudes(self.task, cells).for_round(0, chains, np.full(len(cells), HALF), hints)
 
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
+        """Cooperate after annealing, and draw new windows for the polish and for the next round."""
+        if phase.stage is Annealing and phase.start > 0 and self.group_size > 1:
+            return {Chain.x: exchange.resampled(chains)}
         if phase.stage is Challenge:
             return Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
-        if phase.variant == POLISH:
+        if _ends_round(phase):
             repeats = self.repeat_a_start(chains, chains.read(Chain.best_energy) < np.inf)
             return self._new_windows(phase.end, chains, repeats) | self._begun_anew(chains, repeats)
-        has_annealed = phase.stage is Annealing and phase.start > 0
-        return {Chain.x: exchange.resampled(chains)} if self.group_size > 1 and has_annealed else {}
+        return {}
 
     def _new_windows(
         self, start: int, chains: ChainView, repeats: np.ndarray
@@ -185,7 +191,7 @@ class Rounds(Algorithm):
         return {name: np.where(repeats, initial[name], chains.read(name)) for name in names}
 
     def is_at_start(self, chains: ChainView) -> np.ndarray:
-        first_polish = next(phase for phase in self.phases() if phase.variant == POLISH)
+        first_polish = next(phase for phase in self.phases() if _ends_round(phase))
         return (chains.step <= first_polish.end)[:, None]
 
     def final_polish(self, start: int, every_chain: bool) -> Phase | None:
@@ -207,7 +213,7 @@ class Rounds(Algorithm):
         }
 
     def value_scale(self, chains: ChainView) -> np.ndarray:
-        return np.median(chains.read(Thermostat.energy_scale), axis=1)
+        return Evidence(self, chains).energy_scale
 
     def tolerance(self, chains: ChainView) -> np.ndarray:
         return Evidence(self, chains).tolerance
@@ -222,9 +228,13 @@ class Rounds(Algorithm):
 
     def _phase(self, stage: type[Stage], start: int, steps: int) -> Phase:
         sample_every = max(int(start * _GROWTH_BETWEEN_SAMPLES), self.budget.sample_every)
-        return Phase(stage, start, start + steps, sample_every, HOP)
+        return Phase(stage, start, start + steps, sample_every)
 
     def _polish(self, start: int) -> Phase:
         steps = polish.most_steps(self.task.size)
         sample_every = steps // _SAMPLES_IN_POLISH
         return Phase(Quenching, start, start + steps, sample_every, POLISH, may_idle=True)
+
+
+def _ends_round(phase: Phase) -> bool:
+    return phase.stage is Quenching and phase.variant == POLISH

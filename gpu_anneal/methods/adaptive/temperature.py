@@ -18,8 +18,8 @@ REJECTIONS_PER_COOLING = 5
 _SHRINK, _GROW = 0.55, 1.2
 _FAR_BELOW = 1e-6
 # Rounding may change a value by so many units in its last place.
-_NOISE_ULPS = 256
-# Noise is judged in double precision, as single precision has no digits to spare for it.
+_ROUNDING_ULPS = 256
+# It is judged in double precision, as single precision has no digits to spare for it.
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -45,10 +45,10 @@ class Thermostat(Component):
     def cool(self) -> None:
         set_temperature(self.chain, self.chain.temperature * self.cooling)
 
-    def noise(self, energy: Node) -> Node:
+    def rounding(self, energy: Node) -> Node:
         """The change of an energy that rounding can explain.
 
         Chasing gains that small would herd the chains into one of several equal minima.
         """
         size = where(abs(energy) < math.inf, abs(energy), 0.0)
-        return _NOISE_ULPS * _EPSILON * size + _EPSILON**1.5 * self.energy_scale
+        return _ROUNDING_ULPS * _EPSILON * size + _EPSILON**1.5 * self.energy_scale
