@@ -102,7 +102,7 @@ class Box:
         """As (cell, variable), the size below which a value may just be an inexact zero."""
         nearest = abs(self.origin)
         usual = _NEAR_ZERO * np.minimum(self.high - self.low, 1.0)
-        return np.where(nearest > 0, np.minimum(nearest, usual), usual)
+        return np.where(nearest > 0, np.minimum(nearest, usual), usual).clip(min=1 / _FAR)
 
     def places(self, points: np.ndarray, cells: Any) -> np.ndarray:
         """Points as (cell, chain, variable), in coordinates in which 1 is far.
@@ -137,8 +137,8 @@ class Box:
         They span the box, or the surroundings of `centre` where that would be lost in it.
         """
         low, high = self.low[0], self.high[0]
-        size = np.where(abs(centre) > self.near_zero[0], abs(centre), 1.0)
-        is_lost = size < SAME_PLACE * (high - low)
+        is_lost = np.maximum(abs(centre), 1.0) < SAME_PLACE * (high - low)
+        size = np.where(abs(centre) > SAME_PLACE * self.near_zero[0], abs(centre), 1.0)
         low = np.where(is_lost, np.maximum(low, centre - size), low)
         high = np.where(is_lost, np.minimum(high, centre + size), high)
         variables = np.flatnonzero(low < high)[:2]

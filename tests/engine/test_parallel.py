@@ -78,9 +78,20 @@ def test_a_cell_too_large_for_the_device_runs_in_pieces(run, tasks, monkeypatch)
 
 
 @pytest.mark.parametrize("args", [0.5, ga.Each(SHIFTS[:3])])
-def test_two_cards_share_the_work(args, tasks):
+def test_two_cards_share_the_work(args, tasks, monkeypatch):
+    make_driver, both_are_busy = parallel.LocalDriver, threading.Event()
+
+    def once_both_are_busy(plan, snapshot):
+        """Otherwise one card may finish all of these short tasks before the other wakes."""
+        driver = make_driver(plan, snapshot)
+        if {card for card, _ in tasks} == {0, 1}:
+            both_are_busy.set()
+        assert both_are_busy.wait(30)
+        return driver
+
     with using("cuda-host"):
         one = classic(20, args=args, chains=70, device="gpu")
+        monkeypatch.setattr(parallel, "LocalDriver", once_both_are_busy)
         two = classic(20, args=args, chains=70, device=[0, 1])
     assert_same_bits(one, two)
     assert two.backend == "cuda"

@@ -124,3 +124,10 @@ def test_all_of_a_vast_finite_range_is_searched(high, power):
     result = minimize(lambda x, power: (np.log10(x[0]) - power) ** 2, [(0, high)], power)
     assert result.success
     assert result.x == pytest.approx([10**power])
+
+
+def test_the_smallest_positive_number_serves_as_a_bound():
+    bounds = [(np.finfo(float).tiny, None)]
+    result = ga.minimize(lambda x: ((x[0] - 100) * (x[0] - 300)) ** 2, bounds, rng=0, disp=False)
+    assert result.success
+    assert {round(minimum.x[0]) for minimum in result.minima()[:2]} == {100, 300}
