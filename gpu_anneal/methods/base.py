@@ -32,7 +32,10 @@ _DEFAULT_TOLERANCE = 1e-6
 
 
 class Stage(Component, ABC):
-    """One kind of step, in two halves. The objective is evaluated between `ask` and `tell`."""
+    """The code that a chain runs in one kind of step, such as annealing.
+
+    `ask` proposes a point, the engine evaluates the objective there, and `tell` gets the result.
+    """
 
     wants_gradient: ClassVar[bool] = False
 
@@ -41,11 +44,11 @@ class Stage(Component, ABC):
         return constant(True, Kind.BOOL)
 
     def energy(self, fun: Node, values: Node) -> Node:
-        """What the chain minimises in a problem with constraints, which have these `values`."""
+        """The value to minimise under constraints, from the objective and their `values`."""
         return fun
 
     def neighbours(self, point: Node) -> tuple[Node, Node]:
-        """The values of each variable between which a black box's finite difference is taken."""
+        """The lower and upper value of each variable for a finite-difference gradient."""
         return self.space.whole.neighbours(point, constant(self.space.epsilon**0.5))
 
     @abstractmethod
@@ -92,7 +95,7 @@ class ChainView:
 
 
 class Assessment(NamedTuple):
-    """An algorithm's findings after a phase, each a flag or an array of flags by cell.
+    """An algorithm's reasons to stop or go on after a phase, as scalars or arrays by cell.
 
     `engine.stopping` weighs them against the user's target and limits.
     """
@@ -115,7 +118,10 @@ class Assessment(NamedTuple):
 
 
 class Remark(NamedTuple):
-    """The end of a sentence in the result's message, after one variable's name or several."""
+    """A note on variables for the result's message, such as "grows without limit".
+
+    It follows their names, so it has a singular and a plural form.
+    """
 
     singular: str
     plural: str
@@ -138,18 +144,22 @@ class Algorithm(ABC):
 
     @abstractmethod
     def phases(self) -> Iterator[Phase]:
-        """The phases, end to end. They depend on the settings alone. Chains start at step 0."""
+        """Yield the run's schedule: which stage runs in which range of steps, in order.
+
+        Each phase starts where the last ended, and none may depend on what the search finds. The
+        search proper starts at step 0; negative steps are for preparation.
+        """
 
     @abstractmethod
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
-        """Whether the cells have done enough, now that they have finished a phase."""
+        """Decide, for each cell that has just finished a phase, whether its search can stop."""
 
     def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
-        """The fields that the host sets before the first step, by name, as (cell, chain, ...)."""
+        """Starting values for the chains' state: arrays (cell, chain, ...) by field name."""
         return {}
 
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
-        """New values for some fields after a phase, by name."""
+        """Changes to the chains' state after a phase: new arrays by field name."""
         return {}
 
     def final_polish(self, start: int, every_chain: bool) -> Phase | None:
@@ -157,39 +167,51 @@ class Algorithm(ABC):
         return None
 
     def before_final_polish(self, chains: ChainView, every_chain: bool) -> dict[str, np.ndarray]:
-        """New values for some fields. With `every_chain`, their precision was lower until now."""
+        """Changes to the chains' state before the final polish: new arrays by field name.
+
+        `every_chain` means that the search ran in a lower precision, so all chains polish again.
+        """
         return {}
 
     def value_scale(self, chains: ChainView) -> np.ndarray:
-        """By cell, a typical change of the objective; by default, that between the chains."""
+        """The size of a typical change of the objective, for each cell.
+
+        By default it is the gap between the median and the lowest of the chains' current values.
+        """
         values = np.sort(chains.read(Chain.fun))
         return np.nan_to_num(values[:, self.chains // 2] - values[:, 0], posinf=0)
 
     def tolerance(self, chains: ChainView) -> np.ndarray:
-        """By cell, the difference of value within which two chains agree."""
+        """The largest difference at which two objective values count as equal, for each cell."""
         return _DEFAULT_TOLERANCE * self.value_scale(chains)
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
-        """By cell, whether the evidence of the search no longer holds after the final polish."""
+        """Whether the final polish has put each cell's success in doubt.
+
+        `hits` is the number of independent chains that still have the best value.
+        """
         return False
 
     def remarks(self, chains: ChainView) -> dict[Remark, np.ndarray]:
-        """What the result's message should say of which variables, as (cell, variable)."""
+        """Notes for the result's message, each with a mask (cell, variable) of where it holds."""
         return {}
 
     def is_at_start(self, chains: ChainView) -> np.ndarray:
-        """As (cell, chain), whether a chain that was given a start owes its best point to that."""
+        """A mask (cell, chain) of chains whose best point is still at the user's start."""
         problem = self.task.problem
         starts = problem.starts[chains.cells]
         points = chains.read(Chain.best_x)[:, : starts.shape[1]]
         return problem.box.is_near(points, starts, chains.cells)
 
     def steps_taken(self, chains: ChainView) -> np.ndarray:
-        """By cell, what the result reports as `nit`."""
+        """The number of iterations of each cell, which the result reports as `nit`."""
         return chains.read(Chain.evaluations).max(axis=1)
 
     def traced_settings(self) -> dict[str, Node]:
-        """The graphs of the settings that are functions, by which a resumed run compares them."""
+        """The expression graphs of settings that are functions, such as a custom move.
+
+        A resumed run compares them with the checkpoint's to detect a change.
+        """
         return {}
 
     @cached_property
@@ -223,11 +245,11 @@ class Algorithm(ABC):
 
     @property
     def groups(self) -> int:
-        """The number of independent witnesses that there can be."""
+        """The number of independent groups of chains in a cell."""
         return -(-self.chains // self.group_size)
 
     def witnesses(self, chains: ChainView, flags: np.ndarray) -> np.ndarray:
-        """By cell, the number of independent chains among those whose flag is set.
+        """Count the independent chains among those selected by `flags`, for each cell.
 
         A group counts once, and so do chains that share a start and have not got away from it.
         """
@@ -236,7 +258,10 @@ class Algorithm(ABC):
         return np.logical_or.reduceat(independent, firsts, axis=1).sum(axis=1)
 
     def repeat_a_start(self, chains: ChainView, flags: np.ndarray) -> np.ndarray:
-        """Which of the flagged chains owe their point to the same start as a better one."""
+        """A mask of the flagged chains that merely duplicate another chain's given start.
+
+        Of the chains that began at the same point and are still there, all but the best are marked.
+        """
         problem, repeats = self.task.problem, np.zeros_like(flags)
         if (given := problem.starts.shape[1]) > 1:
             cells, numbers = np.nonzero(flags[:, :given] & self.is_at_start(chains))
@@ -248,7 +273,7 @@ class Algorithm(ABC):
 
 
 def agreeing(values: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """As (cell, chain), which values are within their cell's tolerance of its best."""
+    """A mask (cell, chain) of the values that are within `tolerance` of their cell's lowest."""
     return (values <= (values.min(axis=1) + tolerance)[:, None]) & (values < np.inf)
 
 

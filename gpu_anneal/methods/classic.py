@@ -38,7 +38,10 @@ _FIRST_DOUBLING = 5
 
 
 class ClassicStep(Stage):
-    """One step of a chain. Steps before 0 probe the temperature, and step 0 is the start."""
+    """One step of plain simulated annealing: propose, accept or reject, and perhaps cool.
+
+    Steps before 0 sample random points to set the temperature. Step 0 evaluates the start.
+    """
 
     finite_probes = Field()
     coolings = Field()
@@ -117,7 +120,7 @@ class ClassicStep(Stage):
             self.violation = _total_violation(found.constraints)
 
     def _feasibility_first(self, found: Evaluation, accepted: Node) -> Node:
-        """Whether to move, where the smaller violation wins unless both points are feasible.
+        """Override the Metropolis decision if either point is infeasible: less violation wins.
 
         Deb, "An efficient constraint handling method for genetic algorithms" (2000).
         """
@@ -137,7 +140,7 @@ class ClassicStep(Stage):
     def _trace(
         self, name: str, known: Mapping[str, Callable[..., Any]], shape: Shape, *operands: Any
     ) -> Node:
-        """The graph of the move or the schedule, which is a function or the name of a known one."""
+        """Trace the "move" or "schedule" setting, a function or a built-in's name, to a graph."""
         chosen = self.task.settings[name]
         try:
             result = trace_call(chosen if callable(chosen) else known[chosen], *operands)
@@ -163,7 +166,7 @@ def _require_finite_box(box: Box) -> None:
 
 
 class ClassicAlgorithm(Algorithm):
-    """The probes and a fixed number of steps, which may differ from cell to cell."""
+    """A run of classic annealing: temperature probes, then a set number of steps per cell."""
 
     stages = (ClassicStep,)
     # Chains that are not polished end further apart.
@@ -187,7 +190,10 @@ class ClassicAlgorithm(Algorithm):
             )
 
     def phases(self) -> Iterator[Phase]:
-        """The phases, which end wherever a cell does. Early ones double, to sample the start."""
+        """Yield the ranges of steps, split at the last step of each cell.
+
+        Early ranges also end at powers of two, so that progress is sampled often at first.
+        """
         ends = np.unique(self.steps) + 1
         sample_every = max(1, int(ends[-1]) // _SAMPLES)
         doublings = [2**k for k in range(_FIRST_DOUBLING, sample_every.bit_length())]

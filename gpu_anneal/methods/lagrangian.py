@@ -19,7 +19,10 @@ _STIFFENING = 4.0
 
 
 class AugmentedLagrangian(Component):
-    """A multiplier for each constraint, and the stiffness of the springs that pull toward them."""
+    """The objective plus a smooth quadratic penalty, shifted by Lagrange multipliers.
+
+    Each constraint has a multiplier estimate and a penalty parameter, its `stiffness`.
+    """
 
     multipliers = Field("constraint")
     stiffness = Field("constraint", initial=1.0)
@@ -33,17 +36,17 @@ class AugmentedLagrangian(Component):
         self.stiffness = self.penalty.weights / (_FIRST_VIOLATION * self.penalty.scales)
 
     def energy(self, fun: Node, values: Node) -> Node:
-        """The objective plus the springs' energy. Terms that depend on no variable are left out."""
+        """The value of the augmented Lagrangian, without the terms that are constant in x."""
         stretch = self._stretch(values)
         return fun + 0.5 * (self.stiffness @ (stretch * stretch))
 
     def update(self, values: Node) -> None:
-        """Learn from the constraints' values where a descent has ended."""
+        """Update the multipliers and stiffen the penalty, from the constraints after a descent."""
         self.multipliers = self.hold(self.stiffness * self._stretch(values))
         self.stiffness *= _STIFFENING
 
     def _stretch(self, values: Node) -> Node:
-        """How far each value lies beyond its limits, once its multiplier has tightened them."""
+        """The signed violation of each constraint, shifted by multiplier / stiffness."""
         constraints = self.penalty.constraints
         shifted = values + self.multipliers / self.stiffness
         return shifted - clamp(shifted, data(constraints.lower), data(constraints.upper))

@@ -28,7 +28,7 @@ _NEARLY = 1e-3
 
 
 class Penalty(Component):
-    """The weight of each constraint, and the scales from which the weights start."""
+    """The penalty for violated constraints: a weighted sum, with weights that adapt."""
 
     weights = Field("constraint")
     # For the objective and for each constraint: its value at the last probe, and a typical change.
@@ -44,7 +44,11 @@ class Penalty(Component):
         return self.task.problem.constraints
 
     def probe(self, fun: Node, values: Node) -> None:
-        """Learn the scales from one more random point. The last probe sets the weights."""
+        """Update the typical changes of the objective and constraints from a random point.
+
+        After the last such point, each weight starts at the objective's scale over its
+        constraint's.
+        """
         self.fun_scale = _least_change(self.fun_scale, fun - self.last_fun)
         self.scales = _least_change(self.scales, values - self.last_values)
         self.last_fun, self.last_values = fun, values
@@ -67,6 +71,9 @@ class Penalty(Component):
 
 
 def _least_change(so_far: Node, change: Node) -> Node:
-    """The smallest change between probes that is not zero. Unlike a mean, it is safe from poles."""
+    """The running minimum of the nonzero changes between probes.
+
+    Unlike a mean, it is not thrown off by one huge value near a pole.
+    """
     least = apply(Op.SMALLER, where(abs(change) > 0.0, abs(change), math.inf), so_far)
     return where(STEP > PHASE_START, least, math.inf)

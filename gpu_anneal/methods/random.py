@@ -63,7 +63,7 @@ class Random:
         self._used = 0
 
     def symmetric(self, size: Size = None) -> Node:
-        """Uniform between -1 and 1."""
+        """Draw uniform random numbers between -1 and 1."""
         shape = () if size is None else (size,) if isinstance(size, int) else tuple(size)
         count = math.prod(shape)
         if self._batch is None or self._used + count > self._batch.size:
@@ -78,18 +78,24 @@ class Random:
         return make(Op.GATHER, Kind.REAL, shape, (self._batch, positions))
 
     def separate(self, size: int) -> Node:
-        """Uniform between -1 and 1, from counters of its own, which only its branch computes."""
+        """Draw uniform numbers between -1 and 1 that are generated apart from the other draws.
+
+        Use it inside a branch, so that chains which skip the branch do not pay for them.
+        """
         batch, used, self._batch = self._batch, self._used, None
         drawn = self.symmetric(size)
         self._batch, self._used = batch, used
         return drawn
 
     def replayed(self) -> Random:
-        """A generator that gives this step's draws again, for a branch that discards the first."""
+        """A new generator that repeats this step's random numbers from the first one.
+
+        It is only safe in a branch that discards the earlier draws, as the two are not independent.
+        """
         return Random(self._keys)
 
     def named(self, name: str, size: Size) -> Node:
-        """Uniform between -1 and 1, and the same whenever this name is asked for in a step."""
+        """Draw uniform numbers between -1 and 1, cached under `name` for the rest of the step."""
         if name not in self._named:
             self._named[name] = self.symmetric(size)
         return self._named[name]

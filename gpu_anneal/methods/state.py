@@ -97,7 +97,7 @@ class Component:
         return self.chain.variables[self.full_name(field)]
 
     def hold(self, value: Node) -> Node:
-        """Compute a value now, so that it survives changes to the fields that it was made from."""
+        """Store a value in a temporary, so that later assignments to fields do not change it."""
         return self.program.hold(value)[0]
 
     def _declared(self, field: Field) -> StateVariable:
@@ -126,7 +126,9 @@ class Feasibility(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    """What is known of a point. Values are in the sign that is minimised, with NaN as infinity.
+    """A point with its objective value, and its gradient and constraints if there are any.
+
+    Values are negated when maximising, and NaN is replaced by infinity.
 
     `fun` is the objective, and `energy` is what the stage minimises: `fun` plus any penalty.
     `gradient` is that of the energy, for a stage that wants it.
@@ -140,7 +142,10 @@ class Evaluation(NamedTuple):
 
 
 class Chain(Component):
-    """The state that the chains of every method have, and the program that is being recorded."""
+    """One chain's basic state: its current point, best point, temperature and counters.
+
+    It also holds the `program` in which a stage records its step.
+    """
 
     # The engine samples these five, and finds them in this order at the start of the state.
     best_fun = Field(initial=math.inf)  # infinite until the chain has seen a feasible point

@@ -59,7 +59,7 @@ class Task:
         return Space(self.problem.box, self.real)
 
     def setting(self, name: str) -> Node:
-        """A numeric setting as data in a graph, so that changing it compiles nothing."""
+        """A numeric setting as a run-time input of the kernel, so a change needs no recompiling."""
         value = self.settings[name]
         is_whole = possible_values(value).dtype.kind == "i"
         return self.problem.sweep.node(value, Kind.INT if is_whole else Kind.REAL)
@@ -68,7 +68,7 @@ class Task:
         return self.problem.sweep.by_cell(self.settings[name])
 
     def default_chains(self, usual: int, maxfun: int | None, evaluations_each: int) -> int:
-        """The chains for each cell, given the `usual` number for a plain run on this device.
+        """The default number of chains per cell, from the `usual` number for a single problem.
 
         There are fewer if `maxfun` would not leave `evaluations_each` to each, but always one for
         every given start.

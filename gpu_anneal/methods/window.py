@@ -1,4 +1,4 @@
-"""The window through which a chain sees the space, as part of its state."""
+"""The window of each chain: the region that it samples, and the unit of its step sizes."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from .state import Component, Field
 
 
 class ChainWindow(Component, Window):
-    """A `Window` of each chain's own, linear or logarithmic. The host sets it between phases."""
+    """A chain's search region, linear or logarithmic, stored in the chain's state.
+
+    The host chooses it between phases.
+    """
 
     start = Field("variable")
     width = Field("variable")
@@ -36,16 +39,20 @@ class ChainWindow(Component, Window):
         return self._by_kind(lambda window: window.length_for_differences(point))
 
     def point_after(self, point: Node, old: Node, new: Node, variable: Node | None = None) -> Node:
-        """A point whose coordinates have changed from `old` to `new`, within the space.
+        """Move `point` from the window coordinates `old` to `new`, and keep it within bounds.
 
-        The way to the coordinates and back rounds, which must not move the other variables.
+        Variables whose coordinate is unchanged keep their exact value, since converting to
+        coordinates and back would add rounding error.
         """
         return self.space.nearest(
             where(equal(old, new), point, self.point_at(new, variable)), variable
         )
 
     def _by_kind(self, compute: Callable[[Window], Node]) -> Node:
-        """Neighbouring chains mostly have the same kind, so linear ones skip the logarithms."""
+        """Apply `compute` to the chain's window, as a linear or a logarithmic one.
+
+        The logarithmic case is a branch, so that blocks of linear chains skip its cost.
+        """
         result = self.program.local(compute(Window(self.space, self.start, self.width)))
         with self.when(self.is_logarithmic > 0.0):
             logarithmic = LogWindow(self.space, self.start, self.width, self.scale)

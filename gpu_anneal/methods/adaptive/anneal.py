@@ -32,7 +32,10 @@ _DECADES, _USUAL_REJECTION_RATE = 3, 0.75
 
 
 class Annealing(Stage):
-    """One step of annealing. With constraints, the steps before 0 probe their scales."""
+    """One step of the default method's simulated annealing.
+
+    With constraints, the steps before 0 sample random points to set the penalty weights.
+    """
 
     def __init__(self, chain: Chain):
         super().__init__(chain)

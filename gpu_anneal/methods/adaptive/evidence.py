@@ -41,7 +41,10 @@ _DISTINCT_SHARE, _FEWEST_DISTINCT, _MOST_DISTINCT = 0.7, 4, 16
 
 
 class Evidence:
-    """What the chains of some cells show about their best point. Arrays are by cell."""
+    """Statistics of the chains' best points, from which the search decides if it has succeeded.
+
+    The first axis of every array is the cell.
+    """
 
     def __init__(self, algorithm: Algorithm, chains: ChainView):
         self.algorithm, self.chains = algorithm, chains
@@ -55,7 +58,7 @@ class Evidence:
 
     @cached_property
     def leaders(self) -> np.ndarray:
-        """The best point."""
+        """The best point of each cell, as (cell, variable)."""
         return self.points[np.arange(len(self.best)), self.values.argmin(axis=1)]
 
     @cached_property
@@ -66,12 +69,15 @@ class Evidence:
 
     @cached_property
     def is_near(self) -> np.ndarray:
-        """As (cell, chain), the chains whose best point is in the same place as the leader's."""
+        """A mask (cell, chain) of the chains whose best point is close to the cell's best."""
         return self.box.is_near(self.points, self.leaders[:, None], self.chains.cells)
 
     @cached_property
     def noise(self) -> np.ndarray:
-        """The noise that the best few chains have measured, unless it is the objective itself."""
+        """The noise level of the objective: the median of what the best few chains measured.
+
+        A level too large to be noise, compared with the energy scale, counts as 0.
+        """
         levels = np.take_along_axis(self.chains.read(Noise.level), self._best_few, axis=1)
         levels = np.sort(np.where(levels <= _MOST_NOISE * self.energy_scale[:, None], levels, 0))
         return levels[:, levels.shape[1] // 2]
@@ -88,7 +94,10 @@ class Evidence:
 
     @cached_property
     def tolerance(self) -> np.ndarray:
-        """The difference of value that noise and the end of a descent can account for."""
+        """How far above the best value a chain may be and still count as having found it.
+
+        It allows for noise, rounding and a local search that stopped just short of the minimum.
+        """
         epsilon, size = self.algorithm.task.space.epsilon, np.nan_to_num(abs(self.best), posinf=0)
         noise = np.maximum(noise_tolerance(size, self.noise), _LEAST_ULPS * epsilon * size)
         # At a kink the slope stays, and the last small step is worth this much. But far from the
@@ -103,23 +112,27 @@ class Evidence:
 
     @cached_property
     def has_best_value(self) -> np.ndarray:
-        """As (cell, chain), the chains that share the best value."""
+        """A mask (cell, chain) of the chains that reached the best value, within the tolerance."""
         return agreeing(self.values, self.tolerance)
 
     @cached_property
     def witnesses(self) -> np.ndarray:
-        """The number of independent chains that share it."""
+        """The number of independent chains that reached the best value."""
         return self.algorithm.witnesses(self.chains, self.has_best_value)
 
     @cached_property
     def is_small(self) -> np.ndarray:
-        """Whether the best point is far smaller than the box."""
+        """Whether the best point is tiny compared with the bounds, or a bound is infinite."""
         magnitudes = Magnitudes(self.algorithm.task, self.chains.cells)
         return magnitudes.is_small(self.leaders[:, None])[:, 0]
 
     @cached_property
     def needs_magnitudes(self) -> np.ndarray:
-        """Whether searching the whole box evenly has not been enough to find the best point."""
+        """Whether the search needs windows on a log scale.
+
+        It does if nothing has been found, or if the best point is tiny compared with the bounds and
+        no chain that sampled the whole box uniformly has found it.
+        """
         found_evenly = self.has_best_value & (self.chains.read(ChainWindow.is_whole) > 0)
         return (self.is_small & ~found_evenly.any(axis=1)) | (self.best == np.inf)
 
@@ -137,29 +150,31 @@ class Evidence:
 
     @cached_property
     def is_unclear(self) -> np.ndarray:
-        """Whether the best point is of a kind that needs a longer search to be trusted."""
+        """Whether the best point needs a longer search: it is badly scaled, flat or noisy."""
         return self.needs_magnitudes | self.is_on_plateau | self.is_noisy
 
     @cached_property
     def is_at_infinity(self) -> np.ndarray:
-        """As (cell, variable), where the objective has fallen all the way to an open side."""
+        """A mask (cell, variable) of the best point's variables that ran off to infinity."""
         at_wall = self.box.is_at_infinity(self.leaders, self.chains.cells)
         return at_wall & ~self.is_flat & (self.best < np.inf)[:, None]
 
     @cached_property
     def is_flat(self) -> np.ndarray:
-        """As (cell, variable), whether a chain with the best value changed a variable by a tenth
-        or more, and got the same value."""
+        """A mask (cell, variable) of the variables in which the objective is flat at its best.
+
+        A chain with the best value changed the variable by a tenth or more, and got the same value.
+        """
         return self._seen_by_witness(Challenge.is_flat)
 
     @cached_property
     def has_no_effect(self) -> np.ndarray:
-        """As (cell, variable), whether no change of a variable, however large, had an effect."""
+        """A mask (cell, variable) of the variables for which no tested change altered the value."""
         return self.is_flat & ~self._seen_by_witness(Challenge.has_effect)
 
     @cached_property
     def is_undetermined(self) -> np.ndarray:
-        """As (cell, variable), where the best value is found over a range of a variable."""
+        """A mask (cell, variable) of the variables for which many values are equally good."""
         count = self.has_best_value.sum(axis=1, keepdims=True)
         cells = self.chains.cells
         is_zero = abs(self.points) < self.box.near_zero[cells, None]
@@ -171,7 +186,7 @@ class Evidence:
 
     @cached_property
     def has_varied(self) -> np.ndarray:
-        """Whether the objective has ever had another value, or there is just one point."""
+        """Whether the objective was seen not to be constant, or the bounds fix every variable."""
         cells = self.chains.cells
         return (
             (self.values > self.best[:, None]).any(axis=1)
@@ -203,7 +218,7 @@ class Evidence:
         return self.values.argsort(axis=1, kind="stable")[:, :_BEST_FEW]
 
     def _seen_by_witness(self, field: str) -> np.ndarray:
-        """By variable, whether a challenge of a point with the best value has raised a flag."""
+        """A mask (cell, variable) of where a chain with the best value set a `Challenge` flag."""
         is_current = (
             self.chains.read(Challenge.energy_tested) <= (self.best + 2 * self.tolerance)[:, None]
         )

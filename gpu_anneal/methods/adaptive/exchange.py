@@ -14,7 +14,7 @@ _REPLACED = 2
 
 
 def resampled(chains: ChainView) -> np.ndarray:
-    """New current points, with the worst chains of each whole group at its best points."""
+    """The chains' current points, with the worst two of each group moved to its two best points."""
     points = chains.read(Chain.x)
     firsts = np.arange(points.shape[1] // GROUP_SIZE) * GROUP_SIZE
 

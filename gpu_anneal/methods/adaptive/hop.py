@@ -35,7 +35,7 @@ _DECADES = 1
 
 
 class Hopping(Component):
-    """The hops of one chain. `chain.x` is the minimum that it hops from."""
+    """Basin hopping in one chain: perturb the minimum `chain.x`, descend, accept or reject."""
 
     # The coordinates of that minimum, and the logarithm of the size of hops in all variables.
     origin = Field("variable")
@@ -68,7 +68,10 @@ class Hopping(Component):
         return where(may_be_rough, self.least_gain * gap, 0.0)
 
     def after_step(self, descent_is_over: Node) -> None:
-        """If the descent has ended, or is falling back to its origin, judge it and hop again."""
+        """Once a descent has ended, accept or reject its minimum and start the next hop.
+
+        A descent is cut short if it is returning to the minimum that it left, or takes too long.
+        """
         chain, descent = self.chain, self.descent
         fell_back = self.hold(
             descent.window.is_near(self.origin, descent.coordinates)
@@ -102,13 +105,16 @@ class Hopping(Component):
             self.thermostat.count_rejection()
 
     def reweigh(self) -> None:
-        """Adjust the penalty. If a weight rises where the chain stands, its energy is outdated."""
+        """Adapt the penalty weights, and discard the chain's energy if that makes it outdated."""
         chain, descent = self.chain, self.descent
         raised = self.penalty.reweigh(descent.constraint_values, strictly=False)
         chain.energy = where(raised & equal(chain.energy, descent.energy), math.inf, chain.energy)
 
     def propose(self) -> Node:
-        """The shift to the next start: in turn, of all variables a little, or of a few far."""
+        """Draw the next hop, in widths of the window.
+
+        Hops alternate between moving all variables and moving up to three adjacent ones.
+        """
         random, size = self.random, self.task.size
         self.moves_all = 1.0 - self.moves_all
         moves_all = self.moves_all > 0.0

@@ -59,7 +59,7 @@ class _Windows(NamedTuple):
 
 
 class Magnitudes:
-    """Makes windows for the chains of some cells."""
+    """Chooses each chain's search window: the whole box, many decades, or a zoom on a point."""
 
     def __init__(self, task: Task, cells: np.ndarray):
         self.task, self.cells = task, cells
@@ -70,14 +70,17 @@ class Magnitudes:
         self.is_open = box.is_open[cells, None]
 
     def is_small(self, points: np.ndarray) -> np.ndarray:
-        """As (cell, chain), whether a point is far smaller than the box."""
+        """A mask (cell, chain) of the points that are tiny compared with the bounds.
+
+        With an infinite bound, every point is.
+        """
         is_small = abs(points) < _SMALL * (self.whole_box.high - self.whole_box.low)
         return (is_small.mean(axis=2) >= _SMALL_VARIABLES) | self.is_open.any(axis=2)
 
     def for_round(
         self, start: int, chains: int, shares: np.ndarray, centres: np.ndarray | None
     ) -> dict[str, np.ndarray]:
-        """The fields of new windows for the round that begins at a step.
+        """Draw each chain's window for the round that begins at step `start`, as state fields.
 
         By cell, the first `shares` of the chains take the whole box, unless that is infinite.
         `centres` are the points to zoom in on, as (cell, chain, variable); 0 stands for none. In
@@ -97,7 +100,11 @@ class Magnitudes:
         return self._fields(windows, is_whole) | {ChainWindow.is_whole: is_whole.astype(float)}
 
     def for_polish(self, points: np.ndarray) -> dict[str, np.ndarray]:
-        """The fields of windows that measure each variable by its own size, for small points."""
+        """The windows for polishing `points`, as state fields.
+
+        A point that is tiny compared with the bounds gets a log window, scaled to each variable's
+        size. The others get the whole box.
+        """
         size = np.where(points != 0, abs(points), self.task.problem.box.near_zero[self.cells, None])
         reach = size * math.sinh(_POLISH_WIDTH / 2)
         return self._fields(_Windows(-reach, reach, size), ~self.is_small(points))
@@ -130,7 +137,10 @@ class Magnitudes:
         return of_its_size.replaced((self._by_chain() < _CENTRED) & may_centre, centred)
 
     def _fields(self, windows: _Windows, is_whole: np.ndarray) -> dict[str, np.ndarray]:
-        """The fields of logarithmic windows within the box, or for some chains of all of it."""
+        """Clip log windows to the box, and convert them to state fields.
+
+        Chains marked in `is_whole` get the whole box, on a linear scale, instead.
+        """
         info, whole = np.finfo(self.task.real), self.whole_box
         low, high = (np.clip(end, whole.low, whole.high) for end in (windows.low, windows.high))
         least = np.maximum(np.maximum(abs(low), abs(high)), 1) * float(info.tiny) ** _RANGE_POWER

@@ -44,7 +44,7 @@ class Move(Component):
 
     @property
     def position(self) -> Node:
-        """Where the mixture's draw fell: between 0 and 1 if this move is the chosen one."""
+        """A uniform random number in [0, 1) if this move is chosen, reused from that choice."""
         return (self.mixture.choice - self._start) * (1 / self._share)
 
     @property
@@ -65,7 +65,7 @@ class Move(Component):
         return uniform_step
 
     def restart(self) -> None:
-        """Prepare for a new annealing."""
+        """Reset what the move has learnt, at the start of an annealing phase."""
 
     def learn(self, outcome: Outcome) -> None:
         """Adapt to the outcome of the mixture's proposal, whichever move made it."""
@@ -102,7 +102,7 @@ class LongStep(Move):
 
 
 class RepeatedJump(LongStep):
-    """A repeat of the last long step that went downhill, as basins tend to be spaced alike."""
+    """A step as long as the last long downhill one, since minima are often evenly spaced."""
 
     jump = Field()
 
@@ -116,7 +116,9 @@ class RepeatedJump(LongStep):
 
 
 class ValleyStep(Move):
-    """For `AllVariables`: a step along the way that the chain has come, down its valley.
+    """A step along the chain's recent direction of travel, to follow a valley.
+
+    It is for `AllVariables` only.
 
     This is the pattern move of Hooke and Jeeves, "Direct search solution of numerical and
     statistical problems" (1961).
@@ -140,7 +142,7 @@ class ValleyStep(Move):
 
 
 class Mixture(Component):
-    """Moves with their `shares`, which add up to 1. Each chain draws one of them in each step."""
+    """A random choice among several moves, made in each step with the probabilities `shares`."""
 
     shares: ClassVar[dict[type[Move], float]]
     # The logarithm of the adapted step size, in widths of the window.
@@ -163,7 +165,7 @@ class Mixture(Component):
 
     @property
     def amount(self) -> Node:
-        """Another of this step's random numbers, between -1 and 1."""
+        """A random number between -1 and 1 for the chosen move's length and sign in this step."""
         return self.random.named("move", 2)[1]
 
     def move(self, kind: type[Move]) -> Move:
@@ -183,7 +185,7 @@ class Mixture(Component):
             move.learn(outcome)
 
     def _of_chosen(self, values: list) -> Node:
-        """The value that belongs to the chosen move, out of one for each."""
+        """Select the chosen move's entry from `values`, which has one for each move."""
         result, *others = values
         for move, value in zip(list(self.moves.values())[1:], others, strict=True):
             result = where(move.is_chosen, value, result)

@@ -1,4 +1,4 @@
-"""Polishing: a descent from each chain's best point, as far as rounding lets it go."""
+"""Polishing: a local search that refines each chain's best point to full precision."""
 
 from __future__ import annotations
 
@@ -24,7 +24,11 @@ def most_steps(variables: int) -> int:
 
 
 class Polishing(Component):
-    """What a chain knows about the last polish of its best point."""
+    """The local search that refines a chain's best point to full precision.
+
+    With constraints it is a series of descents: one on the exact penalty, several on the augmented
+    Lagrangian, and then the exact penalty again.
+    """
 
     # The best energy after that polish, and the steepest slope that was left.
     energy = Field(initial=math.nan)
@@ -50,11 +54,14 @@ class Polishing(Component):
 
     @property
     def uses_lagrangian(self) -> Node:
-        """Whether this descent is on the Lagrangian. The first and last are on the penalty."""
+        """Whether the current descent minimises the augmented Lagrangian, not the exact penalty.
+
+        That holds for the `_SMOOTH_DESCENTS` descents after the first one of a constrained polish.
+        """
         return (self.descents > 0.0) & (self.descents <= _SMOOTH_DESCENTS)
 
     def is_taking_long(self) -> Node:
-        """Whether the first descent has met more kinks than the exact penalty can follow."""
+        """Whether the first descent of a constrained polish has used up its evaluations."""
         most = _FIRST_STEPS + _FIRST_STEPS_PER_VARIABLE * self.task.size
         return (self.descents < 1.0) & (self.descent.evaluations > most)
 
@@ -81,7 +88,7 @@ class Polishing(Component):
 
 
 def every_chain_again(chains: ChainView) -> dict[str, np.ndarray]:
-    """The fields with which all chains polish anew, as their precision has been raised."""
+    """State changes that make every chain polish again, after a switch to higher precision."""
     energies = chains.read(Polishing.energy)
     return {
         Polishing.energy: np.full_like(energies, math.nan),
@@ -90,7 +97,7 @@ def every_chain_again(chains: ChainView) -> dict[str, np.ndarray]:
 
 
 def only_the_leader(chains: ChainView) -> dict[str, np.ndarray]:
-    """The fields with which only the best chain of each cell polishes, if it has yet to."""
+    """State changes that mark every chain but the best of each cell as already polished."""
     energies, cells = chains.read(Chain.best_energy), np.arange(len(chains.cells))
     leaders = energies.argmin(axis=1)
     energies[cells, leaders] = chains.read(Polishing.energy)[cells, leaders]

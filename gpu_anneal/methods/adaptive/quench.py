@@ -24,7 +24,10 @@ HOP, POLISH = range(2)
 
 
 class Quenching(Stage):
-    """One step of a descent, and what follows when the descent ends."""
+    """The stage that runs local searches, for basin hopping or for polishing.
+
+    Each step evaluates one point with its gradient. `PHASE_VARIANT` selects `HOP` or `POLISH`.
+    """
 
     wants_gradient = True
 
@@ -74,7 +77,7 @@ class Quenching(Stage):
             self.polishing.after_step(descent_is_over)
 
     def _with_penalty(self, found: Evaluation) -> Evaluation:
-        """An evaluation with the energy by which best points are ranked, whatever is minimised."""
+        """The evaluation with the exact penalty as its energy, by which best points are ranked."""
         if found.constraints is None:
             return found
         return found._replace(energy=self.penalty.energy(found.fun, found.constraints.values))

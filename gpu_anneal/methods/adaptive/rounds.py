@@ -93,7 +93,10 @@ class Adaptive(Method):
 
 
 class Rounds(Algorithm):
-    """Rounds of four phases each, until the evidence or the budget ends them."""
+    """A run of the default method: ever longer rounds of anneal, hop, challenge and polish.
+
+    It ends when enough chains agree on the best value, or the budget is spent.
+    """
 
     stages = (Quenching, Annealing, Challenge)
 
@@ -158,7 +161,7 @@ class Rounds(Algorithm):
         return Magnitudes(self.task, cells).for_round(0, chains, np.full(len(cells), HALF), hints)
 
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
-        """Cooperate after annealing, and draw new windows for the polish and for the next round."""
+        """Resample chains after annealing if asked to, and set windows for a polish or a round."""
         if phase.stage is Annealing and phase.start > 0 and self.group_size > 1:
             return {Chain.x: exchange.resampled(chains)}
         if phase.stage is Challenge:
@@ -183,7 +186,7 @@ class Rounds(Algorithm):
         return fields | {Thermostat.energy_scale: is_same * chains.read(Thermostat.energy_scale)}
 
     def _begun_anew(self, chains: ChainView, repeats: np.ndarray) -> dict[str, np.ndarray]:
-        """The fields with which the chains that only repeated another's start forget their best."""
+        """State changes that erase the best value of chains which duplicated another's start."""
         if not repeats.any():
             return {}
         names = Chain.best_energy, Chain.best_fun, Chain.best_violation, polish.Polishing.energy

@@ -24,14 +24,14 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 
 class Thermostat(Component):
-    """The scale from which a chain's temperature starts, and the factor by which it falls."""
+    """A chain's temperature control: it estimates a typical uphill move, and does the cooling."""
 
     # A low quantile of the rises that moves across the whole box cause.
     energy_scale = Field()
     cooling = Field()
 
     def measure(self, rise: Node) -> None:
-        """Update the energy scale with the rise that one wide move has caused."""
+        """Update `energy_scale`, a running quantile, with the energy increase of one wide move."""
         with self.when((rise > 0.0) & (rise < math.inf)):
             nudged = self.energy_scale * where(rise < self.energy_scale, _SHRINK, _GROW)
             # A first rise can be too large by many decades, which nudges would take ages to undo.
@@ -46,7 +46,7 @@ class Thermostat(Component):
         set_temperature(self.chain, self.chain.temperature * self.cooling)
 
     def rounding(self, energy: Node) -> Node:
-        """The change of an energy that rounding can explain.
+        """The largest change of `energy` that could be mere rounding error.
 
         Chasing gains that small would herd the chains into one of several equal minima.
         """

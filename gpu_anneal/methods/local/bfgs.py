@@ -18,17 +18,24 @@ _PAIRS = 8
 
 
 class InverseHessian(Component, ABC):
-    """An estimate that turns the gradient into a quasi-Newton step."""
+    """An approximate inverse Hessian, which turns a gradient into a quasi-Newton step."""
 
     # The number of steps that it has learnt from. Setting this to 0 forgets them.
     updates = Field()
 
     def begin_step(self) -> None:
-        """Do any housekeeping that every step needs."""
+        """A hook that the descent calls at every step, before `update` and `times`.
+
+        It does nothing by default. L-BFGS uses it to clear its history once `updates` is reset to
+        0.
+        """
 
     @abstractmethod
     def update(self, step: Node, change: Node, curvature: Node) -> None:
-        """Learn from a step, the `change` of the gradient over it, and their dot product."""
+        """Update the estimate from a `step` and the `change` of the gradient over it.
+
+        `curvature` is their dot product.
+        """
 
     @abstractmethod
     def times(self, vector: Node) -> Node:
@@ -36,7 +43,7 @@ class InverseHessian(Component, ABC):
 
 
 class Bfgs(InverseHessian):
-    """The whole matrix, with the update of Broyden, Fletcher, Goldfarb and Shanno."""
+    """BFGS: the inverse Hessian as a dense matrix, for problems with few variables."""
 
     matrix = Field("variable", "variable")
 
@@ -54,7 +61,7 @@ class Bfgs(InverseHessian):
 
 
 class LimitedBfgs(InverseHessian):
-    """L-BFGS: the last few pairs of step and change, in a ring buffer.
+    """L-BFGS: the inverse Hessian as the last few steps and gradient changes, in a ring buffer.
 
     The ring turns with `STEP`, so that all chains use the same slots at the same time. A pair of
     weight 0 has no effect.
@@ -99,5 +106,5 @@ class LimitedBfgs(InverseHessian):
 
 
 def inverse_hessian(chain: Chain) -> InverseHessian:
-    """The estimate that suits the number of variables."""
+    """Choose dense BFGS for few variables, and L-BFGS for many."""
     return Bfgs(chain) if chain.task.size <= _MOST_DENSE_VARIABLES else LimitedBfgs(chain)

@@ -25,7 +25,10 @@ _MOST_STALLS = 3
 
 
 class Descent(Component):
-    """One local search. After `begin`, evaluate `trial()` and `tell` it, until it is over."""
+    """A quasi-Newton local search that takes one evaluation at a time.
+
+    Call `begin`, then evaluate `trial()` and pass the result to `tell` until that returns true.
+    """
 
     # The lowest point so far, and what is known of it.
     x = Field("variable")
@@ -46,7 +49,10 @@ class Descent(Component):
         self.line, self.window = LineSearch(chain), ChainWindow(chain)
 
     def begin(self, point: Node, coordinates: Node, shift: Node | float) -> None:
-        """Begin a descent from a point with these coordinates, after a shift."""
+        """Start a new local search at `point` moved by `shift`, in widths of the window.
+
+        `coordinates` are the window coordinates of `point`.
+        """
         self.x, self.coordinates, self.direction = point, coordinates, shift
         self.evaluations, self.line.length = 0.0, 1.0
 
@@ -99,7 +105,7 @@ class Descent(Component):
         return failed | (self.stalls >= _MOST_STALLS) | ~(self.derivative < 0.0)
 
     def _usable_gradient(self, found: Evaluation) -> Node:
-        """The gradient by a shift. A variable whose derivative is not finite stays where it is."""
+        """The gradient in units of the window, with entries that are not finite set to 0."""
         assert found.gradient is not None
         gradient = self.window.slope(found.point, found.gradient)
         return where(abs(gradient) < math.inf, gradient, 0.0)

@@ -25,7 +25,7 @@ _ENOUGH_TRIALS, _MOST_TRIALS = 6, 48
 
 
 class LineSearch(Component):
-    """The length of the next trial step, and the bracket in which a good length lies."""
+    """A bracketing line search: the next step length, and the limits found for it so far."""
 
     length = Field()
     too_short = Field()
