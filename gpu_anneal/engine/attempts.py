@@ -1,4 +1,4 @@
-"""The way in to the engine: plans a run and carries it out, by a safer plan if the first one fails.
+"""The engine's entry point: plans and runs a search, and retries with a safer plan on failure.
 
 | What fails | The next attempt |
 |---|---|
@@ -123,7 +123,10 @@ def _compile_and_check(first_plan: Plan) -> None:
 
 
 def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun] | None:
-    """A safer plan after an error, and what it goes on from; `None` if the error must be raised."""
+    """Choose a safer plan after an error, and return it with the saved run to resume from.
+
+    Returns `None` if there is no fallback for this error, which the caller then raises.
+    """
     is_wrong_kernel = isinstance(error, WrongKernel)
     if is_wrong_kernel and (safer := _safer_than(plan)):
         options, instead = safer
@@ -143,7 +146,10 @@ def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, Save
 
 
 def _safer_than(plan: Plan) -> tuple[Options, str] | None:
-    """Options that avoid a plan's kernels but keep its graph, and how they differ, in words."""
+    """The next options to try after a kernel gave wrong values, and a phrase for the warning.
+
+    The order is double precision, the CPU, then uncompiled arrays. `None` if none is left.
+    """
     options = plan.options
     if plan.algorithm.task.real != np.float64:
         return replace(options, real=np.dtype(np.float64)), "in double precision"
@@ -155,7 +161,7 @@ def _safer_than(plan: Plan) -> tuple[Options, str] | None:
 
 
 def _as_black_box(refusal: Untraceable, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun]:
-    """A plan that calls the function from Python, and the best points found so far."""
+    """Replan with the function called from Python, starting from the best points found so far."""
     objective = _black_box_after(refusal, plan.problem, plan.options)
     new_plan = make_plan(objective, plan.method, plan.options, plan.executor, {"seed": plan.seed})
     base = blank(new_plan, saved.result(plan)) if saved.parts or saved.base else None

@@ -22,7 +22,7 @@ _SHARE_FOR_QUICK_POLISH, _SHARE_FOR_POLISH = 0.02, 0.1
 
 
 class Batch:
-    """The search of some cells until a `deadline`, and then any final polish.
+    """Runs the search of a group of cells until `deadline`, then their final polish if needed.
 
     The state before that polish is kept, so a resumed search goes on as if never stopped.
     """
@@ -55,7 +55,7 @@ class Batch:
         return ParallelDriver(plan, snapshot, self._workers)
 
     def advance(self) -> bool:
-        """Work for a moment. Returns whether the chains were sampled."""
+        """Run a short slice of the search. Returns whether the chains reached a sample point."""
         driver = self.driver
         was_sampled = driver.is_running and driver.advance(self._deadline)
         if driver.has_points:
@@ -93,5 +93,5 @@ class Batch:
         return stopping.after_final_polish(self._before_polish.by_cell.status, status)
 
     def snapshot(self) -> Snapshot:
-        """The state from which the search would go on."""
+        """The state to save for resuming: the current one, or that from before the final polish."""
         return self._before_polish or self.driver.snapshot()

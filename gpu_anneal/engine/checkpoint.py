@@ -1,4 +1,4 @@
-"""What is kept of a run as it goes: in memory, and in its file.
+"""Checkpoints: the state of a run that is kept in memory and written to its file for resuming.
 
 A run of one batch replaces its file at each checkpoint. A run of several writes the file once, and
 then a part for each batch that has changed; at its end they are merged into the file.
@@ -37,7 +37,7 @@ GAP_PER_COST = 60
 
 @dataclass
 class SavedRun:
-    """Everything from which a run can go on.
+    """The results and chain states of a run so far, from which it can be resumed.
 
     `base` is the result that it began with, if any, and `parts` are newer ones, by batch.
     `snapshots` has the state of the batches that have begun and are not `finished`. A batch with
@@ -89,11 +89,11 @@ class SavedRun:
 
     @property
     def is_from_other_version(self) -> bool:
-        """Whether another release wrote the file, whose chains this one then cannot continue."""
+        """Whether another version of the package wrote the file. Its chains cannot be resumed."""
         return self.meta is not None and self.meta["version"] != __version__
 
     def require_same_run(self, plan: Plan, path: Path) -> None:
-        """Raise an error that names the differences, unless the file's run is this one."""
+        """Raise `ValueError`, listing the differences, if the file is from a different call."""
         assert self.meta is not None
         assert self.base is not None
         options, is_foreign = plan.options, self.is_from_other_version
@@ -129,7 +129,7 @@ class SavedRun:
         return [cells for cells, waiting in zip(batches, is_waiting, strict=True) if waiting]
 
     def snapshot(self, plan: Plan, cells: range) -> Snapshot:
-        """The state from which a batch goes on, or starts."""
+        """The saved state of a batch, or its initial state if it has not started."""
         if cells in self.snapshots:
             return self.snapshots[cells]
         own = slice(cells.start, cells.stop)
@@ -143,7 +143,7 @@ class SavedRun:
         return Snapshot.fresh(cells, plan.algorithm.chains, by_cell, fields | {Chain.x: starts})
 
     def keep(self, cells: range, result: Result, snapshot: Snapshot | None) -> None:
-        """Keep the latest of a batch. Without a snapshot, it will never be continued."""
+        """Store a batch's latest result and state. A `snapshot` of `None` marks it as finished."""
         self.parts[cells] = result
         if snapshot is None:
             self.snapshots.pop(cells, None)
@@ -158,7 +158,10 @@ class SavedRun:
 
 
 class CheckpointWriter:
-    """Writes a saved run to its file. Times are seconds of the run, earlier parts included."""
+    """Writes checkpoints to the output file, and schedules the next one.
+
+    Times are seconds since the run began, including the time before it was resumed.
+    """
 
     def __init__(self, path: Path, plan: Plan, saved: SavedRun, settings: dict[str, str]):
         self.path, self.plan, self.saved = path, plan, saved
@@ -193,7 +196,10 @@ class CheckpointWriter:
         remove_parts(self.path)
 
     def _forget_changing_arguments(self) -> None:
-        """What the run itself changes in `args`, such as a log or a cache, is not its data."""
+        """Drop the hashes of `args` that changed during the run, such as a log or a cache.
+
+        Otherwise resuming would mistake them for different input data.
+        """
         now = self.plan.objective.argument_digests()
         self._functions = {
             name: old for name, old in self._functions.items() if now.get(name, old) == old

@@ -30,7 +30,9 @@ _WORK_PER_VARIABLE = 100
 
 
 class Driver(ABC):
-    """What is the same wherever the chains are. Cells are numbered within the batch.
+    """The base class that steps a batch through its phases, on this device or on workers.
+
+    Cells are numbered within the batch.
 
     The `active` cells are those that advance next: all from `step`, in `phase`.
     """
@@ -51,11 +53,11 @@ class Driver(ABC):
 
     @abstractmethod
     def advance(self, deadline: float) -> bool:
-        """Work for a moment. Returns whether the chains were sampled."""
+        """Run a short slice of the search. Returns whether the chains reached a sample point."""
 
     @abstractmethod
     def read(self, name: str, cells: np.ndarray) -> np.ndarray:
-        """A field on the host, as (cell, chain, ...). Do not change it."""
+        """One state field of the given cells, as a NumPy array (cell, chain, ...). Read only."""
 
     @abstractmethod
     def write(self, name: str, values: np.ndarray, cells: np.ndarray) -> None:
@@ -67,10 +69,10 @@ class Driver(ABC):
 
     @abstractmethod
     def snapshot(self, with_fields: bool = True) -> Snapshot:
-        """The present state, which later work leaves alone."""
+        """A copy of the current state, which later steps do not modify."""
 
     def pending(self) -> list[Future[Any]]:
-        """Work elsewhere, before whose end `advance` has nothing to do."""
+        """The futures of worker tasks in progress. `advance` can do nothing until one is done."""
         return []
 
     @property
@@ -79,7 +81,7 @@ class Driver(ABC):
 
     @property
     def has_points(self) -> bool:
-        """Whether all chains have taken step 0, before which they have no point to report."""
+        """Whether every chain has evaluated its first point, so there is a result to report."""
         return bool(self.by_cell.step.min() > 0)
 
     def stop(self, status: Status) -> None:
@@ -88,7 +90,7 @@ class Driver(ABC):
         self._choose_active_cells()
 
     def begin_final_polish(self, cells: np.ndarray, every_chain: bool) -> None:
-        """Take up some cells whose search has stopped, for the algorithm's final polish."""
+        """Restart the given stopped cells in the final polish, a last local search."""
         self.is_final, self.polishes_every_chain = True, every_chain
         fields = self.plan.algorithm.before_final_polish(self.view(cells), every_chain)
         for name, values in fields.items():
@@ -98,7 +100,7 @@ class Driver(ABC):
         self._choose_active_cells()
 
     def view(self, cells: np.ndarray) -> ChainView:
-        """The chains of some cells, for the method to look at."""
+        """A `ChainView` through which the method reads the chains of the given cells."""
         return ChainView(
             cells=cells + self.cells.start,
             evaluations=self.by_cell.evaluations[cells],
@@ -108,13 +110,16 @@ class Driver(ABC):
         )
 
     def next_sample(self) -> int:
-        """The step before which the active cells are next sampled."""
+        """The step number at which the active cells next pause to be sampled."""
         phase = self.phase
         since_last = (self.step - phase.start) % phase.sample_every
         return min(phase.end, self.step + phase.sample_every - since_last)
 
     def _furthest_step(self) -> int | None:
-        """How far the active cells can go. `None` if `maxfun` has just stopped some of them."""
+        """The step that the active cells may run to: the phase's end, or sooner under `maxfun`.
+
+        If some cells cannot afford another step, this stops them and returns `None`.
+        """
         plan, maxfun = self.plan, self.plan.options.maxfun
         if maxfun is None:
             return self.phase.end
@@ -130,7 +135,7 @@ class Driver(ABC):
         return None
 
     def _record(self, sample: Sample, is_sample_point: bool, may_stop: bool = True) -> None:
-        """Record that the active cells are at `step`, and at a sample point, stop any."""
+        """Store the active cells' progress. At a sample point, also apply the stop rules."""
         by_cell, active, phase = self.by_cell, self.active, self.phase
         by_cell.step[active], by_cell.best[active] = self.step, sample.best
         by_cell.evaluations[active] = sample.evaluations
@@ -166,7 +171,7 @@ class Driver(ABC):
                 self.write(name, values, cells[goes_on])
 
     def _choose_active_cells(self) -> None:
-        """Pick the running cells that lag furthest behind, so that they catch up."""
+        """Set `active` to the running cells with the lowest step, and `phase` to their phase."""
         by_cell, algorithm = self.by_cell, self.plan.algorithm
         (cells,) = np.nonzero(by_cell.status == Status.RUNNING.value)
         if len(cells):
@@ -201,7 +206,7 @@ class Driver(ABC):
         ]
 
     def _steps_within(self, seconds: float, chains: int) -> int:
-        """About how many steps of the present phase so many chains can take in a time."""
+        """Estimate how many steps of the current phase `chains` chains can take in `seconds`."""
         plan = self.plan
         if timing := self._timings.get(self._kind_of_phase):
             seconds_per_step, timed_chains = timing
@@ -218,5 +223,9 @@ class Driver(ABC):
 
     @property
     def _kind_of_phase(self) -> object:
-        """Steps get cheaper as chains idle, which says nothing about any other phase."""
+        """The key under which the current phase's time per step is stored.
+
+        Phases of one stage share a key, except those in which chains finish early: their steps get
+        cheaper as they go, so their timings do not carry over.
+        """
         return self.phase.stage, self.phase.start if self.phase.may_idle else None

@@ -35,7 +35,7 @@ _worker = threading.local()
 
 
 class Executor(ABC):
-    """A pool of workers, for the length of one run."""
+    """A pool of workers that lives for one run."""
 
     # Whether the workers are in this process.
     is_local: bool
@@ -53,7 +53,7 @@ class Executor(ABC):
         """Start a task on any worker."""
 
     def on_each_worker(self, plan: Plan, task: Callable[[Plan], Answer]) -> list[Answer]:
-        """Run a task as often as there are workers, all at once, and wait for it."""
+        """Submit one copy of a task per worker, and return all their results."""
         futures = [self.submit(plan, task) for _ in range(self.workers(plan))]
         return [future.result() for future in futures]
 
@@ -68,7 +68,7 @@ def make_executor(options: Options) -> Executor:
 
 
 class LocalExecutor(Executor):
-    """A thread for each card, or one for the CPU or the current card."""
+    """A thread pool on this machine: one thread per listed GPU, or else a single thread."""
 
     is_local = True
 
@@ -177,7 +177,7 @@ def _run_published(task: Callable[[Plan], Answer], name: str) -> Answer:
 
 
 def _pickled(item: Any) -> bytes:
-    """An object with its functions and graphs, for another process."""
+    """Pickle an object for another process, including its closures and deep graphs."""
     import cloudpickle
 
     listed: set[Node] = set()

@@ -43,7 +43,7 @@ _SHARE_FOR_STATE = 1 / 3
 
 
 def warn_user(text: str) -> None:
-    """Give a warning that points at the line which called into this package."""
+    """Issue a warning that is attributed to the user's calling line, not to this package."""
     package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
@@ -85,7 +85,7 @@ def _only_compiles_for_cpu(roots: Sequence[Node]) -> bool:
 
 
 def _cards(options: Options) -> Sequence[int | None]:
-    """The numbers of the cards to use; `None` is the current one."""
+    """The device numbers of the GPUs to use; `None` stands for the current GPU."""
     return options.device if isinstance(options.device, tuple) else [None]
 
 
@@ -125,7 +125,11 @@ def choose_backend(
 
 
 def choose_lanes(algorithm: Algorithm, roots: Sequence[Node]) -> int:
-    """The GPU threads for each chain: enough to keep it in registers, more while the card idles."""
+    """Choose how many GPU threads share one chain: a power of two, up to a warp.
+
+    The count doubles while a chain's state is too large for the threads' registers, or while the
+    GPU has idle threads and most of the work is in loops long enough to split.
+    """
     size, chains = algorithm.task.size, algorithm.chains * algorithm.task.problem.sweep.cells
     state = sum(variable.size for variable in algorithm.state if variable.shape)
     work_by_loop_length = Counter({size: _WORK_PER_VARIABLE * size})
@@ -148,7 +152,7 @@ def choose_lanes(algorithm: Algorithm, roots: Sequence[Node]) -> int:
 
 
 def describe_cards(backend: Backend, options: Options, executor: Executor) -> tuple[str, int]:
-    """The name of the first card in use, and the bytes of state that the smallest can hold."""
+    """The name of the first GPU in use, and the bytes of chain state that fit on each GPU."""
     cards = [backend.gpu, *_cards(options)[1:]]
     found = [executor.call(partial(_describe_card, replace(backend, gpu=card))) for card in cards]
     return found[0][0], max(1, int(_SHARE_FOR_STATE * min(free for _, free in found)))

@@ -1,4 +1,4 @@
-"""The identity of a run, which tells whether a file belongs to the call that asks to resume it."""
+"""Checks that a file being resumed was written for the same problem and settings."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ _ROUNDING_OF_SCALE = 1e-12
 
 
 def settings_identity(plan: Plan) -> dict[str, str]:
-    """The arguments that decide the result, apart from the function and the limits.
+    """The settings that must match to resume a run, each as text or as a hash.
+
+    The function and the time and evaluation limits are left out.
 
     They are keyed by their names in an error message. Every release must describe them alike.
     """
@@ -51,7 +53,7 @@ def settings_identity(plan: Plan) -> dict[str, str]:
 
 
 def function_identity(plan: Plan) -> dict[str, str]:
-    """The user's functions and their data, as this release sees them."""
+    """Hashes of the user's functions and data, comparable only within one package version."""
     graphs = plan.algorithm.traced_settings()
     return {
         "traced": str(plan.objective.is_traced),
@@ -68,7 +70,10 @@ def _text(value: Any) -> str:
 
 
 def differences(stored: Mapping[str, str], given: Mapping[str, str]) -> list[str]:
-    """What differs between two identities, in words. Only entries that both have are compared."""
+    """List the settings that differ between a file and this call, worded for an error message.
+
+    Only entries that both have are compared.
+    """
     found = []
     for name, old in stored.items():
         if (new := given.get(name, old)) != old:
@@ -79,7 +84,11 @@ def differences(stored: Mapping[str, str], given: Mapping[str, str]) -> list[str
 
 
 def value_differences(plan: Plan, stored: Result, with_starts: bool) -> list[str]:
-    """Call the function again in every cell of a stored result: at its best point and its start."""
+    """Detect a changed objective by re-evaluating it at the points stored in a result.
+
+    Checks each cell's best point, and its first point if `with_starts`. Returns a description of
+    the first mismatch, or an empty list.
+    """
     count, size = plan.problem.sweep.cells, plan.problem.size
     pairs, scales = [(stored.x, stored.fun)], np.zeros(count)
     if with_starts and stored.history.fun.size:

@@ -11,7 +11,10 @@ from typing import Any
 
 
 class DeferredSignals:
-    """Holds signals until `deliver`. Inside `with signals:`, they are delivered at once."""
+    """Postpones Ctrl-C and SIGTERM until `deliver` is called.
+
+    Inside `with signals:`, which wraps the user's code, they take effect immediately.
+    """
 
     def __init__(self) -> None:
         self._immediate = False
@@ -20,7 +23,11 @@ class DeferredSignals:
 
     @contextmanager
     def installed(self) -> Iterator[DeferredSignals]:
-        """Take over the handlers for the length of a block. Only the main thread can."""
+        """A context manager that replaces the SIGINT and SIGTERM handlers with deferring ones.
+
+        The original handlers are restored on exit. It does nothing outside the main thread, where
+        Python does not allow setting handlers.
+        """
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 if callable(handler := signal.getsignal(number)):
@@ -39,7 +46,7 @@ class DeferredSignals:
             self.deliver(frame)
 
     def deliver(self, frame: FrameType | None = None) -> None:
-        """Run the original handler of a signal that is pending."""
+        """If a signal has been postponed, call its original handler now."""
         if self._pending is not None:
             number, self._pending = self._pending, None
             # If the handler raises, a second signal is deferred too, and so spares the save.

@@ -50,7 +50,11 @@ ON_BOUND = Remark("lies on a bound", "lie on a bound")
 def messages(
     plan: Plan, status: np.ndarray, hits: np.ndarray, remarks: Mapping[Remark, np.ndarray]
 ) -> np.ndarray:
-    """The message of each cell. `remarks` flag the variables that they apply to, by cell."""
+    """Build `Result.message` for each cell.
+
+    `remarks` maps a remark, such as "lies on a bound", to a (cell, variable) mask of the variables
+    that it applies to.
+    """
     names = plan.problem.box.names
 
     # Most cells of a large sweep share their message with others.

@@ -17,7 +17,7 @@ _MOST_EVALUATIONS = 2**62
 
 @dataclass(frozen=True)
 class Options:
-    """Checked keywords, as `minimize` describes them. `seed` is `rng`, and `real` is `dtype`."""
+    """The validated keywords of `minimize`. `seed` comes from `rng`, and `real` from `dtype`."""
 
     chains: int | None
     seed: int | None
@@ -39,12 +39,12 @@ class Options:
 
     @property
     def has_limit(self) -> bool:
-        """Whether the user has set a limit, which replaces the method's own budget."""
+        """Whether `maxtime` or `maxfun` is set. Either replaces the method's default budget."""
         return self.maxtime is not None or self.maxfun is not None
 
     @classmethod
     def checked(cls, **given: Any) -> Options:
-        """The options from the user's keywords, or an error that names the faulty one."""
+        """Validate the user's keywords and build `Options`. An error names the bad keyword."""
 
         def optional(name: str, check: Callable[..., Any], *more: Any) -> Any:
             return None if given[name] is None else check(name, given[name], *more)

@@ -1,4 +1,4 @@
-"""The plan of a run: everything that is settled before the search begins."""
+"""The plan of a run: the algorithm, backend, seed and batch size, chosen before the search."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """What to run, how and where.
+    """The fixed choices of one run: its objective, algorithm, backend, seed and batch size.
 
     `device` is the name of the hardware. `capacity` is the bytes of state allowed on it at once: a
     fixed amount on a CPU, and a share of the free memory on a GPU.
@@ -70,7 +70,10 @@ class Plan:
 
     @cached_property
     def in_double(self) -> Plan | None:
-        """The plan that polishes in double precision what this one finds in single, if any does."""
+        """A float64 copy of this plan, for the final polish of a float32 search.
+
+        `None` if the search is already in float64, or if the method has no final polish.
+        """
         task, double = self.algorithm.task, np.dtype(np.float64)
         if task.real == double or self.algorithm.final_polish(0, every_chain=True) is None:
             return None
@@ -108,7 +111,10 @@ class Plan:
         return numbers * self.algorithm.task.real.itemsize
 
     def pieces(self, cells: int, workers: int) -> int:
-        """Into how many pieces the chains of a batch are cut, to fit so many devices in turns."""
+        """The number of pieces to split a batch's chains into, so that each fits on a device.
+
+        It is a multiple of `workers`.
+        """
         return workers * math.ceil(cells * self.bytes_per_cell / (self.capacity * workers))
 
     @property
@@ -118,12 +124,18 @@ class Plan:
         return is_alone and self.backend.is_current and self.pieces(self.cells_per_batch, 1) == 1
 
     def true_values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """The user's function at some points. It is called where the search would call it."""
+        """Evaluate the user's own function at `points`, each in its cell.
+
+        With a cluster, an untraced function is called on a worker, as it is during the search.
+        """
         call = partial(self.objective.values, points, cells, self.backend)
         return call() if self.objective.is_traced else self.executor.call(call)
 
     def choices(self) -> dict[str, Any]:
-        """What a resumed run keeps. Its method stays tuned for the device that it began on."""
+        """The choices that are saved in a checkpoint, for a resumed run to reuse.
+
+        They include the kind of device, so the method keeps its tuning if the run moves to another.
+        """
         task = self.algorithm.task
         return {
             "seed": self.seed,
@@ -172,7 +184,10 @@ def make_plan(
     executor: Executor,
     earlier: Mapping[str, Any],
 ) -> Plan:
-    """Settle a run. `earlier` has any of the `Plan.choices` that it must keep."""
+    """Choose the device, algorithm, backend, seed and batch size of a run.
+
+    `earlier` holds any `Plan.choices` of a resumed or retried run, which take precedence.
+    """
     gpu = hardware.uses_gpu(objective, options, executor)
     compiled = hardware.compiles(objective.roots, gpu, options, executor)
     seed = secrets.randbits(63) if options.seed is None else options.seed
@@ -208,7 +223,7 @@ def make_plan(
 
 
 def _cells_per_batch(plan: Plan) -> int:
-    """As many as fit, in batches of equal size, and few enough to give all workers some."""
+    """Choose the batch size: as large as fits in memory, but leaving no worker without work."""
     cells, workers = plan.problem.sweep.cells, plan.executor.workers(plan)
     fitting = max(1, min(plan.capacity, BATCH_BYTES_ON_GPU) // plan.bytes_per_cell)
     has_cpu_workers = workers > 1 and not plan.backend.layout.cuda
@@ -217,7 +232,7 @@ def _cells_per_batch(plan: Plan) -> int:
 
 
 def _require_memory(plan: Plan, cells_per_batch: int) -> None:
-    """Refuse a run whose result could not be held, before any work is done."""
+    """Raise `MemoryError` before the search if its results and state would not fit in RAM."""
     options, cells = plan.options, plan.problem.sweep.cells
     chains, size = plan.algorithm.chains, plan.problem.size
     paths = math.prod(plan.path_shape(1, range(chains)))

@@ -22,7 +22,9 @@ _REDRAW_SECONDS = 0.1
 
 
 class ProgressReporter:
-    """The latest news of every cell. Cells that have not begun have NaN.
+    """Tracks each cell's best point and counters, for the progress bar and the callback.
+
+    Cells that have not started hold NaN.
 
     `best` is in the sign that is minimised.
     """
@@ -44,7 +46,7 @@ class ProgressReporter:
         self._redraw_at = perf_counter() + (0 if plan.options.disp else _QUIET_SECONDS)
 
     def note(self, batch: Batch) -> None:
-        """Take in the state of a batch."""
+        """Copy a batch's current best values and counters into this reporter."""
         own, by_cell = slice(batch.cells.start, batch.cells.stop), batch.driver.by_cell
         self.best[own], self.evaluations[own] = by_cell.best, by_cell.nfev
         self.steps[own], self.is_done[own] = by_cell.step, by_cell.status != Status.RUNNING
@@ -63,7 +65,7 @@ class ProgressReporter:
         )
 
     def draw(self, active: Sequence[Batch], seconds: float) -> None:
-        """Update the bar, if it is shown and that is due."""
+        """Redraw the progress bar, if it is enabled and enough time has passed."""
         # The end of a batch may be the end of the run, which an open bar should show.
         is_due = perf_counter() >= self._redraw_at or (self._bar is not None and not active)
         if not self._shows_bar or not is_due:
@@ -96,7 +98,7 @@ class ProgressReporter:
         return f"{text}, {self.evaluations.sum():.3g} evaluations"
 
     def _share_done(self, seconds: float) -> float | None:
-        """How far the run has come, if that can be known."""
+        """The fraction of the run that is done, from 0 to 1, or `None` if that is unknown."""
         counts = (
             (self.steps, self.plan.algorithm.last_step),
             (self.evaluations, self.plan.options.maxfun),
@@ -111,7 +113,7 @@ class ProgressReporter:
 
 
 def _open_bar(disp: bool | None) -> Any:
-    """A progress bar; `None` unless it was asked for or there is a terminal or a notebook."""
+    """Start a progress bar if `disp` is true or this is a terminal or notebook; else `None`."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 

@@ -27,7 +27,7 @@ _PATH_STEP, _PATH_VALUE, _PATH_TEMPERATURE, _PATH_POINT = range(4)
 
 
 class Sample(NamedTuple):
-    """The chains of some cells at one step.
+    """The values and counters of some cells' chains at one step, for stop rules and progress.
 
     `evaluations` and `best` are by cell, over all chains. `reals` and `counts` are the other
     `SAMPLED_FIELDS` of the first chains, as (field, cell, chain).
@@ -40,19 +40,19 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, reals: np.ndarray, counts: np.ndarray, kept: int = SAMPLED_CHAINS) -> Sample:
-        """The sample from the `SAMPLED_FIELDS` of all chains, of which the first are `kept`."""
+        """Build a sample: totals over all chains, and individual values of the first `kept`."""
         totals = counts[0].sum(axis=1, dtype=np.int64), reals[0].min(axis=1)
         return cls(*totals, reals[1:, :, :kept], counts[:, :, :kept])
 
     @classmethod
     def joined(cls, samples: Sequence[Sample]) -> Sample:
-        """The sample of whole cells, from those of consecutive pieces of their chains."""
+        """Merge the samples that workers took of consecutive ranges of the same cells' chains."""
         evaluations, best, reals, counts = zip(*samples, strict=True)
         totals = np.sum(evaluations, axis=0), np.array(best).min(axis=0)
         return cls(*totals, np.concatenate(reals, axis=2), np.concatenate(counts, axis=2))
 
     def table(self, cells: np.ndarray, step: int | np.ndarray) -> np.ndarray:
-        """A summary, with a row for each cell."""
+        """Summarise the sample in one row per cell: counters, best value and quantiles."""
         table = np.empty((len(cells), _COLUMNS))
         values, temperatures = np.sort(self.reals)
         table[:, _CELL], table[:, _STEP] = cells, step
@@ -64,14 +64,17 @@ class Sample(NamedTuple):
 
 
 def one_table(tables: list[np.ndarray]) -> np.ndarray:
-    """The rows of all tables of samples. The list is left with just that table."""
+    """Concatenate a list of sample tables, and replace the list's contents with the result."""
     if len(tables) != 1:
         tables[:] = [np.concatenate([np.empty((0, _COLUMNS)), *tables])]
     return tables[0]
 
 
 def evaluations_to_reach(table: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """For every cell, the evaluations made when its best was first seen at or below a value."""
+    """For each cell, the evaluation count of its first sample with a best value <= `values`.
+
+    It is infinite if the cell has no such sample.
+    """
     cells = table[:, _CELL].astype(int)
     reached = table[:, _BEST] <= values[cells]
     evaluations = np.full(len(values), np.inf)
@@ -80,7 +83,7 @@ def evaluations_to_reach(table: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
-    """A table of samples as the result has it, with the cell in front."""
+    """Convert a table of samples to `Result.progress`, with arrays of shape (cell, sample)."""
     table = table[np.argsort(table[:, _CELL], kind="stable")]
     # A sample in which nothing was evaluated says nothing new.
     table = table[np.diff(table[:, [_CELL, _EVALUATIONS]], axis=0, prepend=-1).any(axis=1)]
@@ -103,7 +106,7 @@ def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
 
 
 def path_size(paths: int, variables: int) -> tuple[int, int]:
-    """The rows and columns of each of so many paths.
+    """The (rows, columns) of one chain's history buffer, when `paths` chains are recorded.
 
     A path has a row for its start, and then one for each `stride` steps. When the rows run out,
     the stride doubles, and the later entry of each pair of rows stays.
@@ -114,13 +117,13 @@ def path_size(paths: int, variables: int) -> tuple[int, int]:
 
 
 def stride_at(step: int, rows: int) -> tuple[int, int]:
-    """The stride of paths with so many rows at a step, and the first step that it cannot hold."""
+    """The steps per row of a history buffer at `step`, and the step at which it next doubles."""
     stride = 2 ** ((max(step, 1) - 1) // (rows - 1)).bit_length()
     return stride, stride * (rows - 1) + 1
 
 
 def thin_paths(paths: np.ndarray, strides: np.ndarray, cells: np.ndarray, stride: int) -> None:
-    """Thin the paths of some cells in place, until they have a stride."""
+    """Halve the recorded paths of `cells` in place until they have one row per `stride` steps."""
     while len(too_dense := cells[strides[cells] < stride]):
         earlier, later = paths[too_dense, :, 1::2], paths[too_dense, :, 2::2]
         paths[too_dense, :, 1:] = 0
@@ -129,7 +132,7 @@ def thin_paths(paths: np.ndarray, strides: np.ndarray, cells: np.ndarray, stride
 
 
 def history(paths: np.ndarray, strides: np.ndarray, sign: float) -> History:
-    """Paths as the result has them: without their empty rows, and with the cell in front."""
+    """Convert the history buffers to `Result.history`, dropping their empty rows."""
     filled = paths[..., _PATH_STEP] != 0
     length = filled.sum(axis=-1)
     moves = np.full((*length.shape, length.max(initial=0), paths.shape[-1]), np.nan)

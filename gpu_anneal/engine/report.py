@@ -23,7 +23,7 @@ from .recording import SAMPLED_FIELDS, SAMPLED_REALS, Sample
 
 
 def report(batch: Batch) -> tuple[Result, Exception | None]:
-    """The result of a batch, and an error if the user's function contradicts the search.
+    """Build a batch's `Result`, with an error if the user's function contradicts the kernel.
 
     It is the whole result if the batch has all cells, or else a part. The user's function is only
     called once the batch has stopped.
@@ -77,7 +77,7 @@ def _chains_record(plan: Plan, chains: ChainView) -> Chains:
 
 
 def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
-    """The best point of each cell. Once the batch has stopped, the user's function values it."""
+    """The best point of each cell, re-evaluated by the user's function if the batch has stopped."""
     plan, driver = batch.plan, batch.driver
     scales, real = driver.plan.algorithm.value_scale(chains), plan.algorithm.task.real
     values = chains.read(Chain.best_fun)
@@ -97,7 +97,7 @@ def _reported_value(plan: Plan, best: Best, record: Chains) -> np.ndarray:
 
 
 def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
-    """The result's `history` and `progress`. The latter ends with the chains as they are now."""
+    """Build `Result.history` and `Result.progress`, adding a last sample of the current state."""
     plan, snapshot, count = batch.plan, batch.driver.snapshot(with_fields=False), len(batch.cells)
     by_cell, sign = snapshot.by_cell, plan.problem.sign
     if (by_cell.evaluations != by_cell.sampled_evaluations).any():
@@ -112,7 +112,7 @@ def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
 
 
 def blank(plan: Plan, earlier: Result | None = None) -> Result:
-    """The result before anything has run, or with only the best points of an `earlier` search.
+    """A placeholder result, filled with NaN or with the best points of an `earlier` search.
 
     To stay small, it has one chain for each cell.
     """
@@ -141,7 +141,7 @@ def blank(plan: Plan, earlier: Result | None = None) -> Result:
 
 
 def with_status(plan: Plan, result: Result, status: Status) -> Result:
-    """`result`, in which the cells that were left running have stopped with a status."""
+    """Return `result` with every cell that is still running given `status` and its message."""
     if not np.any(is_running := result.status == Status.RUNNING):
         return result
     new = np.where(is_running, status, result.status)
@@ -159,7 +159,7 @@ def _no_paths(plan: Plan, cell_count: int) -> np.ndarray:
 def _result(
     plan: Plan, cells: range, status: np.ndarray, remarks: dict[Remark, np.ndarray], **by_cell: Any
 ) -> Result:
-    """A result from arrays and records that have the cell in front. The times are left at 0."""
+    """Assemble a `Result` from arrays and records whose first axis is the cell. Times are 0."""
     problem = plan.problem
     if len(cells) == problem.sweep.cells:
         axes = tuple(Axis(name, labels) for name, labels in problem.sweep.labels.items())

@@ -1,4 +1,4 @@
-"""The run: takes the batches to their ends, and attends to the clock, the callback and the file."""
+"""The main loop: runs the batches, and handles time limits, the callback and checkpoints."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _WORTH_ANOTHER_TURN = 0.2
 
 
 class Run:
-    """One search by one plan, which goes on from `saved` and keeps that up to date."""
+    """Executes one plan. It starts from the state in `saved`, and updates it as it goes."""
 
     def __init__(
         self, plan: Plan, saved: SavedRun, writer: CheckpointWriter | None, compile_seconds: float
@@ -65,7 +65,7 @@ class Run:
         return result
 
     def _search(self) -> Status:
-        """Run all batches. Returns the status of any cells whose turn has not come."""
+        """Run all batches. Returns the status to give to cells that are left unfinished."""
         waiting, maxtime = self.saved.batches_to_run(self.plan), self.options.maxtime
         while waiting:
             if not self._give_turns(deque(waiting)):
@@ -103,7 +103,10 @@ class Run:
         return True
 
     def _start_next(self, waiting: deque[range], at_once: int, workers: int) -> None:
-        """Start a batch with its share of the time left. Once that is up, only a first one."""
+        """Start the next waiting batch, with an equal share of the remaining time.
+
+        After the deadline the waiting batches are dropped, unless the run has no result at all yet.
+        """
         now, saved = perf_counter(), self.saved
         if now >= self.deadline and (self.active or saved.base or saved.parts):
             waiting.clear()
@@ -129,7 +132,7 @@ class Run:
         return self._keep(batch)
 
     def _keep(self, batch: Batch) -> Exception | None:
-        """Add a batch's result and state to the saved run. Returns what `report` has to object."""
+        """Store a batch's result and state in `saved`. Returns the error from `report`, if any."""
         by_cell = batch.driver.by_cell
         # Until its chains have started, a batch has nothing better than an earlier search had.
         if not by_cell.evaluations.any() or (self.saved.base and not batch.driver.has_points):
@@ -170,7 +173,7 @@ class Run:
         return result
 
     def _salvage(self, error: BaseException) -> Result:
-        """The result after an error or an interrupt. It is saved, if anything has been found."""
+        """Build the partial result after an error or interrupt, and save it if it has points."""
         status = Status.FAILED if isinstance(error, Exception) else Status.INTERRUPTED
         self.saved.seconds = perf_counter() - self.began
         # A device or a function that has failed may fail again, and must not hide the error.

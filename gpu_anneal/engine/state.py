@@ -19,7 +19,7 @@ from .recording import one_table
 
 @dataclass
 class CellStatus:
-    """How far each cell of a batch has come. Every array has an element for each cell."""
+    """The status, step, best value and counters of a batch, in arrays with one item per cell."""
 
     status: np.ndarray
     # The next step to take, and the start of its phase.
@@ -58,7 +58,7 @@ class CellStatus:
 
 @dataclass
 class Snapshot:
-    """Some `chains` of some `cells` at one moment.
+    """A copy of the state of a range of chains in a range of cells, as NumPy arrays.
 
     `fields` are (cell, chain, ...). One that is missing, or that stops short of the last chain, has
     its initial value there. `paths` and their `strides` are described in `recording`; chains that
@@ -79,18 +79,18 @@ class Snapshot:
     def fresh(
         cls, cells: range, chains: int, by_cell: CellStatus, fields: dict[str, np.ndarray]
     ) -> Snapshot:
-        """Chains that have not begun, with the fields that are set before they do."""
+        """The snapshot of chains that have not started. `fields` holds any preset values."""
         return cls(cells, range(chains), by_cell, np.ones(len(cells), np.int64), fields)
 
     def piece(self, chains: range, by_cell: CellStatus) -> Snapshot:
-        """A view of some of the chains, from a snapshot that has them all."""
+        """The part of a full snapshot that covers `chains`, as views of its arrays."""
         own = slice(None), slice(chains.start, chains.stop)
         fields = {name: values[own] for name, values in self.fields.items()}
         paths = None if self.paths is None else self.paths[own]
         return replace(self, chains=chains, by_cell=by_cell, fields=fields, paths=paths)
 
     def joined(self, pieces: Sequence[Snapshot]) -> Snapshot:
-        """This snapshot with the chains of consecutive pieces, which are emptied to save memory."""
+        """Concatenate pieces back into a full snapshot. Their fields are emptied to save memory."""
         fields = {
             name: np.concatenate([piece.fields.pop(name) for piece in pieces], axis=1)
             for name in list(pieces[0].fields)

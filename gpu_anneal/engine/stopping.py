@@ -57,14 +57,18 @@ def after_sample(plan: Plan, sample: Sample, status: np.ndarray, is_final: bool)
 
 
 def may_stop_at_sample(plan: Plan, best: np.ndarray) -> bool:
-    """Whether `after_sample` is likely enough to stop a cell that workers must pause for it."""
+    """Whether workers must pause at each sample, because a stop rule could well apply there.
+
+    That is so if a target is set, or if a cell has no finite value yet.
+    """
     return plan.options.target is not None or bool((best == np.inf).any())
 
 
 def after_phase(options: Options, found: Assessment, evaluations: np.ndarray) -> np.ndarray:
     """The statuses of running cells that have finished a phase, from the method's assessment.
 
-    A target takes the place of the method's evidence, and a limit that of its budget.
+    With a `target`, the method's own convergence test is ignored. With `maxtime` or `maxfun`, its
+    default budget is.
     """
     needs_evidence, has_own_budget = options.target is None, not options.has_limit
     # Past its own budget, the method begins nothing that it could not finish.
@@ -83,7 +87,7 @@ def after_phase(options: Options, found: Assessment, evaluations: np.ndarray) ->
 
 
 def steps_within_maxfun(maxfun: int, evaluations: np.ndarray, per_step: int) -> np.ndarray:
-    """By cell, the steps that can still be taken. With none, the status is `MAXFUN`."""
+    """The number of steps that each cell can still take without exceeding `maxfun`."""
     return (maxfun - evaluations) // per_step
 
 
@@ -98,19 +102,22 @@ def evaluations_for_polish(plan: Plan) -> int:
 
 
 def is_cut_short(status: np.ndarray) -> np.ndarray:
-    """By cell, whether the search may have stopped at a point that is not polished."""
+    """For each cell, whether a target or a limit stopped it, perhaps before it was polished."""
     return np.isin(status, (Status.TARGET_REACHED, *_LIMITS))
 
 
 def after_final_polish(search: np.ndarray, polish: np.ndarray) -> np.ndarray:
-    """The statuses of the search, unless its final polish is running or was interrupted."""
+    """Combine statuses: the search's if the polish ended normally, and otherwise the polish's."""
     return np.where(np.isin(polish, _POLISH_ENDED), search, polish)
 
 
 def reported(
     plan: Plan, status: np.ndarray, best: Best, doubted: Any, tolerance: np.ndarray
 ) -> np.ndarray:
-    """The statuses of the result: the search's own, unless the reported point says otherwise."""
+    """The final status of each cell, corrected after its best point has been re-evaluated.
+
+    For example, `TARGET_REACHED` becomes `UNCONFIRMED` if the true value misses the target.
+    """
     target, misses_target = plan.options.target, np.zeros(len(status), bool)
     if target is not None:
         rounding = tolerance if plan.algorithm.task.real == np.float64 else 0.0
@@ -131,15 +138,15 @@ def reported(
 
 
 def is_success(options: Options, status: np.ndarray) -> np.ndarray:
-    """By cell, `Result.success`. With a target, only reaching it is one."""
+    """`Result.success` for each cell. If a target is set, only reaching it counts as success."""
     return np.isin(status, SUCCESSES if options.target is None else Status.TARGET_REACHED)
 
 
 def is_unfinished(status: np.ndarray) -> np.ndarray:
-    """By cell, whether a resumed run could add anything, given the right limits."""
+    """For each cell, whether its search could be resumed, given higher limits."""
     return _IS_UNFINISHED[status]
 
 
 def resumes(options: Options, status: np.ndarray) -> np.ndarray:
-    """By cell, whether a run with these options takes it up again."""
+    """For each cell, whether resuming with these options would continue its search."""
     return is_unfinished(status) & ((status != Status.BUDGET_SPENT) | options.has_limit)

@@ -53,7 +53,9 @@ class _Contributions:
 
 
 class _BackwardPass:
-    """The cotangents of all nodes between the (node, cotangent) pairs in `seeds` and `inputs`.
+    """One reverse-mode sweep over a graph, from the outputs in `seeds` back to `inputs`.
+
+    `seeds` holds (node, cotangent) pairs, and `total` gives a node's cotangent afterwards.
 
     Each method that is named after an operation passes a node's cotangent on to its sources.
     """
@@ -158,7 +160,7 @@ class _BackwardPass:
             start += part.size
 
     def loop(self, node: Node) -> None:
-        """Differentiate a loop by one that runs backwards over the saved carries."""
+        """Differentiate a loop with a second loop that runs backwards over its saved states."""
         body: Body = node.arg
         initial, arrays, captured = body.split(node.sources)
         carried = [k for k, carry in enumerate(body.carries) if carry.kind is Kind.REAL]
@@ -200,7 +202,7 @@ class _BackwardPass:
 
 
 def _chain_rule(cotangent: Node, slope: Any, masked: bool) -> Node:
-    """`cotangent * slope`. If `masked`, that is 0 where the cotangent is, whatever the slope."""
+    """Multiply a cotangent by a local derivative. If `masked`, 0 times inf or NaN gives 0."""
     if callable(slope):
         product = slope(cotangent)
         return where(equal(cotangent, 0.0), 0.0, product) if masked else product
@@ -213,7 +215,11 @@ def _chain_rule(cotangent: Node, slope: Any, masked: bool) -> Node:
 def _inverse_transpose(
     shape: Sequence[int], offset: int, strides: Sequence[int], size: int
 ) -> Node | None:
-    """The positions that undo a strided view, if it is a transpose of an array of `size`."""
+    """The gather indices that undo a transpose, or `None` if the view is not a transpose.
+
+    The view is given by `shape`, `offset` and `strides` into a flat array of `size` elements.
+    Undoing it lets the gradient use a gather instead of a scatter.
+    """
     order = sorted(range(len(shape)), key=strides.__getitem__, reverse=True)
     extents = tuple(shape[axis] for axis in order)
     if offset or math.prod(shape) != size or row_major(extents) != tuple(strides[k] for k in order):

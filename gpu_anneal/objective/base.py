@@ -1,4 +1,4 @@
-"""The interface that every kind of objective has, and what the kinds share."""
+"""The base class `Objective`, and the helpers that traced and black-box objectives share."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ TrueValues = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Best(NamedTuple):
-    """By cell: the best point, its value in the sign that is minimised, and its largest violation.
+    """Each cell's best point, its value (negated if maximising) and its constraint violation.
 
     `value` is infinite where no chain has a usable point. `refuted` marks the cells in which the
     user's function contradicts what the chains found, and `error` then says how.
@@ -57,7 +57,7 @@ class Candidates(NamedTuple):
     real: np.dtype
 
     def best(self) -> Best:
-        """The lowest of each cell, or the one with the least violation if none is feasible."""
+        """Pick each cell's lowest point, or its least violating one if none is feasible."""
         every, leaders = np.arange(len(self.cells)), self.values.argmin(axis=1)
         lowest = self.values[every, leaders]
         if self.violations is None:
@@ -67,7 +67,7 @@ class Candidates(NamedTuple):
 
 
 class Stepper(ABC):
-    """The compiled steps of an algorithm's stages, with the objective between their halves."""
+    """Runs an algorithm's compiled steps: propose a point, evaluate it, update the chain."""
 
     # What each chain keeps in memory: the algorithm's state, and any that the stepper adds.
     state: Sequence[Variable]
@@ -82,7 +82,7 @@ class Stepper(ABC):
         interruptible: AbstractContextManager[Any],
         deadline: float,
     ) -> Iterator[int]:
-        """Advance chains, and yield each step at which they can be left if something is raised.
+        """Run the steps of `launch`, yielding the step number whenever the state is consistent.
 
         `chains` are those that count; others only fill a block. The user's code runs inside
         `interruptible`, and not past `deadline`.
@@ -90,7 +90,10 @@ class Stepper(ABC):
 
 
 class Objective(ABC):
-    """The function of a problem, with its constraints. `note` says why it is not traced."""
+    """The base class for ways to evaluate the user's function and constraints in a search.
+
+    `note` says why the function is not traced, if it is not.
+    """
 
     calling: ClassVar[Calling]
     # Whether one evaluation serves many chains, so that threads and GPUs can help.
@@ -115,7 +118,7 @@ class Objective(ABC):
         return np.dtype(np.float64) if needs_double else requested
 
     def runs_on_gpu(self, cupy: ModuleType) -> bool:
-        """Whether the function can be evaluated on the current card."""
+        """Whether the function can be evaluated on the current GPU."""
         return True
 
     def evaluations_per_step(self, stage: type[Stage]) -> int:
@@ -124,7 +127,7 @@ class Objective(ABC):
 
     @abstractmethod
     def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
-        """Compile the algorithm's steps around this objective."""
+        """Compile the algorithm's steps into a `Stepper` that evaluates this objective."""
 
     def values(self, points: np.ndarray, cells: np.ndarray, backend: Backend) -> np.ndarray:
         """The user's own function at some points, each in its cell, in double precision."""
@@ -149,7 +152,7 @@ class Objective(ABC):
         return None
 
     def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:
-        """Raise `WrongKernel` unless the fields after one step from the trial points are right."""
+        """Raise `WrongKernel` if the values `found` in a one-step trial are not the function's."""
         return
 
     def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
@@ -157,7 +160,7 @@ class Objective(ABC):
         return candidates.best()
 
     def fingerprint(self) -> dict[str, str]:
-        """Digests of the function and its data, by their names in an error message."""
+        """Hashes of the function and its data, for resuming. Keys name them in error messages."""
         return self.argument_digests()
 
     def argument_digests(self) -> dict[str, str]:
@@ -172,11 +175,11 @@ class Objective(ABC):
         return found
 
     def surface(self, best: np.ndarray) -> Surface | None:
-        """The objective on a grid through a point, if that takes no noticeable time."""
+        """The objective on a grid through `best`, for plots; `None` if that would be too slow."""
         return None
 
     def for_workers(self) -> Objective:
-        """What the workers of a cluster need of this objective."""
+        """The version of this objective that is pickled and sent to the workers of a cluster."""
         return self
 
 
@@ -193,7 +196,10 @@ def tell(
     gradient: Node | None = None,
     constraint_values: Node | None = None,
 ) -> None:
-    """Record the second half of a step, from the values as the user's functions gave them."""
+    """Record the call of `stage.tell`, which updates a chain with an evaluated point.
+
+    Constraint values are first turned into violations, and a NaN value or energy into infinity.
+    """
     feasibility, constraints = None, stage.task.problem.constraints
     if constraints and constraint_values is not None:
         violations = constraints.violations(constraint_values)

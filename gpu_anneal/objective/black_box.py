@@ -88,7 +88,7 @@ class VectorizedBlackBox(BlackBox):
         return Objective.precision(self, requested)
 
     def runs_on_gpu(self, cupy: ModuleType) -> bool:
-        """Whether a call with CuPy's arrays works. Most that mix them with NumPy's do not."""
+        """Whether a trial call of the function with CuPy arrays succeeds."""
         points = cupy.asarray(self.problem.box.samples(_TRIAL_POINTS)[None])
         try:
             self._caller(cupy)(points, np.zeros(1, int), math.inf)
@@ -97,7 +97,7 @@ class VectorizedBlackBox(BlackBox):
         return True
 
     def trial_points(self, cells: range, backend: Backend) -> np.ndarray | None:
-        """Points on a GPU, where the first call compiles the function's operations."""
+        """Points for a warm-up call on a GPU, where the first call is slow; `None` on a CPU."""
         if not backend.layout.cuda:
             return None
         return np.array([self.problem.box.samples(_TRIAL_POINTS, cell) for cell in cells])

@@ -1,4 +1,4 @@
-"""Digests of data and of graphs, by which a resumed run recognises its problem."""
+"""SHA-256 hashes of data and graphs, used to check that a resumed run has the same problem."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ DIGEST_PREFIX = "sha256:"
 
 
 def digest(value: Any) -> str:
-    """A digest of numbers, arrays, tables and text, however nested. Other objects add nothing."""
+    """Hash nested numbers, arrays, data frames and strings. Other objects are ignored."""
     found, pending = hashlib.sha256(), [value]
     # By their ids, as a container may hold itself.
     containers: dict[int, Any] = {}
@@ -52,7 +52,7 @@ def graph_digests(roots: Sequence[Node]) -> tuple[str, str]:
 
 
 def _structure(roots: Sequence[Node], arrays: list[Any], inputs: Sequence[Node] = ()) -> str:
-    """A graph as text. Its data are added to `arrays`."""
+    """Serialise a graph's operations as text, and append its data arrays to `arrays`."""
     numbers = {node: k for k, node in enumerate(in_order([*inputs, *roots]))}
     lines: list[Any] = [[numbers[root] for root in roots]]
     for node in numbers:

@@ -1,4 +1,4 @@
-"""Steps around a function that Python must call.
+"""Runs the steps of a search whose objective is not compiled, and is called from Python.
 
 Each stage becomes two kernels. The first leaves the point that a chain asks for in its mailbox,
 which is a few more state variables. Python puts the values there, and the second kernel reads them.
@@ -31,7 +31,10 @@ Caller = Callable[[Array, np.ndarray, float], tuple[Array, Any]]
 
 
 class Mailbox(NamedTuple):
-    """The variables of a mailbox, or for some chains, where each lies in the flat state."""
+    """The state variables through which a chain passes a point to Python and gets its values.
+
+    The same tuple also holds their indices in the flat state array, for a set of chains.
+    """
 
     # 0 for a chain that asks for nothing, or else the sides of its finite differences.
     asking: Any
@@ -46,7 +49,10 @@ class Mailbox(NamedTuple):
 
 
 class MailboxStepper(Stepper):
-    """Takes one step at a time. `call` works on the arrays of `xp`, and constraints on NumPy's."""
+    """Runs each step as a kernel that proposes points, a Python call, and a kernel that updates.
+
+    `call` evaluates the objective on arrays of the module `xp`. Constraints get NumPy arrays.
+    """
 
     def __init__(
         self,
@@ -149,7 +155,7 @@ class MailboxStepper(Stepper):
     def _addresses(
         self, population: Population, blocks: np.ndarray, chains: range
     ) -> tuple[np.ndarray, Mailbox]:
-        """The cell of each chain in some blocks, and where its mailbox lies in the flat state."""
+        """For each chain in `blocks`: its cell, and its mailbox's indices in the flat state."""
         width = population.width
         rows, members = np.nonzero(blocks[:, 2:] + np.arange(width) < chains.stop)
         first = blocks[rows, 0].astype(np.intp) * (population.state.shape[1] * width) + members
@@ -163,7 +169,10 @@ class MailboxStepper(Stepper):
     def _answer(
         self, population: Population, cells: np.ndarray, at: Mailbox, sides: int, deadline: float
     ) -> None:
-        """Evaluate the points in some mailboxes, with differences on so many sides, if any."""
+        """Evaluate the points in the mailboxes `at`, and write the values back into them.
+
+        `sides` is 0 for no gradient, 1 for one-sided finite differences, and 2 for two-sided ones.
+        """
         reals, to_device = population.reals, population.xp.asarray
         wanted = (at.point, at.first_neighbours, at.second_neighbours)[: 1 + sides]
         centres, *neighbours = (
@@ -186,7 +195,7 @@ class MailboxStepper(Stepper):
                 reals[at.jacobian] = to_device(self._differences(levels, steps[..., None]))
 
     def _stencil(self, centres: Array, neighbours: list[Array]) -> tuple[Array, Array]:
-        """Each point followed by its neighbours, and the length of each difference."""
+        """The points to evaluate for finite differences, centre first, and the step sizes."""
         continuous = self.task.problem.box.continuous
         count = len(continuous)
         points = centres[:, None].repeat(1 + len(neighbours) * count, axis=1)
@@ -196,7 +205,7 @@ class MailboxStepper(Stepper):
         return points, (first - second)[:, continuous]
 
     def _differences(self, values: Array, steps: Array) -> Array:
-        """Derivatives as (chain, variable, ...), from values as (chain, point of stencil, ...)."""
+        """Finite-difference derivatives (chain, variable, ...) from the values at `_stencil`."""
         count = steps.shape[1]
         first = values[:, 1 : 1 + count]
         second = values[:, 1 + count :] if values.shape[1] > 1 + count else values[:, :1]

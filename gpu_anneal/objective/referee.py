@@ -33,11 +33,11 @@ _VIOLATION_FACTOR = 100
 
 
 class WrongKernel(RuntimeError):
-    """The error that a compiled kernel gives other values than the user's function."""
+    """Raised when a compiled kernel's values differ from those of the user's function."""
 
 
 class Referee:
-    """Calls the user's functions to judge the values that a kernel claims."""
+    """Checks a kernel's values by calling the user's functions at the same points."""
 
     def __init__(self, objective: Objective):
         self.objective = objective
@@ -50,7 +50,7 @@ class Referee:
         return np.array([box.samples(_TRIAL_POINTS, cell) for cell in cells])
 
     def check_kernel(self, cells: range, real: np.dtype, found: Mapping[str, np.ndarray]) -> None:
-        """Raise `WrongKernel` unless the chains' best points have the values that they claim."""
+        """Raise `WrongKernel` if a chain's best value or violation differs from the true one."""
         for k, cell in enumerate(cells):
             evaluated = found[Chain.evaluations][k] > 0
             points = found[Chain.best_x][k][evaluated]
@@ -82,7 +82,7 @@ class Referee:
                 )
 
     def confirmed(self, candidates: Candidates) -> Best:
-        """The best point of each cell, as the user's functions value it."""
+        """Re-evaluate each cell's best point with the user's functions, and flag any mismatch."""
         cells, points, values, _, scales, real = candidates
         best = candidates.best()
         x, true, error = best.x.copy(), best.value.copy(), None
@@ -112,10 +112,11 @@ class Referee:
     def _second_opinion(
         self, cell: int, points: np.ndarray, claimed: np.ndarray, scale: float, real: np.dtype
     ) -> tuple[np.ndarray, float, Exception | None]:
-        """The best point of a cell whose best chain the function contradicts, and any fault.
+        """Re-pick a cell's best point after the kernel and the user's function disagree on it.
 
-        Beside a cliff, rounding can put the kernel and the function on different sides, so the
-        next best chains are tried too.
+        Evaluates the best few chains with the function, because near a discontinuity rounding can
+        put the two on different sides. Returns the best point, its true value, and an error if
+        rounding does not explain the mismatch (or else `None`).
         """
         ranked = np.argsort(claimed, kind="stable")[:_MOST_CANDIDATES]
         ranked = ranked[claimed[ranked] < np.inf]
@@ -148,14 +149,17 @@ class Referee:
         claimed: float,
         real: np.dtype,
     ) -> bool:
-        """Whether a function is so sensitive at a point that rounding explains a claim."""
+        """Whether rounding error can explain why `claimed` differs from `function(point)`.
+
+        The test is how much the function changes when the point is perturbed in its last digits.
+        """
         nearby = np.array([function(near) for near in self._nudged(point, slice(None), real)])
         true = function(point)
         changes = np.nan_to_num(abs(nearby - true), posinf=0.0)
         return bool(claimed in nearby or abs(claimed - true) <= _NUDGE_FACTOR * changes.max())
 
     def _nudged(self, point: np.ndarray, cells: Any, real: np.dtype) -> np.ndarray:
-        """Points that differ from one by little more than rounding, and lie within some cells."""
+        """Copies of `point` randomly perturbed in their last digits, within the cells' bounds."""
         box = self.problem.box
         shares = np.random.default_rng(0).uniform(-1, 1, (_NUDGES, len(point)))
         nudged = box.rounded(point * (1 + _ULPS * float(np.finfo(real).eps) * shares))
@@ -163,18 +167,18 @@ class Referee:
         return nudged.clip(low.min(axis=0), high.max(axis=0))
 
     def _typical_size(self, cell: int) -> float:
-        """The least size of the objective at a few random points."""
+        """A scale for tolerances: the objective's smallest absolute value at the trial points."""
         (points,) = self.trial_points(range(cell, cell + 1))
         return min(abs(self._known_value_at(cell, point)) for point in points)
 
     def _value_at(self, cell: int, point: np.ndarray) -> float:
-        """The user's function in the sign that is minimised, with NaN as infinity."""
+        """The user's function at a point, negated if maximising, with NaN turned into infinity."""
         problem = self.problem
         value = problem.sign * call_objective(problem.func, point, problem.args_at(cell))
         return math.inf if math.isnan(value) else value
 
     def _known_value_at(self, cell: int, point: np.ndarray) -> float:
-        """The same, for the few points that every kernel is checked at."""
+        """A cached `_value_at`, for the trial points at which every kernel is checked."""
         if (key := (cell, point.tobytes())) not in self._known_values:
             self._known_values[key] = self._value_at(cell, point)
         return self._known_values[key]
@@ -190,7 +194,7 @@ class Referee:
 
 
 def _agree(true: Any, claimed: Any, scale: Any, real: np.dtype) -> Any:
-    """Whether values differ by no more than ordinary rounding in a precision."""
+    """Whether two values are equal within the rounding tolerance of the dtype `real`."""
     ulps = _ULPS * float(np.finfo(real).eps)
     scale = np.where(scale < np.inf, scale, 0.0)
     allowed = max(_RELATIVE_ERROR, ulps) * abs(true) + max(_ERROR_OF_SCALE, ulps) * scale

@@ -36,7 +36,7 @@ _MOST_GRID_POINTS, _MOST_LINE_POINTS, _FEWEST_GRID_POINTS, _MOST_GRID_WORK = 81*
 
 
 class TracedObjective(Objective):
-    """The graphs `value` and `constraints`, over the symbol `point`."""
+    """An objective traced into the graphs `value` and `constraints`, with the input `point`."""
 
     calling = Calling.TRACED
 
@@ -69,7 +69,7 @@ class TracedObjective(Objective):
         return _FusedStepper(programs, algorithm, backend)
 
     def program(self, algorithm: Algorithm, kind: type[Stage], seed: int) -> Program:
-        """A whole step of one stage: ask, evaluate and tell."""
+        """Record the program for one step of a stage: propose a point, evaluate it, update."""
         stage = kind(algorithm.new_chain(Random(keys_from_seed(seed))))
         fun = self.problem.sign * self.value
         outputs = {"energy": energy_of(stage, fun, self.constraints)}
@@ -113,7 +113,7 @@ class TracedObjective(Objective):
         return Surface(variables, values.reshape(len(axes[0]), -1).copy(), *axes)
 
     def for_workers(self) -> Objective:
-        """The graphs alone, as the functions and their arguments may not be picklable."""
+        """A copy with only the graphs, as the user's functions and `args` may not be picklable."""
         constraints = self.problem.constraints and replace(self.problem.constraints, functions=())
         problem = replace(self.problem, func=float, args=(), constraints=constraints)
         return TracedObjective(problem, self.point, self.value, self.constraints)

@@ -17,7 +17,7 @@ _FORMS = "a sequence of (low, high), a scipy.optimize.Bounds or a dict {name: (l
 
 
 def unbounded_like(x0: Any) -> Any:
-    """`bounds` that leave every variable of a start free."""
+    """Build `bounds` of `(None, None)` for each variable of `x0`, when no bounds are given."""
     if x0 is None:
         raise TypeError(
             "Give bounds, as in bounds=[(0, 1), (None, None)], or a start x0 that shows how many "
@@ -55,7 +55,7 @@ def make_box(
     integrality: Any,
     sweep: Sweep,
 ) -> Box:
-    """The box of each cell, or an error that names the first faulty variable."""
+    """Validate the bounds and build the `Box`. An error names the first variable at fault."""
     if not 0 < len(names) <= MOST_VARIABLES:
         raise ValueError(
             f"bounds must give limits for 1 to {MOST_VARIABLES:,} variables, not {len(names):,}"

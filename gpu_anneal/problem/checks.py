@@ -20,7 +20,10 @@ def refuse(name: str, value: Any, wanted: str, error: type[Exception] = ValueErr
 
 
 def real(name: str, value: Any, wanted: str, allowed: Callable[[float], bool]) -> float:
-    """A real number for which `allowed` holds. `wanted` says that in words."""
+    """Check that `value` is a real number that passes `allowed`, and return it as a float.
+
+    `wanted` describes the allowed values in the error message.
+    """
     number = value[()] if isinstance(value, np.ndarray) else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
         refuse(name, value, wanted, TypeError)
@@ -34,7 +37,7 @@ def positive(name: str, value: Any) -> float:
 
 
 def count(name: str, value: Any, least: int = 1, most: float = LARGEST_COUNT) -> int:
-    """A whole number within limits, which may be written as a float such as 1e6."""
+    """Check that `value` is a whole number in range, and return it as an int. 1e6 is accepted."""
     wanted = f"a whole number from {least}" + (f" to {most:,}" if most < math.inf else " up")
     return int(real(name, value, wanted, lambda n: n.is_integer() and least <= n <= most))
 
@@ -53,11 +56,11 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def suggestion(value: Any, choices: Collection[str]) -> str:
-    """The end of an error message that proposes the closest choice, or nothing."""
+    """The text "; did you mean ...?" with the closest choice, or "" if none is close."""
     close = difflib.get_close_matches(str(value), choices, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def named_function(name: str, value: Any, known: Collection[str]) -> Any:
-    """A function, or the name of a known one."""
+    """Check that `value` is a callable or one of the `known` names, and return it."""
     return value if callable(value) else choice(name, value, known)

@@ -1,4 +1,4 @@
-"""Constraints: SciPy's forms, read as functions whose values must lie within limits."""
+"""Converts SciPy's forms of constraints to one form: `lower <= func(x) <= upper`."""
 
 from __future__ import annotations
 
@@ -51,7 +51,10 @@ class Constraints:
         return len(self.lower)
 
     def violations(self, values: Any) -> Any:
-        """How far each value of an array or a node lies outside its limits; infinity for NaN."""
+        """How far each constraint value lies outside its limits: 0 if inside, infinity if NaN.
+
+        `values` may be an array or a graph node.
+        """
         above = np.where(values <= self.upper, 0.0, values - self.upper)
         outside = np.where(values < self.lower, self.lower - values, above)
         return np.where(outside < math.inf, outside, math.inf)
@@ -69,7 +72,7 @@ def make_constraints(given: Any, box: Box, vectorized: bool) -> Constraints | No
 
 
 def as_arguments(args: Any) -> tuple[Any, ...]:
-    """`args` as SciPy reads it: a lone item stands for a tuple of one."""
+    """Convert `args` to a tuple. As in SciPy, a single item becomes a tuple of one."""
     return tuple(args) if isinstance(args, tuple | list) else (args,)
 
 
@@ -106,7 +109,7 @@ def _tolerance(lower: np.ndarray, upper: np.ndarray, samples: np.ndarray) -> np.
 
 
 def _parts(name: str, item: Any, size: int) -> tuple[Callable[..., Any], tuple[Any, ...], Any, Any]:
-    """The function, its arguments, and its lower and upper limits."""
+    """Unpack any SciPy form of a constraint into (function, args, lower limit, upper limit)."""
     if np.any(getattr(item, "keep_feasible", False)):
         raise ValueError(
             f"{name} has keep_feasible=True, but the search passes through infeasible points. "
@@ -155,7 +158,10 @@ def _sampled_values(
 
 
 def _refuse_truth_values(name: str, returned: Any) -> None:
-    """False is 0, which meets `>= 0` as True does, so such a constraint would be ignored."""
+    """Raise `TypeError` if a constraint returned booleans instead of numbers.
+
+    Both True and False satisfy `>= 0`, so such a constraint would be silently ignored.
+    """
     items = returned if isinstance(returned, list | tuple) else [returned]
     if any(np.asarray(item).dtype == bool for item in items):
         raise TypeError(

@@ -90,7 +90,10 @@ def _syntax_tree(text: str) -> ast.expr:
 
 
 def _operands_first(root: ast.expr) -> Iterator[ast.expr]:
-    """Walk without recursion, since a long sum is a deep tree."""
+    """The nodes of a syntax tree, operands before their operation.
+
+    It uses no recursion, since a long sum is a deep tree.
+    """
     nodes = [root]
     for node in nodes:
         if not isinstance(node, ast.Name | ast.Constant):
@@ -99,7 +102,7 @@ def _operands_first(root: ast.expr) -> Iterator[ast.expr]:
 
 
 def _operation(node: ast.expr) -> tuple[np.ufunc, list[ast.expr]]:
-    """Return what the node applies to what. Whatever is not listed here is refused."""
+    """The ufunc and operands of a syntax node. Unsupported syntax raises `ValueError`."""
     match node:
         case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
             return OPERATORS[type(operator)], [left, right]

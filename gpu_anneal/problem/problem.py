@@ -1,4 +1,4 @@
-"""The problem: everything that says what is to be minimised."""
+"""The `Problem`: the user's function, data, bounds, constraints and starts, validated."""
 
 from __future__ import annotations
 
@@ -40,7 +40,10 @@ class Problem:
 
     @cached_property
     def start_groups(self) -> np.ndarray:
-        """As (cell, chain), a number that the given starts in one place of one cell share."""
+        """A group number for each start in `x0`, as (cell, chain).
+
+        Starts share a number if they are in the same cell and at practically the same point.
+        """
         cells, count, size = self.starts.shape
         places = np.rint(self.box.places(self.starts, slice(None)) / SAME_PLACE).reshape(-1, size)
         rows = np.column_stack([np.arange(cells).repeat(count), places])
@@ -61,7 +64,10 @@ def make_problem(
     constraints: Any,
     vectorized: bool,
 ) -> Problem:
-    """Check the user's arguments. The method's `settings` may add axes to the sweep."""
+    """Validate the user's arguments and build the `Problem`.
+
+    Any `Each` among the method's `settings` adds an axis to the sweep.
+    """
     if not callable(func):
         refuse("func", func, "a function f(x, *args)", TypeError)
     items = as_arguments(args)

@@ -50,7 +50,7 @@ class Each:
 
 
 def each_checked(check: Callable[[Any], Any], value: Any) -> Any:
-    """`check(value)`. For an `Each`, a new one in which every value has been checked."""
+    """Apply `check` to a plain value, or to every value of an `Each`, giving a new `Each`."""
     if isinstance(value, Each):
         return Each([check(item) for item in value.values], value.name)
     return check(value)
@@ -85,7 +85,7 @@ class Sweep:
         self.cells = math.prod(self.shape)
 
     def rows(self, each: Each, cells: Any = None) -> np.ndarray:
-        """The index of the value that an `Each` has in these cells; by default in all."""
+        """For each of `cells` (by default all), the index into `each.values` that it uses."""
         axis = list(self.labels).index(self._axis_of[each])
         return np.unravel_index(np.arange(self.cells) if cells is None else cells, self.shape)[axis]
 
@@ -100,7 +100,7 @@ class Sweep:
         return np.broadcast_to(value, (self.cells, *np.shape(value)))
 
     def node(self, value: Any, kind: Kind = Kind.REAL) -> Node:
-        """An argument as data in a graph, which has its own cell's value for each chain."""
+        """Convert an argument to a graph node. For an `Each`, a chain sees its own cell's value."""
         if isinstance(value, Each):
             return data(value.values, kind, self.rows(value))
         return data(value, kind)
