@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from .node import Node, in_order
 from .operations import OPERATIONS, Kind, Op
 
+# Each step of a recurrence waits for the one before, and is stored for the gradient.
+_SLOWDOWN_IN_LOOPS = 3
+
 
 def walk(roots: Sequence[Node], times: int = 1) -> Iterator[tuple[Node, int]]:
     """Every node, those in loop bodies included, with how often it is computed."""
@@ -16,7 +19,10 @@ def walk(roots: Sequence[Node], times: int = 1) -> Iterator[tuple[Node, int]]:
 
 def work(roots: Sequence[Node]) -> int:
     """The time to compute a graph once, roughly, in multiplications."""
-    return sum(times * weight(node) for node, times in walk(roots))
+    return sum(
+        times * weight(node) * (_SLOWDOWN_IN_LOOPS if times > 1 else 1)
+        for node, times in walk(roots)
+    )
 
 
 def weight(node: Node) -> int:
