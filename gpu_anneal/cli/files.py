@@ -111,7 +111,11 @@ def _saving(out: Path, overwrite: bool) -> Iterator[Path]:
 
 
 def _load(file: Path, cell: str | None, needs_cell: bool = False) -> "Result":
-    """Return the result in `file`, or the cell of it that `--cell` picks."""
+    """Load the result in `file`, or only the cell of a sweep that `cell` names.
+
+    `cell` is the text of `--cell`, such as "0,2". Set `needs_cell` if the command lists minima:
+    each cell has its own, so a sweep without `--cell` is then a usage error.
+    """
     from gpu_anneal.results.reading import load
 
     result = load(file)

@@ -48,7 +48,7 @@ def print_partial_outcome(result: Result, *, as_json: bool, out: Path) -> None:
 
 
 def _file_holds(path: Path, result: Result) -> bool:
-    """Whether the last save worked. If it failed, the file is missing or holds something older."""
+    """Whether the file at `path` holds this result, and not an older checkpoint or nothing."""
     try:
         stored, _ = load_summary(path)
     except (OSError, ValueError):
@@ -59,7 +59,11 @@ def _file_holds(path: Path, result: Result) -> bool:
 def print_result(
     result: Result, minima: Minima | None, *, as_json: bool, file: Path | None
 ) -> None:
-    """Print a result. Of its records only the shapes are read, so it may be a summary."""
+    """Print a result and its minima, as tables or as JSON.
+
+    It reads no values from the large arrays, so the result may come from `load_summary`. `file` is
+    the path that the JSON reports.
+    """
     if as_json:
         click.echo(to_json({"file": file and str(file), **summary(result, minima)}))
         return

@@ -171,7 +171,12 @@ class Driver(ABC):
                 self.write(name, values, cells[goes_on])
 
     def _choose_active_cells(self) -> None:
-        """Set `active` to the running cells with the lowest step, and `phase` to their phase."""
+        """Choose the cells to run next, and stop those that have no phase left.
+
+        `active` becomes the running cells with the lowest step that are in the same phase, and
+        `phase` that phase. If there is no such phase, or it would end beyond the last possible
+        step, they get the status `BUDGET_SPENT` and the choice is made again.
+        """
         by_cell, algorithm = self.by_cell, self.plan.algorithm
         (cells,) = np.nonzero(by_cell.status == Status.RUNNING.value)
         if len(cells):

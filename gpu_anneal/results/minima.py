@@ -157,10 +157,11 @@ def find_minima(
 
 
 def positions(result: "Result", points: Floats, *, by_range: bool = False) -> Floats:
-    """Return points (point, variable) in coordinates in which a distance of 1 is far.
+    """Rescale points, of shape (point, variable), for measuring distances between them.
 
-    They are those of the default method, which follow the size of a value as well as its range.
-    With `by_range`, a variable that has a finite range is measured as a share of that alone.
+    A distance of 1 is then far in any variable. The scale is the default method's, which depends on
+    the size of a value as well as on its bounds. With `by_range`, a variable with finite bounds is
+    just divided by their width.
     """
     points = points.astype(float, copy=False)
     with np.errstate(all="ignore"):  # a range may be 0, or overflow

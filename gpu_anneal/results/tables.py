@@ -49,7 +49,12 @@ def write_csv(result: Result, table: str, stream: TextIO) -> None:
 
 
 def _formatted(columns: Iterable[NDArray[Any]], large: bool) -> Iterator[Iterable[str]]:
-    """Yield the text of each column's rows. In a large table, adjacent floats come as one piece."""
+    """Convert columns to text, and yield for each an iterable with one string per row.
+
+    If the table is `large`, floats are written in scientific notation, which is faster.
+    Neighbouring float columns are then converted together, and yield a single iterable whose
+    strings already hold the commas between them.
+    """
     for scientific, adjacent in groupby(columns, lambda column: large and column.dtype.kind == "f"):
         if scientific:
             yield _scientific_rows(np.array(list(adjacent), dtype=float))

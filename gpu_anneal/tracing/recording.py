@@ -126,7 +126,11 @@ class TraceContext:
         return self._numbers[id(value)][1]
 
     def data(self, source: Any, values: np.ndarray, kind: Kind) -> Node:
-        """The data node of an object, which is reused for as long as its values stay the same."""
+        """Return a node that passes `values` to the generated code as an argument.
+
+        `source` is the user's object that holds them. Its node is reused while its values stay the
+        same.
+        """
         if id(source) in self._data:
             reference, node = self._data[id(source)]
             held = node.arg.values
@@ -187,7 +191,10 @@ class Recording:
         raise reason
 
     def count_step(self, elements: int = 0) -> None:
-        """Count one operation on so many elements, and refuse a trace that grows too long."""
+        """Count one traced operation, and refuse the function if there are too many.
+
+        `elements` is the size of the operation's array: a large one counts as several operations.
+        """
         self.context.steps += 1 + elements // _ELEMENTS_PER_OPERATION
         if self.context.steps > MAX_OPERATIONS:
             refuse(
@@ -196,7 +203,11 @@ class Recording:
             )
 
     def decide(self, condition: Node) -> bool:
-        """Fork on a condition: the outcome that this run follows. Another run follows the other."""
+        """Return True or False for a condition that depends on the variables, by forking.
+
+        This run assumes one outcome, and `control_flow.paths` runs the function again for the
+        other.
+        """
         if condition.op == Op.CONSTANT:
             return condition.arg
         if condition not in self.decided:
@@ -215,16 +226,23 @@ class Recording:
         return container
 
     def may_change(self, target: Any) -> bool:
-        """Whether `target` may be changed for real, as the guard holds wherever it exists."""
+        """Whether the running code may change `target` in place, with no merging.
+
+        It may outside all merged branches, or if `target` was created in the running arm.
+        """
         return self.guard is self.creation_guards.get(id(target), (None, ALWAYS))[1]
 
     def require_unguarded(self, target: Any = None) -> None:
-        """Fork the enclosing branch, if any, before a change that a guard cannot confine."""
+        """Prepare for a side effect that cannot be limited to one arm of a branch.
+
+        Inside a merged branch, the trace restarts with that branch forked, unless `target`, the
+        object that will change, was created in the running arm.
+        """
         if not self.may_change(target):
             self.interrupt(Unmergeable(self.site))
 
     def require_fork(self, site: Site) -> None:
-        """Fork the branch at `site`, because its outcome matters. None means no branch."""
+        """Restart the trace with the branch at `site` forked. None does nothing."""
         if site is not None:
             self.interrupt(Unmergeable(site))
 

@@ -126,7 +126,10 @@ class Verifier:
         return np.isnan(values) | (self.sign * values == np.inf)
 
     def _noise(self, k: int) -> np.ndarray:
-        """The difference that rounding can explain at point `k`, from tiny moves of the point."""
+        """Estimate the rounding error in the function's values at point number `k`.
+
+        It is a small multiple of how much they change when the point moves by a tiny amount.
+        """
         point = self.points[k]
         if not np.array_equal(self.call(point, self.cells[k]), self.values[k], equal_nan=True):
             raise Untraceable(

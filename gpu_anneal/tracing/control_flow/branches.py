@@ -40,7 +40,11 @@ class Jump(TraceSignal):
 
 
 class Region:
-    """A context manager around code with one exit. `cells` hold the local variables to merge."""
+    """A context manager around a function body, loop, iteration or branch of traced code.
+
+    It collects the local variables each time control reaches its end, and merges them when it is
+    left. `cells` are the closure cells that hold those variables.
+    """
 
     def __init__(self, cells: tuple[CellType, ...]):
         self.recording = current()
@@ -66,7 +70,11 @@ class Region:
         return True
 
     def pop(self, kind: type[BaseException] | None) -> bool:
-        """Leave the region. Returns False if an exception has to pass through."""
+        """Take this region off the stack of open ones, and return whether tracing can go on.
+
+        `kind` is the type of the exception that ended it, if any. Any but `Jump` gives False, so
+        that it propagates.
+        """
         self.recording.regions.pop()
         if kind is None or kind is Jump:
             return True
@@ -103,7 +111,10 @@ class Region:
         ]
 
     def resume(self) -> None:
-        """Continue after the region with the merged values, or jump on if nothing arrived."""
+        """Set the variables to their merged values, to go on with the code after the region.
+
+        Raises `Jump` if no path reached the end of the region, as that code is then skipped too.
+        """
         if self.reached is None:
             raise Jump
         self.assign(self.values)
@@ -120,7 +131,7 @@ class Region:
         self.leave_for_exit(self.variables())
 
     def leave_for_exit(self, values: list[Any]) -> NoReturn:
-        """Arrive at the exit from anywhere inside, and abandon the running arm."""
+        """Jump to the end of this region: record `values` there, and skip the rest of the arm."""
         regions = self.recording.regions
         for crossed in regions[regions.index(self) + 1 :]:
             crossed.escaped = True
@@ -283,7 +294,11 @@ class BranchRegion(Region):
 
 
 def append(target: list[Any], item: Any) -> None:
-    """`target.append(item)`. Inside a branch, both arms must append equally many items."""
+    """Do `target.append(item)` for traced code.
+
+    Inside a branch the item is also recorded, to be merged with the one that the other arm appends.
+    If the arms append different numbers of items, the branch is forked.
+    """
     recording = current()
     if not recording.may_change(target):
         choice = next((r for r in reversed(recording.regions) if isinstance(r, BranchRegion)), None)
@@ -309,7 +324,12 @@ def truth(value: Any) -> bool | Node:
 def arms(
     test: Any, function: FunctionRegion | None, site: Site
 ) -> Iterable[AbstractContextManager[bool]]:
-    """A context manager for each arm of an `if` that must run. Each gives the test's outcome."""
+    """Return a context manager for each arm of an `if` that has to be traced.
+
+    There are two if `test` depends on the variables and the branch is merged, and otherwise one.
+    Entering one gives the test's outcome in that arm. `function` holds the local variables to
+    merge, and `site` identifies the `if` in the source.
+    """
     if isinstance(outcome := truth(test), Node):
         if not current().forks_at(site):
             return BranchRegion(outcome, function.locals if function else (), site)

@@ -46,7 +46,11 @@ def with_exits(value: Node, exits: Sequence[EarlyExit]) -> Node:
 
 
 def in_one_shape(values: Sequence[Node]) -> list[Node]:
-    """The results of different paths, in one shape. Only NaN is broadcast."""
+    """Reshape the results of a function's different paths to one common shape.
+
+    They must have equally many elements, except for the NaN that marks an error, which is
+    broadcast.
+    """
     shaped = [value for value in values if value is not NAN]
     if len({value.size for value in shaped}) > 1:
         raise Untraceable("results of different lengths", "return as many values at every point")
@@ -69,7 +73,10 @@ def _nan_propagating(value: Node) -> dict[Node, int]:
 
 
 def _sources_of_nan(node: Node, elements: int) -> Iterator[tuple[Node, int]]:
-    """The elements of a node's sources whose NaN reaches `elements`, all as bit masks."""
+    """Yield operands of `node`, each with the elements that pass a NaN on to `elements`.
+
+    Sets of elements are bit masks, in which bit k stands for flat position k.
+    """
     if node.op in OPERATIONS and node.op not in _MAY_HIDE_NAN:
         yield from ((source, elements if source.shape else 1) for source in node.sources)
     elif node.op == Op.REDUCE and elements == _all_of(node):

@@ -40,7 +40,11 @@ def _with_unbound(value: Any) -> tuple[Any, Node]:
 
 
 def merge(test: Node, first: Any, second: Any, site: Site) -> Any:
-    """The value `first if test else second`, or `Unmerged` if they differ in more than numbers."""
+    """Combine the values from the two arms of a branch into `first if test else second`.
+
+    Numbers and arrays become a `where`, and lists, tuples and dicts are merged item by item. Values
+    that differ in another way, such as in shape, give an `Unmerged` for the branch at `site`.
+    """
     if first is second:
         return first
     first, second = shadowed(first), shadowed(second)
@@ -77,10 +81,11 @@ _NEED_RESOLVING = frozenset({float, np.ndarray, np.flatiter, Unmerged, MaybeUnbo
 
 
 def resolve(value: Any) -> Any:
-    """What traced code gets when it reads `value` from a variable, attribute or container.
+    """Return what traced code should see when it reads `value` from a variable or an object.
 
-    Real objects give way to the tracer's replacements for them, and placeholders from merges are
-    unwrapped or fork their branch.
+    A float from outside the function becomes an `ExternalFloat`, and an array or data frame that
+    was assigned stand-ins gives way to its traced copy. Reading a value that could not be merged
+    restarts the trace with its branch forked.
     """
     if type(value) not in _NEED_RESOLVING:
         if hasattr(type(value), "__next__"):
@@ -108,7 +113,7 @@ def _before_advancing(iterator: Any) -> None:
 
 
 def require_merged(value: Any) -> Any:
-    """`value`, unless it is `Unmerged`, in which case its branch is forked."""
+    """Return `value`, or, if it is `Unmerged`, restart the trace with its branch forked."""
     if type(value) is Unmerged:
         current().interrupt(Unmergeable(value.site))
     return value
@@ -146,7 +151,11 @@ def _differ_in_width(first: StandIn, second: StandIn) -> bool:
 def merge_type_facts(
     chosen: StandIn, test: Node, first: StandIn, second: StandIn, site: Site
 ) -> None:
-    """Record on `chosen`, which is `first if test else second`, what is known of its type."""
+    """Set the type attributes of `chosen`, the stand-in for `first if test else second`.
+
+    Where the two differ in type, such as an int and a float, `chosen` remembers the branch `site`,
+    so that it can be forked if later code depends on the exact type.
+    """
     chosen.is_python = first.is_python and second.is_python
     if not chosen.is_python:
         chosen.python_where = _python_where(test, first.python_condition, second.python_condition)
@@ -181,7 +190,10 @@ def choose(test: Node, first: Node, second: Node) -> Node:
 
 
 def _as_sums(node: Node) -> list[tuple[Node, tuple[Node, ...]]]:
-    """The ways to write a node as a base node, followed by additions and subtractions."""
+    """List the ways to split a sum into a first part and the additions that follow it.
+
+    Each is a pair of the first part and the nodes that add to it or subtract from it, in order.
+    """
     ways: list[tuple[Node, tuple[Node, ...]]] = [(node, ())]
     while node.op in (Op.ADD, Op.SUBTRACT) and len(ways) <= _MAX_TERMS:
         ways.append((node.sources[0], (node, *ways[-1][1])))

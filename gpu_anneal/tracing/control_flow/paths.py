@@ -63,7 +63,7 @@ def _all_paths(run: Run, context: TraceContext) -> Node:
 
 
 def _one_path(run: Run, recording: Recording) -> Node:
-    """The result of one run. Any exception in it becomes a refusal."""
+    """Run the function once and return its result's node. Errors become `Untraceable`."""
     try:
         with active(recording):
             value = run(recording)

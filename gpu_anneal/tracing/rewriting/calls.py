@@ -57,7 +57,10 @@ def is_user_function(function: Any) -> bool:
 
 
 def _adapted(function: Any) -> Any:
-    """A copy of a user's function that calls the hooks, or a fallback if it has no source."""
+    """Return a copy of a user's function, rewritten so that its branches and calls are traced.
+
+    If its source cannot be found, the copy keeps its bytecode and only its calls are traced.
+    """
     original = function.__code__
     current().count_step()
     if HOOKS in original.co_freevars or REBOUND in function.__globals__:

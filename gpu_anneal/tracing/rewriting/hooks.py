@@ -99,7 +99,11 @@ def _own_operator(left: Any, name: str) -> Callable[..., Any] | None:
 
 
 def before_update(value: Any) -> Any:
-    """The target of an augmented assignment, made ready to be changed in place."""
+    """Return the object on which an in-place change, such as `value += ...`, should act.
+
+    Inside a branch, a NumPy array gives way to a stand-in, so that the change applies in that arm
+    only. Other mutable objects from outside the branch make it fork.
+    """
     value = resolve(value)
     if type(value) is np.ndarray:
         before_change(value)
@@ -111,17 +115,27 @@ def before_update(value: Any) -> Any:
 
 
 def before_outer_assignment() -> None:
-    """Fork the enclosing branch before an assignment to a `global` or `nonlocal` variable."""
+    """Prepare for an assignment to a `global` or `nonlocal` variable.
+
+    Such variables are not merged, so inside a branch the trace restarts with that branch forked.
+    """
     current().require_unguarded()
 
 
 def note_container(container: Any) -> Any:
-    """A list or dict that was just created, which the running arm may therefore change."""
+    """Record that a list or dict was created in the running arm, and return it.
+
+    The other arm cannot see it, so this one may change it freely.
+    """
     return current().note_creation(container)
 
 
 def match_subject(value: Any) -> Any:
-    """The subject of a `match` whose patterns test type or identity. It must be known."""
+    """Return the subject of a `match`, or refuse it if it depends on the variables.
+
+    Only a `match` whose patterns test type or identity calls this: a stand-in would fail those
+    tests.
+    """
     if is_symbolic(value):
         refuse("this `match` on a value", "use `if`")
     return value
@@ -186,7 +200,11 @@ def _position_of_key(table: dict[Any, Any], key: StandIn) -> Any:
 
 
 def _with_types_of_items(picked: StandIn, items: Sequence[Any], index: StandIn) -> Any:
-    """`picked`, which is `items[index]` from an array, with the type that the item itself has."""
+    """Give `picked`, the stand-in for `items[index]`, the type that the item has.
+
+    Indexing went through an array, which promoted all items to one type. If their own types differ
+    and later code depends on that, the function is traced once for each index.
+    """
     site, recording = _with_types_of_items, current()
     numbers = [lift(item) for item in items]
     picked.is_python = all(number.is_python for number in numbers)
@@ -251,7 +269,10 @@ def _owner(target: Target) -> Any:
 
 
 def _guarded(owner: Any, value: Any, old: Any) -> Any:
-    """The value to store so that `value` replaces `old` only where the guard holds."""
+    """Return the value to store in an item or attribute of `owner` that now holds `old`.
+
+    It is `value`, or, if `owner` comes from outside the running branch, `value if guard else old`.
+    """
     before_change(owner)
     recording = current()
     if type(owner).__module__.startswith(("pandas", "scipy", "numpy")) and is_symbolic(value):
@@ -262,7 +283,11 @@ def _guarded(owner: Any, value: Any, old: Any) -> Any:
 
 
 def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], site: Site) -> Any:
-    """The expression `function(term() for test, term in terms if test)`, for a sum."""
+    """Trace `sum(term for ... if test)`, with zero for each term whose test is false.
+
+    `terms` pairs each test with a callable that computes its term. `function` is whatever the
+    user's code calls by the name `sum`.
+    """
     kept = []
     for test, term in terms:
         if isinstance(test, Symbolic) and function in (sum, np.sum):

@@ -98,7 +98,12 @@ def _call_with_rule(
 
 
 def _call_directly(function: Any, /, *arguments: Any, **options: Any) -> Any:
-    """Call a function on known values, forking first if it changes one of them."""
+    """Call a library function for real, as none of its arguments is a stand-in.
+
+    A call that writes into an argument, as with `out=`, cannot be limited to one arm of a branch.
+    Inside one, the trace therefore restarts with that branch forked: the user's function is then
+    run once for each outcome of the test.
+    """
     inputs = _INPUTS.get(getattr(function, "__name__", ""), getattr(function, "nin", math.inf))
     has_output = len(arguments) > inputs or options.get("out") is not None
     in_place = options.get("inplace") or (function is np.nan_to_num and "copy" in options)
@@ -114,7 +119,11 @@ def _changes_argument(function: Any) -> bool:
 
 
 def _before_unknown_change() -> None:
-    """Fork as needed before a call that may change any object."""
+    """Prepare for a call that may change any object in place.
+
+    The trace restarts with a branch forked if the call is inside that branch, or if merging the
+    branch copied an object that Python would share.
+    """
     current().require_unguarded()
     before_change(None)
 

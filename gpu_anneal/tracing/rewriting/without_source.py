@@ -35,7 +35,11 @@ REBOUND = "__rebound__"
 
 
 def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
-    """A copy of a function in which `adapt` is applied to each global that it calls."""
+    """Return a copy of a function whose calls are traced, without rewriting it.
+
+    Its globals and closure variables are replaced by proxies. `adapt` maps each callable that it
+    calls through them to the version that works on stand-ins.
+    """
     code = function.__code__
     steps = _instructions(code)
     if what := _unsupported_construct(code, steps):

@@ -68,7 +68,11 @@ class _Batcher:
         self._classify()
 
     def _classify(self) -> None:
-        """Number the forms: nodes share one if they differ only in loads and known values."""
+        """Give each node a number for its form, the structure of the expression under it.
+
+        Nodes have the same form if they differ only in which elements they read and in known
+        values.
+        """
         numbers: dict[Hashable, int] = {None: _OPAQUE}
         depths: dict[Node, int] = {}
         for node in self.nodes:
@@ -153,7 +157,11 @@ class _Batcher:
         return joined if any(_is_batchable(n) and n in self.numbers for n in later) else packed
 
     def pack(self, members: Sequence[Node], sizes: Sequence[int], shape: tuple[int, ...]) -> Node:
-        """One array of `shape` that holds the members in order. A scalar fills its whole size."""
+        """Return one array of `shape` that holds the elements of all `members`, in order.
+
+        Members of the same form are computed by one array operation. `sizes` says how many elements
+        each member takes up; a scalar is repeated to fill them.
+        """
         first = members[0]
         if len(shape) > len(first.shape) and all(member is first for member in members):
             return broadcast(first, shape)

@@ -96,7 +96,11 @@ class _Template:
         self.own = {*self.inner, *before}
 
     def match(self, results: Sequence[Node], may_match: Callable[[Node], bool]) -> _Match | None:
-        """The iteration of this pattern that computes `results`, if there is one."""
+        """Match the pattern against the nodes that compute `results`, or return None.
+
+        `results` is the state at the end of an iteration. `may_match` says which nodes belong to
+        the loop.
+        """
         bound: dict[Node, Node] = {}
 
         def bind(pattern: Node, node: Node) -> bool:
@@ -150,7 +154,11 @@ class _MatchedRange:
     inner_loops: list[LoopRecord]
 
     def replacements(self, needed: set[Node], created_at: CreationTimes) -> Replacements:
-        """Build the loop node, and say how to read each `needed` node from its outputs."""
+        """Build one loop node that does the work of all these iterations.
+
+        `needed` holds the nodes that the rest of the graph uses. The result maps those that the
+        loop computes to functions that build their replacements from its outputs.
+        """
         template, initial, last = self.template, self.matches[0].carries, len(self.matches) - 1
         columns = list(zip(*(match.operands for match in self.matches), strict=True))
         varying = list(dict.fromkeys(column for column in columns if len(set(column)) > 1))

@@ -13,9 +13,10 @@ CreationTimes = dict[Node, int]
 def rewrite(
     roots: Sequence[Node], replace: Callable[[Node], Node], created_at: CreationTimes | None = None
 ) -> list[Node]:
-    """`roots`, with `replace` applied to each node that is still used after its users' turn.
+    """Return the graph under `roots` with each node swapped for `replace(node)`.
 
-    A replacement may be built from old nodes, which are replaced in turn. New nodes inherit the
+    It works from the roots down, so it skips nodes that earlier replacements have left unused. A
+    replacement may be built from old nodes, which are replaced in turn. New nodes inherit the
     creation times of the old. If the replacements form a cycle, nothing is replaced.
     """
     new: dict[Node, Node] = {}

@@ -18,7 +18,11 @@ def differing(before: Contents, after: Contents) -> list[Any]:
 
 
 class Holder:
-    """The attributes of the object `owner`, as keys and values. `name` is used in messages."""
+    """An adapter that reads and writes the attributes of `owner` as keys and values.
+
+    Subclasses do the same for containers, closure cells and globals. `name` is what messages call
+    the object.
+    """
 
     def __init__(self, owner: Any, name: str):
         self.owner, self.name = owner, name

@@ -80,7 +80,10 @@ class SideEffectMonitor:
         return others != nodes and all(node.op in (Op.ADD, Op.CONSTANT) for node in others)
 
     def _is_scratch(self, change: Change, recording: Recording) -> bool:
-        """Whether a changed value is read, and does not depend on earlier calls."""
+        """Whether a changed attribute or entry is only temporary storage.
+
+        It is if the function reads it, and its new value does not depend on an earlier call.
+        """
         is_read = change.key in recording.context.keys_read
         parts = change.after.parts if isinstance(change.after, StandIn) else ()
         return is_read and change.slot in self.varying and not self._used(parts)

@@ -66,7 +66,11 @@ def deferring_aliases(aliases: list[Any]) -> Iterator[None]:
 
 
 def before_change(target: Any) -> None:
-    """Fork if `target`, which is about to change, has a live alias. None means any object."""
+    """Check that `target` can be changed in place without missing one of its aliases.
+
+    If it is in an alias group with another live object, the trace restarts with the branch that
+    made the copy forked. Pass None if it is unknown which object will change.
+    """
     if not (alias_groups := current().alias_groups):
         return
     everything = {id(group): group for group in alias_groups.values()} if target is None else {}

@@ -19,7 +19,7 @@ _MAX_EXITS_SEARCHED = 8
 
 
 def note_power(base: StandIn, exponent: StandIn, result: Node) -> None:
-    """Remember a power of Python numbers, unless it is sure to be real."""
+    """Record `result`, which is `base ** exponent` of Python numbers, if it may be complex."""
     recording, literal = current(), exponent.node
     if exponent.dtype is not FLOAT or (literal.op == Op.CONSTANT and literal.arg.is_integer()):
         return
@@ -53,7 +53,7 @@ def _rules_out_negative(test: Node, outcome: bool, value: Node) -> bool:
 
 
 def note_made_real(value: StandIn) -> None:
-    """Remember the operand of an operation that gives a real result for a complex operand."""
+    """Record that `value` goes into an operation, such as `abs`, that makes complex real."""
     context = current().context
     if context.complex_powers:
         context.made_real.extend(value.parts)

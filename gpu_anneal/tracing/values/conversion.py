@@ -45,7 +45,11 @@ def is_symbolic(value: Any) -> bool:
 
 
 def lift(value: Any) -> StandIn:
-    """Any numeric value as a stand-in. Python's numbers become constants, and NumPy's data."""
+    """Convert a number, a list, an array or a pandas column to a stand-in.
+
+    Python's numbers become constants in the generated code. NumPy's values and `ExternalFloat`s
+    become data, which are passed to it as arguments.
+    """
     if isinstance(value, StandIn):
         return value
     if (dtype := _PYTHON_TYPES.get(type(value))) is not None:
@@ -182,7 +186,11 @@ def as_array(value: Any) -> Any:
 
 
 def shadowed(value: Any) -> Any:
-    """A view of its shadow for a real array that has one, and any other value as it is."""
+    """Return the stand-in that holds an array's present contents, or else `value` itself.
+
+    A NumPy array cannot store stand-ins, so assigning one into it moves its contents to a `Shadow`.
+    All later reads of that array, and of its views, must go there.
+    """
     if type(value) is np.flatiter and (base := shadowed(value.base)) is not value.base:
         return base.flat
     if type(value) is not np.ndarray or not (shadows := current().shadows):
@@ -197,7 +205,10 @@ def shadowed(value: Any) -> Any:
 
 
 def current_items(iterable: Any) -> Any:
-    """An iterable that reads an array's items late, as the loop may assign stand-ins to it."""
+    """Wrap the iterable of a `for` loop so that each array item is read at its turn.
+
+    The loop's body may assign stand-ins into the array, which NumPy's own iterator would miss.
+    """
     if type(iterable) is not np.ndarray or not iterable.shape:
         return iterable
     return (shadowed(iterable)[k] for k in range(len(iterable)))

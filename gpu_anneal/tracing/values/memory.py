@@ -51,7 +51,11 @@ class Layout(NamedTuple):
         return np.asarray(sum(steps, self.offset))
 
     def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
-        """The layout after a NumPy function that only moves elements, or None if it copies."""
+        """Return the layout of the view that `move` makes, or None if it makes a copy.
+
+        `move` is a NumPy function such as a reshape or a transpose. It is tried on a dummy array
+        with this layout, in a buffer of `size` elements.
+        """
         # Never read or written, so it costs nothing however large.
         memory = np.empty(size, np.int8)
         if 0 in self.shape:

@@ -57,7 +57,7 @@ def promoted_type(values: Sequence[StandIn], weak: bool = True) -> np.dtype | No
 
 
 def _is_double(value: StandIn) -> bool:
-    """Whether a value is sure to be NumPy's float64 or complex128, which widens all others."""
+    """Whether a value is sure to be NumPy's float64 or complex128, and no narrow type."""
     is_sure = value.narrow_type is None and value.int_site is None and not _is_weak(value)
     return is_sure and value.dtype.kind in "fc"
 

@@ -27,7 +27,7 @@ class Selection(Mutable):
         self.mask = mask
 
     def overwrite(self, result: Any) -> None:
-        """Assign to this selection another one by the same mask."""
+        """Replace the selected elements with `result`, which must have the same mask."""
         if not isinstance(result, Selection) or result.mask is not self.mask:
             refuse_variable_length()
         self.whole = np.where(wrap(current().guard), result.whole, self.whole)

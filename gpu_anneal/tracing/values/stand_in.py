@@ -300,7 +300,12 @@ class Array(StandIn, Mutable):
         dtype: np.dtype,
         narrow_type: np.dtype | None = None,
     ) -> Array:
-        """A view of existing buffers."""
+        """Create an array that shares existing memory, as a NumPy view does.
+
+        `buffers` is that memory: one buffer for a real array, or two for the real and imaginary
+        parts of a complex one. `layout` is the shape, offset and strides of the view's elements in
+        each buffer. `narrow_type` is NumPy's own type, such as float32, if that is not `dtype`.
+        """
         view = cls.__new__(cls)
         view._buffers, view.layout, view.dtype, view.shape = buffers, layout, dtype, layout.shape
         view.labels, view.narrow_type = None, narrow_type
@@ -378,14 +383,21 @@ def narrow_or_none(dtype: np.dtype) -> np.dtype | None:
 
 
 def require_known_booleans(values: Sequence[StandIn]) -> None:
-    """Fork the branch that decides whether all of these values are booleans, if there is one."""
+    """Make sure that it is known whether all of these values are booleans.
+
+    After a merged branch a value may be a boolean in one arm only, as in `v > 0 and w`. If the
+    answer depends on that, the trace restarts with the branch forked.
+    """
     if all(value.dtype is BOOL or value.bool_site is not None for value in values):
         for value in values:
             current().require_fork(value.bool_site)
 
 
 def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
-    """A new stand-in for nodes that a rule has computed. It counts as one operation."""
+    """Return a new stand-in for one node, or for the real and imaginary nodes of a complex value.
+
+    It counts towards the limit on operations, and logs the nodes so that loops can be rolled.
+    """
     recording = current()
     recording.count_step()
     recording.context.created.extend(parts)
@@ -404,7 +416,10 @@ def as_python_number(number: StandIn) -> StandIn:
 
 
 def common_int_site(values: Sequence[StandIn]) -> Site:
-    """The branch that decides whether all of these values are integers, if there is one."""
+    """Return the merged branch that decides whether all these values are integers.
+
+    It is None if the answer is the same in every arm.
+    """
     site = None
     for value in values:
         if value.dtype.kind in "fc" and (site := value.int_site) is None:
