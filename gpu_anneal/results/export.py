@@ -31,7 +31,7 @@ def _to_builtins(value: Any) -> Any:
 
 
 def summary(result: "Result", minima: Minima | None) -> dict[str, Any]:
-    """Return a result's fields apart from its records, and its minima, for `to_json`."""
+    """Return the dictionary that `--json` prints: the result and `minima`, without records."""
     labels = np.array([status.label for status in Status])
     run_fields = ("names", "maximize", "backend", "device", "traced", "seconds", "compile_seconds")
     return {

@@ -24,7 +24,7 @@ _INTEGER_PADDING = {"step": -1, "nfev": -1}
 
 
 def part_axis(cells: range) -> Axis:
-    """Return the one axis of the part that holds these cells."""
+    """Return the sweep axis of a batch's partial result, which lists its cell numbers."""
     return Axis("cell", np.arange(cells.start, cells.stop))
 
 

@@ -51,7 +51,7 @@ class Record:
     """The base class of a group of arrays with named dimensions."""
 
     def arrays(self) -> Iterator[NamedArray]:
-        """Yield each field that is not None."""
+        """Yield each field that is not None, as an array with its name and dimensions."""
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
             if value is not None:

@@ -68,7 +68,7 @@ def as_ndarray(value: Any) -> Any:
 
 
 def in_double(value: Any) -> Any:
-    """`as_ndarray`, for the operand of a routine that converts it to double precision first."""
+    """Convert an operand to a float64 or complex128 array, as many library routines do first."""
     values = as_ndarray(value)
     return array(values, COMPLEX if values.dtype is COMPLEX else FLOAT, copy=None)
 
@@ -207,9 +207,10 @@ for _function in (np.split, np.array_split, np.hsplit, np.vsplit):
 
 
 def joined(operands: Sequence[Any], join: Callable[..., Any]) -> Any:
-    """The result of a NumPy function that only picks elements of its operands, or zeros.
+    """Trace a NumPy function, such as `concatenate`, that only copies elements or adds zeros.
 
-    `join` runs on arrays of element numbers. These count from 1, so that 0 stands for a zero.
+    `join` is called with each operand replaced by an array that numbers its elements, so its result
+    says where each element goes. The numbers count from 1, and 0 stands for an added zero.
     """
     values = [lift(operand) for operand in operands]
     dtype = common_dtype(values)

@@ -119,7 +119,7 @@ def _tanh(a: Complex) -> Complex:
 
 
 def _circular(function: Callable[[Complex], Complex]) -> Callable[[Complex], Complex]:
-    """The circular counterpart of an odd hyperbolic function: `-i * function(i * z)`."""
+    """Turn sinh into sin, or tanh into tan, by the identity `-i * function(i * z)`."""
 
     def circular(a: Complex) -> Complex:
         value = function(Complex(-a.imag, a.real))

@@ -143,7 +143,11 @@ FAMILIES = {
 
 
 def _formula(name: str, method: str) -> Formula | None:
-    """The formula of a method, in its argument, location, scale and shapes, if there is one."""
+    """Return a function that computes `method`, such as "pdf", of the distribution `name`.
+
+    The function takes `(x, loc, scale, *shapes)`. The result is None if that method cannot be
+    traced.
+    """
     family = FAMILIES[name]
 
     def log_density(x: Any, loc: Any, scale: Any, *shapes: Any) -> Any:

@@ -41,7 +41,10 @@ from .ufuncs import select
 
 
 def rearranged(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
-    """The result of a NumPy function that only moves elements. It is a view where NumPy's is."""
+    """Trace a NumPy function `move`, such as a transpose, that only rearranges elements.
+
+    The result is a view of `array` if NumPy would return one, and otherwise a copy.
+    """
     source = as_array(array)
     return _at(source, _place(source, move))
 
@@ -66,7 +69,10 @@ def _at(array: Array, place: Layout | np.ndarray) -> Any:
 
 
 def _indexed(array: Array, key: Any) -> Layout | np.ndarray:
-    """Where `array[key]` lies, for a key that is known."""
+    """Locate the elements of `array[key]` in the array's buffers, as a layout or positions.
+
+    `key` must not depend on the variables.
+    """
     parts = key if isinstance(key, tuple) else (key,)
     if len(parts) <= array.ndim and all(type(part) is int for part in parts):
         _, layout = array.memory()

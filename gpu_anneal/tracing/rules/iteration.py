@@ -43,6 +43,6 @@ def _flattened(values: Iterable[StandIn]) -> list[Node]:
 
 
 def _grouped(nodes: Iterable[Node], like: Iterable[StandIn]) -> list[Any]:
-    """Stand-ins of the same types as `like`, from a flat list of their nodes."""
+    """Wrap a flat list of nodes as stand-ins with the types of `like`, undoing `_flattened`."""
     remaining = iter(nodes)
     return [wrap(*(next(remaining) for _ in value.parts), dtype=value.dtype) for value in like]

@@ -24,7 +24,11 @@ _END_DERIVATIVES = {"clamped": 1, "natural": 2}
 
 
 def long_spline(build: Any, x: Any, values: Any, *settings: Any, **options: Any) -> Any:
-    """What `build(x, values, ...)` returns, as a function of known points."""
+    """Return a function that evaluates the spline through `x` and the stand-in `values`.
+
+    `build` is the SciPy constructor that the user called, such as `CubicSpline`, with `settings`
+    and `options` as its other arguments. The points of evaluation must not depend on the variables.
+    """
     numbered = build(x, np.arange(len(x), dtype=float), *settings, **options)
     given = inspect.signature(build).bind(x, values, *settings, **options).arguments
     if given.get("kind") in _STEP_KINDS:
@@ -76,7 +80,7 @@ def _fit(x: np.ndarray, values: Any, degree: int, ends: str | None) -> Callable[
 def _basis(
     knots: np.ndarray, degree: int, points: np.ndarray, derivative: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, the numbers and the values of the `degree + 1` B-splines that reach it."""
+    """Return the indices and values of the `degree + 1` B-splines that cover each point."""
     from scipy.interpolate import BSpline
 
     count, width = len(knots) - degree - 1, degree + 1

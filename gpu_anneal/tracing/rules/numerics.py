@@ -193,7 +193,10 @@ def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 
 def convolve_rows(signals: Any, kernel: Any, start: int, count: int) -> Any:
-    """`count` values from `start` of the full convolution of `kernel` along the last axis."""
+    """Convolve `signals` with `kernel` along their last axis.
+
+    Of the full convolution, only the `count` values from index `start` on are computed.
+    """
     margins = [(0, 0)] * (signals.ndim - 1) + [(len(kernel) - 1,) * 2]
     padded = joined([signals], lambda numbered: np.pad(numbered, margins))
     windows = np.lib.stride_tricks.sliding_window_view(padded, len(kernel), axis=-1)

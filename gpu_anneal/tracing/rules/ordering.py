@@ -38,7 +38,7 @@ def _rank_masks(values: Any, wanted: Any = slice(None)) -> Any:
 
 
 def _ordered(values: Any, wanted: Any = slice(None)) -> Any:
-    """The elements with the wanted ranks along the last axis."""
+    """Sort along the last axis, and return the elements at the positions `wanted`."""
     return select(_rank_masks(values, wanted), values[..., None, :], 0).sum(-1)
 
 

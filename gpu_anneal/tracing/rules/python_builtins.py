@@ -139,7 +139,11 @@ def _example_value(value: Any) -> Any:
 
 
 def _type_query(question: Any, value: Any, *arguments: Any) -> Any:
-    """The rule for `isinstance`, `hasattr` and `type`. It forks if the answer depends on an arm."""
+    """The rule for `isinstance`, `hasattr` and `type`, one of which is `question`.
+
+    It answers for the real value that a stand-in replaces. If the answer differs between the arms
+    of an earlier branch, that branch is forked.
+    """
     answer = question(_example_value(value), *arguments)
     perhaps_int = type(value) is StandIn and value.int_site is not None
     if perhaps_int and question(0, *arguments) != answer:

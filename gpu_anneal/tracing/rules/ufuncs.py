@@ -247,7 +247,10 @@ def _python_power(base: StandIn, exponent: StandIn, result: StandIn, in_python: 
 
 
 def checked(errors: Errors, condition: Node, node: Node, dtype: np.dtype = FLOAT) -> Any:
-    """A stand-in for `node`, from an operation that raises `errors` where `condition` holds."""
+    """Wrap `node`, the result of an operation that raises `errors` where `condition` holds.
+
+    The error is recorded, and the returned stand-in is NaN at those points.
+    """
     # Adding, unlike selecting, leaves the derivative as it is.
     node = node + where(condition, NAN, ZERO)
     current().raises(errors, condition, node)
