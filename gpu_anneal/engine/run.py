@@ -80,7 +80,10 @@ class Run:
         return Status.MAXTIME if perf_counter() >= self.deadline else Status.MAXFUN
 
     def _give_turns(self, waiting: deque[range]) -> bool:
-        """Run each of these batches once. Returns False if the callback stops the run."""
+        """Run each waiting batch until it stops or has used its share of the time.
+
+        Returns False if the callback stops the run.
+        """
         workers = self.plan.executor.workers(self.plan)
         at_once = min(workers, len(waiting))
         while waiting or self.active:

@@ -48,7 +48,11 @@ class Stage(Component, ABC):
         return fun
 
     def neighbours(self, point: Node) -> tuple[Node, Node]:
-        """The lower and upper value of each variable for a finite-difference gradient."""
+        """The two values of each variable between which to take a finite difference.
+
+        The first is a step above `point`, or below it near the upper bound. The second is `point`,
+        or a step below it if the stage takes central differences.
+        """
         return self.space.whole.neighbours(point, constant(self.space.epsilon**0.5))
 
     @abstractmethod

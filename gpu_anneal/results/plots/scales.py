@@ -65,8 +65,9 @@ def fit_variable_axis(
 ) -> None:
     """Give an axis the scale and limits on which these values of a variable can be told apart.
 
-    It spans the variable's bounds, or else its sizes: values that differ by rounding alone must not
-    look far apart. It is logarithmic, in both signs, if the best point would be lost among them.
+    It spans the variable's bounds. If those are far wider than the size of its best value, it spans
+    the values, with that size as a margin, so that rounding errors do not look large. If some
+    values are far larger than that size, the scale is symmetric-logarithmic.
     """
     low, high = float(result.low[variable]), float(result.high[variable])
     values = drawable(np.append(values, result.x[variable]))

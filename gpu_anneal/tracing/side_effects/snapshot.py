@@ -103,7 +103,10 @@ class Snapshot:
             yield from ((name, base) for base in kind.__mro__)
 
     def _visit_function(self, function: FunctionType) -> Named:
-        """Record a function's globals, closure and defaults, and yield the objects in them."""
+        """Record a function's attributes and the globals that it names.
+
+        Yields (name, object) for these, its closure cells and its defaults, to be visited next.
+        """
         code = function.__code__
         names = {name for inner in nested_code(code) for name in inner.co_names}
         imported = (sys.modules[name] for name in names & sys.modules.keys())
