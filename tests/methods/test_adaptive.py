@@ -1,5 +1,7 @@
 """The default method finds minima without tuning, and claims no more than it has found."""
 
+import zlib
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -84,7 +86,7 @@ def test_a_missed_target_is_no_success_and_says_what_to_raise():
 
 def test_a_best_value_that_no_other_chain_repeats_is_no_success():
     def static(x):
-        return np.mod(1e9 * np.sin(1e9 * (x @ CENTRE)), 1.0)
+        return zlib.crc32(x.tobytes()) / 2**32
 
     result = ga.minimize(
         static,
