@@ -9,7 +9,7 @@
 | `quench.py` | The stage that runs the local search for both |
 | `challenge.py` | Tests of each best point: its noise, and whether it lies on a plateau |
 | `evidence.py` | When the chains have shown enough |
-| `budget.py` | How many chains run, and for how long |
+| `budget.py`, `traced_budget.py` | How many chains run, and for how long |
 | `exchange.py` | Cooperation between chains |
 """
 

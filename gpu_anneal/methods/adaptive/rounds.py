@@ -27,19 +27,20 @@ from gpu_anneal.methods.base import (
 )
 from gpu_anneal.methods.penalty import PROBES
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.methods.task import Task
+from gpu_anneal.methods.task import Calling, Task
 from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each
 
 from . import exchange, polish
 from .anneal import Annealing
-from .budget import budget_for
+from .budget import black_box_budget
 from .challenge import Challenge, Noise, challenge_steps
 from .evidence import Evidence
 from .magnitudes import FEW, HALF, MOST, Magnitudes
 from .quench import POLISH, Quenching
 from .temperature import Thermostat
+from .traced_budget import traced_budget
 
 # One more round from here still fits a step counter of 32 bits.
 _LAST_ROUND_START = 2**29
@@ -101,6 +102,7 @@ class Rounds(Algorithm):
     stages = (Quenching, Annealing, Challenge)
 
     def __init__(self, task: Task, chains: int | None, maxfun: int | None):
+        budget_for = traced_budget if task.calling is Calling.TRACED else black_box_budget
         self.budget = budget_for(task, chains, maxfun)
         super().__init__(task, self.budget.chains)
         self.effort = task.setting_by_cell("effort")
