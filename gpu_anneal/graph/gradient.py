@@ -111,26 +111,15 @@ class _BackwardPass:
             self.add(source, term if source.shape else term.sum(), masked or hides_operand)
 
     def reduce(self, node: Node, cotangent: Node, masked: bool) -> None:
-        (array,), (op, axes) = node.sources, node.arg
-        kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(array.shape))
-
-        def expand(reduced: Node) -> Node:
-            return broadcast(reshape(reduced, kept), array.shape)
-
+        (array,), (op, _) = node.sources, node.arg
+        expanded = _expanded(cotangent, node)
         if op is Op.ADD:
-            self.add(array, expand(cotangent), masked)
+            self.add(array, expanded, masked)
         elif op is Op.MULTIPLY:
-            # The product of the others, also where some factors are zero.
-            zero = equal(array, 0.0)
-            zeros = expand(reduce(Op.ADD, where(zero, 1.0, 0.0), axes))
-            factors = where(zero, 1.0, array)
-            others = expand(reduce(Op.MULTIPLY, factors, axes)) / factors
-            slope = where(zeros > where(zero, 1.0, 0.0), 0.0, others)
-            self.add(array, _chain_rule(expand(cotangent), slope, masked), masked)
+            self.add(array, _chain_rule(expanded, slopes_of_reduction(node), masked), masked)
         else:
-            chosen = equal(array, expand(node))
-            ties = reduce(Op.ADD, where(chosen, 1.0, 0.0), axes)
-            self.add(array, where(chosen, expand(cotangent / ties), 0.0), masked=True)
+            chosen, ties = _extremes(node)
+            self.add(array, where(chosen, _expanded(cotangent / ties, node), 0.0), masked=True)
 
     def gather(self, node: Node, cotangent: Node, masked: bool) -> None:
         array, positions = node.sources
@@ -199,6 +188,33 @@ class _BackwardPass:
         targets = [initial[k] for k in carried] + [outer for _, outer in captures + rows]
         for target, cotangent in zip(targets, ends + [s[::-1] for s in stacks], strict=True):
             self.add(target, cotangent, masked=True)
+
+
+def slopes_of_reduction(node: Node) -> Node:
+    """The derivative of a product, maximum or minimum by each element that it combines."""
+    (array,), (op, axes) = node.sources, node.arg
+    if op is not Op.MULTIPLY:
+        chosen, ties = _extremes(node)
+        return where(chosen, _expanded(1.0 / ties, node), 0.0)
+    # The product of the others, also where some factors are zero.
+    zero = equal(array, 0.0)
+    zeros = _expanded(reduce(Op.ADD, where(zero, 1.0, 0.0), axes), node)
+    factors = where(zero, 1.0, array)
+    others = _expanded(reduce(Op.MULTIPLY, factors, axes), node) / factors
+    return where(zeros > where(zero, 1.0, 0.0), 0.0, others)
+
+
+def _extremes(node: Node) -> tuple[Node, Node]:
+    """The elements that equal their maximum or minimum, and how many there are of each."""
+    chosen = equal(node.sources[0], _expanded(node, node))
+    return chosen, reduce(Op.ADD, where(chosen, 1.0, 0.0), node.arg[1])
+
+
+def _expanded(values: Node, reduction: Node) -> Node:
+    """Values in the shape of a reduction, repeated along the axes that it removed."""
+    shape, axes = reduction.sources[0].shape, reduction.arg[1]
+    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
+    return broadcast(reshape(values, kept), shape)
 
 
 def _chain_rule(cotangent: Node, slope: Any, masked: bool) -> Node:

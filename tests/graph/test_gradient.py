@@ -10,6 +10,7 @@ import pytest
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.jacobian import jacobian
 from gpu_anneal.graph.node import Node, apply, data, in_order, symbol
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 from tests.support import BACKENDS, evaluate_on
@@ -41,6 +42,22 @@ def test_models_with_an_abscissa_of_zero_or_infinity(backend):
     differences = (np.array(above) - below) / 2e-6
     assert np.isfinite(differences).all()
     np.testing.assert_allclose(np.array(found)[..., 0], differences, rtol=1e-6, atol=1e-6)
+
+
+def test_jacobians_with_an_abscissa_of_zero_or_infinity():
+    p, point = symbol((4,)), np.array([[0.7], [2.0], [0.3], [1.3]])
+    for model in MODELS:
+        values = model(p, data(DOSES))
+        found = np.array(evaluate(jacobian(values, p), {p: point}))[..., 0]
+        above, below = (evaluate([values], {p: point + h * np.eye(4)})[0] for h in (1e-6, -1e-6))
+        np.testing.assert_allclose(found.T, (above - below) / 2e-6, rtol=1e-6, atol=1e-6)
+
+
+def test_a_jacobian_costs_nothing_for_the_terms_that_a_variable_is_not_in():
+    p, t = symbol((12,)), data(np.linspace(0, 1, 5000))
+    q = np.exp(p)
+    model = sum(q[k] * np.exp(-q[k + 1] * t) for k in range(0, 12, 2))
+    assert work([model, *jacobian(model, p)]) < 1.5 * work([model])
 
 
 def test_operations_that_saturate_are_marked():

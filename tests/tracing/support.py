@@ -7,9 +7,12 @@ import pytest
 
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.jacobian import jacobian
 from gpu_anneal.graph.node import in_order
 from gpu_anneal.tracing import trace
 from gpu_anneal.tracing.calling import call_vector
+
+MOST_VARIABLES_IN_FORWARD_MODE = 8
 
 
 def box(n, low=-2.0, high=2.0):
@@ -36,6 +39,11 @@ def _assert_slopes(func, args, traced, points, widths):
     weights = np.linspace(1, 2, traced.value.size)
     total = (traced.value * weights).sum()
     values, slopes = evaluate([total, gradient(total, traced.point)], {traced.point: points.T})
+    if traced.point.size <= MOST_VARIABLES_IN_FORWARD_MODE:
+        columns = evaluate(jacobian(total, traced.point), {traced.point: points.T})
+        forward, backward = (np.where(np.isfinite(values), each, 0) for each in (columns, slopes))
+        atol = 1e-9 * abs(backward).max() + 1e-12
+        np.testing.assert_allclose(forward, backward, rtol=1e-6, atol=atol)
     direction = widths * np.random.default_rng(2).normal(size=len(widths))
 
     def difference(x, step):
