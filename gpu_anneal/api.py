@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.optimize import Bounds
 
-from gpu_anneal.engine.attempts import kernel_source, solve
+from gpu_anneal.backends import Card
+from gpu_anneal.engine.attempts import forecast, kernel_source, solve
 from gpu_anneal.engine.options import Options
 from gpu_anneal.methods.adaptive import Adaptive
 from gpu_anneal.methods.base import Method
@@ -186,6 +187,13 @@ def source(
     arguments = _with_defaults(func, bounds, args, keywords | {"fuse": True})
     with np.errstate(all="ignore"):
         return kernel_source(*_checked(maximize=False, **arguments), cuda)
+
+
+def estimated_seconds(func: Any, bounds: Any, args: Any, card: Card | None) -> float:
+    """The time of a default call by which `device="auto"` chooses, for a card or for the CPU."""
+    arguments = _with_defaults(func, bounds, args, {})
+    with np.errstate(all="ignore"):
+        return forecast(*_checked(maximize=False, **arguments), card).seconds
 
 
 def scipy_method(

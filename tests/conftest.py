@@ -7,6 +7,18 @@ import pytest
 from gpu_anneal.backends import gpu_status
 
 
+@pytest.fixture
+def gpu_preferred(monkeypatch):
+    """Make `device="auto"` choose a working GPU even for a tiny problem."""
+    monkeypatch.setattr("gpu_anneal.engine.devices.GPU_START_SECONDS", -1e9)
+
+
+@pytest.fixture
+def single_precision_preferred(monkeypatch):
+    """Make the default method use its rough stages on a CPU even for a tiny problem."""
+    monkeypatch.setattr("gpu_anneal.methods.adaptive.traced_budget._ROUGH_COMPILE_SECONDS", 0.0)
+
+
 def pytest_runtest_setup(item):
     """Tests asked for by `-m gpu` must not skip, and so seem to pass, on a machine with a card."""
     asked_for = item.get_closest_marker("gpu") and "gpu" in item.config.option.markexpr

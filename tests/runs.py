@@ -3,10 +3,12 @@
 import numpy as np
 
 import gpu_anneal as ga
+from gpu_anneal.backends import Card
 from gpu_anneal.results.result import CELL_FIELDS
 
 BOUNDS = [(-5.0, 5.5)] * 2
 SHIFTS = np.linspace(-2, 2, 7)
+RTX_3060, H100 = Card(28, 1_777_000, 2), Card(132, 1_980_000, 64)
 
 
 def rastrigin(x, shift):

@@ -257,7 +257,7 @@ def test_unseeded_runs_differ_and_repeat_from_their_seed():
 
 @pytest.fixture
 def fresh_findings():
-    cached = hardware._warn_once, compiler.load_library, compiler._warn_of_cache
+    cached = hardware.warn_once, compiler.load_library, compiler._warn_of_cache
     for function in cached:
         function.cache_clear()
     yield
@@ -275,7 +275,7 @@ def run_twice(**keywords):
     return results[1].backend, [str(warning.message) for warning in caught]
 
 
-def test_cupy_without_a_driver(monkeypatch, fresh_findings):
+def test_cupy_without_a_driver(monkeypatch, fresh_findings, gpu_preferred):
     def no_driver():
         raise RuntimeError("cudaErrorInsufficientDriver")
 

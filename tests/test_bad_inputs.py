@@ -80,7 +80,7 @@ def cupy_without_nvrtc(monkeypatch):
 
 
 @pytest.mark.usefixtures("cupy_without_nvrtc", "fresh_findings")
-def test_cupy_that_cannot_compile():
+def test_cupy_that_cannot_compile(gpu_preferred):
     backend, (warning,) = run_twice()
     assert backend == "native"
     assert "libnvrtc" in warning

@@ -6,25 +6,30 @@ The rest of the package imports the names below, and nothing from the modules in
 from .backend import Backend
 from .codegen.rendering import render
 from .codegen.size import compiles_quickly
-from .layout import WARP, Layout
-from .probe import Finding, compiler_status, gpu_status
+from .layout import Layout
+from .probe import Finding, compiler_status, gpu_status, read_card
 from .runtime.compiler import compiler_command
 from .runtime.native import usable_cores
 from .runtime.population import Kernel, Launch, Population, on_host
+from .speed import REFERENCE_CORES, Card, Speed, StepCost
 
 __all__ = [
-    "WARP",
+    "REFERENCE_CORES",
     "Backend",
+    "Card",
     "Finding",
     "Kernel",
     "Launch",
     "Layout",
     "Population",
+    "Speed",
+    "StepCost",
     "compiler_command",
     "compiler_status",
     "compiles_quickly",
     "gpu_status",
     "on_host",
+    "read_card",
     "render",
     "usable_cores",
 ]

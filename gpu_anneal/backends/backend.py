@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -82,23 +82,41 @@ class Backend:
         with ThreadPoolExecutor(1, initializer=self.use_in_thread) as thread:
             return thread.submit(function).result()
 
+    def wait(self) -> None:
+        """Wait until the device has done all the work that was sent to it."""
+        if self.layout.cuda:
+            self.xp.cuda.get_current_stream().synchronize()
+
     def free_gpu_bytes(self) -> int:
         """The card's free memory, including what CuPy's pool holds for reuse."""
         card, pool = self.xp.cuda.Device(self.gpu), self.xp.get_default_memory_pool()
         return int(self.call(lambda: card.mem_info[0] + pool.free_bytes()))
 
-    def kernels(self, programs: Sequence[Program], state: Sequence[Variable]) -> list[Kernel]:
-        """A kernel for each program. `state` lists the variables that last from step to step."""
+    def kernels(
+        self,
+        programs: Sequence[Program],
+        state: Sequence[Variable],
+        narrowed: Container[Program] = (),
+    ) -> list[Kernel]:
+        """A kernel for each program. `state` lists the variables that last from step to step.
+
+        The `narrowed` programs compute in single precision if they are compiled. They round the
+        variables that they assign, and leave the others as they are.
+        """
         if not self.compiled:
             return [ArrayKernel(program, state, self.layout, self.xp) for program in programs]
         gpu = self.xp.cuda.Device(self.gpu).id if self.layout.cuda else None
         # Compiling releases the GIL, so the next source is rendered meanwhile.
         with ThreadPoolExecutor(self.threads) as pool:
-            sources = (render(program, state, self.layout) for program in programs)
-            return list(pool.map(lambda source: self._compile(source, gpu), sources))
+            futures = []
+            for program in programs:
+                layout = self.layout.narrowed() if program in narrowed else self.layout
+                source = render(program, state, layout)
+                futures.append(pool.submit(self._compile, source, layout, gpu))
+            return [future.result() for future in futures]
 
-    def _compile(self, source: Source, gpu: int | None) -> Kernel:
+    def _compile(self, source: Source, layout: Layout, gpu: int | None) -> Kernel:
         if gpu is None:
-            return NativeKernel(source, self.layout, self.threads)
+            return NativeKernel(source, layout, self.threads)
         self.xp.cuda.Device(gpu).use()
-        return CudaKernel(source, self.layout, self.xp)
+        return CudaKernel(source, layout, self.xp)

@@ -1,6 +1,8 @@
 """How chains are mapped onto threads or SIMD elements, and which axes of arrays become loops."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,11 +19,24 @@ class Layout:
 
     On a GPU (`cuda`) a block is a warp, and each chain has `lanes` of its threads. On a CPU a block
     is a SIMD vector with one chain in each element. `real` is float64 or float32.
+
+    A kernel that `is_narrowed` computes in float32 on a state that is stored in float64. On a CPU,
+    its vector then holds two of the state's blocks.
     """
 
     cuda: bool
     real: np.dtype
     lanes: int = 1
+    is_narrowed: bool = False
+
+    def narrowed(self) -> Layout:
+        """The layout that computes in single precision on this one's state."""
+        return replace(self, real=np.dtype(np.float32), is_narrowed=True)
+
+    @property
+    def stored(self) -> np.dtype:
+        """The precision of the state and the recorded paths."""
+        return np.dtype(np.float64) if self.is_narrowed else self.real
 
     @property
     def width(self) -> int:

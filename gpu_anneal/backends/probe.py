@@ -16,6 +16,7 @@ from types import ModuleType
 from gpu_anneal import nvidia_driver
 
 from .runtime.compiler import CompileError, compiler_command, load_library
+from .speed import Card
 
 _INSTALL_DRIVER = (
     f"Install the NVIDIA driver, version {nvidia_driver.OLDEST_DRIVER_FOR_CUDA_12} or later, "
@@ -34,6 +35,9 @@ _REMEDIES = {
     "initialization error": _AVOID_FORK,
     "cudaErrorNoDevice": _CHECK_VISIBLE,
 }
+
+# Compute capabilities whose multiprocessors have 64 units for float32. The others have 128.
+_WITH_64_SINGLE_UNITS = ("60", "70", "72", "75", "80")
 
 _PROBE_KERNEL = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
 
@@ -147,6 +151,15 @@ def _installation_advice() -> str:
         f"In the gpu-anneal folder, run `pip install '.[{extra}]'`, "
         "in an environment that holds no other build of CuPy."
     )
+
+
+def read_card(number: int | None) -> Card:
+    """The properties of a working card, or of the current one for `None`."""
+    device = importlib.import_module("cupy").cuda.Device(number)
+    attributes = device.attributes
+    single_units = 64 if device.compute_capability in _WITH_64_SINGLE_UNITS else 128
+    double_units = single_units // attributes["SingleToDoublePrecisionPerfRatio"]
+    return Card(attributes["MultiProcessorCount"], attributes["ClockRate"], double_units)
 
 
 def device_name(number: int) -> str:

@@ -1,4 +1,4 @@
-"""The command `doctor`, which checks the GPU and the C compiler."""
+"""The command `doctor`, which checks the GPU and the C compiler, and compares their speed."""
 
 import platform
 
@@ -9,19 +9,29 @@ from gpu_anneal.results.text import printable
 
 
 @click.command()
-def doctor() -> None:
-    """Say what works on this machine, and how to fix the rest."""
-    from gpu_anneal.backends.probe import compiler_status, gpu_status
+@click.option(
+    "--benchmark",
+    is_flag=True,
+    help="Solve some examples on each device, and compare the answers. Takes about a minute.",
+)
+def doctor(benchmark: bool) -> None:
+    """Say what works on this machine, how to fix the rest, and where runs would go."""
+    from gpu_anneal.backends import probe, usable_cores
+    from gpu_anneal.cli import comparison
 
     click.echo(
-        f"gpu-anneal {__version__}, Python {platform.python_version()}, {platform.platform()}"
+        f"gpu-anneal {__version__}, Python {platform.python_version()}, {platform.platform()}, "
+        f"{usable_cores()} CPU cores"
     )
-    gpu, compiler = gpu_status(), compiler_status()
+    gpu, compiler = probe.gpu_status(), probe.compiler_status()
     for part, status in (("GPU", gpu), ("C compiler", compiler)):
         verdict = click.style("works", "green") if status.works else click.style("unusable", "red")
         click.echo(f"{part}: {verdict}, {printable(status.detail)}")
         if not status.works and status.remedy:
             click.echo(f"  To fix: {status.remedy}")
-    cpu_backend = "native" if compiler.works else "numpy"
-    backend = "cuda" if gpu.works else cpu_backend
-    click.echo(f"Runs use the {backend} backend by default.")
+    if gpu.works:
+        comparison.print_choices(probe.read_card(None))
+    else:
+        click.echo(f"Runs use the {'native' if compiler.works else 'numpy'} backend.")
+    if benchmark and not comparison.print_benchmark(["cpu", "gpu"] if gpu.works else ["cpu"]):
+        raise click.ClickException("The devices disagree. Please report this, with all the above.")

@@ -18,10 +18,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Layout, render
+from gpu_anneal.backends import Card, render
 from gpu_anneal.methods.base import Method
 from gpu_anneal.objective import (
     BlackBox,
@@ -37,14 +38,18 @@ from gpu_anneal.results.result import Result
 from gpu_anneal.tracing import Untraceable
 
 from .checkpoint import CheckpointWriter, SavedRun
+from .devices import Forecast
 from .executors import make_executor
-from .hardware import choose_lanes, warn_user
+from .hardware import choose_layout, warn_user
 from .identity import settings_identity
 from .local import trial_cells, trial_run
 from .options import Options
-from .plan import Plan, make_algorithm, make_plan
+from .plan import Plan, algorithm_on, make_algorithm, make_plan
 from .report import blank
 from .run import Run
+
+# The source of a kernel is shown for this card, an H100.
+_TYPICAL_CARD = Card(multiprocessors=132, kilohertz=1_980_000, double_units=64)
 
 
 def solve(problem: Problem, method: Method, options: Options) -> Result:
@@ -71,7 +76,11 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
             try:
                 _compile_and_check(plan)
                 writer = CheckpointWriter(path, plan, saved, settings) if path else None
-                return Run(plan, saved, writer, perf_counter() - began - saved.seconds).execute()
+                run = Run(plan, saved, writer, perf_counter() - began - saved.seconds)
+                result = run.execute()
+                if run.next_card is None:
+                    return result
+                plan, saved = _started_anew(plan.objective, plan, saved, card=run.next_card)
             except Exception as error:
                 if (fallback := _fallback(error, plan, saved)) is None:
                     raise
@@ -162,8 +171,15 @@ def _safer_than(plan: Plan) -> tuple[Options, str] | None:
 
 def _as_black_box(refusal: Untraceable, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun]:
     """Replan with the function called from Python, starting from the best points found so far."""
-    objective = _black_box_after(refusal, plan.problem, plan.options)
-    new_plan = make_plan(objective, plan.method, plan.options, plan.executor, {"seed": plan.seed})
+    return _started_anew(_black_box_after(refusal, plan.problem, plan.options), plan, saved)
+
+
+def _started_anew(
+    objective: Objective, plan: Plan, saved: SavedRun, **choices: Any
+) -> tuple[Plan, SavedRun]:
+    """Plan a new search, which takes over only the best points and the counts of the old one."""
+    choices["seed"] = plan.seed
+    new_plan = make_plan(objective, plan.method, plan.options, plan.executor, choices)
     base = blank(new_plan, saved.result(plan)) if saved.parts or saved.base else None
     return new_plan, SavedRun(base, seconds=saved.seconds)
 
@@ -180,15 +196,25 @@ def _comes_from_cupy(error: Exception) -> bool:
     return any(module.startswith(cupy) for module in modules)
 
 
+def forecast(problem: Problem, method: Method, options: Options, card: Card | None) -> Forecast:
+    """The estimates for a run on a card, or on the CPU for `None`."""
+    objective = _make_objective(problem, options)
+    with closing(make_executor(options)) as executor:
+        return Forecast.of(algorithm_on(objective, method, options, executor, card), options)
+
+
 def kernel_source(problem: Problem, method: Method, options: Options, cuda: bool) -> str:
     """The source of the kernels that a run on a GPU or on a CPU would compile."""
     objective = _make_objective(problem, options)
     assert isinstance(objective, TracedObjective)
-    algorithm = make_algorithm(objective, method, options, gpu=cuda, compiled=True)
-    lanes = choose_lanes(algorithm, objective.roots) if cuda else 1
-    layout = Layout(cuda, algorithm.task.real, lanes)
+    algorithm = make_algorithm(objective, method, options, _TYPICAL_CARD if cuda else None, True)
+    layout = choose_layout(algorithm, algorithm.task.speed)
     return "\n".join(
         f"// ---- Kernel: {stage.__name__} ----\n"
-        + render(objective.program(algorithm, stage, seed=0), algorithm.state, layout).text
+        + render(
+            objective.program(algorithm, stage, seed=0),
+            algorithm.state,
+            layout.narrowed() if stage.is_rough else layout,
+        ).text
         for stage in algorithm.stages
     )

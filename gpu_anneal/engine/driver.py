@@ -8,8 +8,9 @@ chains run changes a bit of the result.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,10 @@ from .state import Snapshot
 
 # Kernels count steps in 32 bits.
 _LAST_STEP = 2**31 - 1
-# A cautious guess of the work done in a second, until a launch has been timed.
-_WORK_PER_SECOND = {"cuda": 1e11, "native": 1e9, "cupy": 1e7, "numpy": 1e7}
-_WORK_PER_VARIABLE = 100
+# Until a launch has been timed, a step is taken to last this many times its estimate.
+_CAUTION = 20
+# A view of more chains keeps no copies of their fields, to save memory.
+_MOST_REMEMBERED_CHAINS = 2**18
 
 
 class Driver(ABC):
@@ -100,20 +102,22 @@ class Driver(ABC):
         self._choose_active_cells()
 
     def view(self, cells: np.ndarray) -> ChainView:
-        """A `ChainView` through which the method reads the chains of the given cells."""
+        """A `ChainView` for the method to read the chains of some cells, as they are now."""
+        read: Callable[[str], np.ndarray] = partial(self.read, cells=cells)
+        # A method reads many fields more than once, and each read from a GPU has to wait for it.
+        if len(cells) * self.plan.algorithm.chains <= _MOST_REMEMBERED_CHAINS:
+            read = cache(read)
         return ChainView(
             cells=cells + self.cells.start,
             evaluations=self.by_cell.evaluations[cells],
             step=self.by_cell.step[cells],
-            read=partial(self._copy_in_64_bits, cells=cells),
+            read=lambda name: _copy_in_64_bits(read(name)),
             evaluations_to_reach=partial(self._evaluations_to_reach, cells=cells),
         )
 
     def next_sample(self) -> int:
         """The step number at which the active cells next pause to be sampled."""
-        phase = self.phase
-        since_last = (self.step - phase.start) % phase.sample_every
-        return min(phase.end, self.step + phase.sample_every - since_last)
+        return self.phase.next_sample(self.step)
 
     def _furthest_step(self) -> int | None:
         """The step that the active cells may run to: the phase's end, or sooner under `maxfun`.
@@ -126,7 +130,8 @@ class Driver(ABC):
         if self.step > 0 and not self.is_final:
             maxfun -= self._evaluations_for_polish
         chains = self.phase.active_chains or plan.algorithm.chains
-        per_step = chains * plan.objective.evaluations_per_step(self.phase.stage)
+        stages = filter(None, (self.phase.stage, self.phase.before_samples))
+        per_step = chains * sum(map(plan.objective.evaluations_per_step, stages))
         steps = stopping.steps_within_maxfun(maxfun, self.by_cell.nfev[self.active], per_step)
         if (fewest := int(steps.min())) > 0:
             return min(self.phase.end, self.step + fewest)
@@ -199,10 +204,6 @@ class Driver(ABC):
         if cells.tobytes() != self.active.tobytes():
             self.active = cells
 
-    def _copy_in_64_bits(self, name: str, cells: np.ndarray) -> np.ndarray:
-        values = self.read(name, cells)
-        return values.astype(f"{values.dtype.kind}8", order="C")
-
     def _evaluations_to_reach(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
         for_all = np.full(len(self.cells), -np.inf)
         for_all[cells] = values
@@ -216,8 +217,7 @@ class Driver(ABC):
         if timing := self._timings.get(self._kind_of_phase):
             seconds_per_step, timed_chains = timing
         elif plan.objective.is_traced:
-            work = plan.objective.work + _WORK_PER_VARIABLE * plan.problem.size
-            seconds_per_step, timed_chains = work / _WORK_PER_SECOND[plan.backend.name], 1
+            seconds_per_step, timed_chains = _CAUTION * plan.estimated_step_seconds(chains), chains
         else:
             return 1
         # Fewer chains need not be faster, as they may leave the device idle.
@@ -230,7 +230,12 @@ class Driver(ABC):
     def _kind_of_phase(self) -> object:
         """The key under which the current phase's time per step is stored.
 
-        Phases of one stage share a key, except those in which chains finish early: their steps get
-        cheaper as they go, so their timings do not carry over.
+        Phases of one stage share a key, except those whose timings do not carry over: where chains
+        finish early, and where a substitute may run in another precision.
         """
-        return self.phase.stage, self.phase.start if self.phase.may_idle else None
+        phase = self.phase
+        return phase.stage, phase.start if phase.may_idle or phase.substitute else None
+
+
+def _copy_in_64_bits(values: np.ndarray) -> np.ndarray:
+    return values.astype(f"{values.dtype.kind}8", order="C")

@@ -168,6 +168,7 @@ class LocalDriver(Driver):
             phase, state.population, launch, state.chains, self.signals, deadline
         ):
             self.step = step
+        self.plan.backend.wait()
         self._note_timing(perf_counter() - began, self.step - first, chains)
 
     def read(self, name: str, cells: np.ndarray) -> np.ndarray:

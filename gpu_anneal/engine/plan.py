@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Backend
+from gpu_anneal.backends import Backend, Card, Speed
 from gpu_anneal.methods.base import Algorithm, Method
 from gpu_anneal.methods.task import Task
 from gpu_anneal.objective import Objective, Stepper
 from gpu_anneal.problem.problem import Problem
 
-from . import hardware, recording
+from . import devices, hardware, recording
 from .executors import Executor, LocalExecutor
 from .options import Options
 
@@ -36,8 +36,8 @@ _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
 class Plan:
     """The fixed choices of one run: its objective, algorithm, backend, seed and batch size.
 
-    `device` is the name of the hardware. `capacity` is the bytes of state allowed on it at once: a
-    fixed amount on a CPU, and a share of the free memory on a GPU.
+    `device` is the name of the hardware, and `speed` its estimated speed. `capacity` is the bytes
+    of state allowed on it at once: a fixed amount on a CPU, and a share of a GPU's free memory.
     """
 
     objective: Objective
@@ -45,6 +45,7 @@ class Plan:
     options: Options
     algorithm: Algorithm
     backend: Backend
+    speed: Speed
     executor: Executor
     seed: int
     device: str
@@ -110,6 +111,10 @@ class Plan:
         numbers = chains * slots + math.prod(self.path_shape(1, range(chains)))
         return numbers * self.algorithm.task.real.itemsize
 
+    def estimated_step_seconds(self, chains: int) -> float:
+        """The time of a step of so many chains in double precision, on the backend in use."""
+        return self.speed.seconds_per_step(self.algorithm.step_cost._replace(in_single=0), chains)
+
     def pieces(self, cells: int, workers: int) -> int:
         """The number of pieces to split a batch's chains into, so that each fits on a device.
 
@@ -134,13 +139,13 @@ class Plan:
     def choices(self) -> dict[str, Any]:
         """The choices that are saved in a checkpoint, for a resumed run to reuse.
 
-        They include the kind of device, so the method keeps its tuning if the run moves to another.
+        They include the card, so the method keeps its sizes if the run resumes on another device.
         """
         task = self.algorithm.task
         return {
             "seed": self.seed,
             "chains": self.algorithm.chains,
-            "gpu": task.gpu,
+            "card": task.speed.card,
             "compiled": task.compiled,
             "cells_per_batch": self.cells_per_batch,
         }
@@ -156,25 +161,26 @@ class Plan:
             "record": options.record,
             "dtype": options.real.name,
             "lanes": layout.lanes,
+            "mixed_precision": any(stage.is_rough for stage in self.algorithm.stages),
             "block_width": layout.width,
         }
 
 
 def make_algorithm(
-    objective: Objective, method: Method, options: Options, gpu: bool, compiled: bool
+    objective: Objective, method: Method, options: Options, card: Card | None, compiled: bool
 ) -> Algorithm:
-    real = objective.precision(options.real)
-    task = Task(
-        objective.problem,
-        vars(method),
-        real,
-        objective.calling,
-        objective.work,
-        gpu,
-        compiled,
-        options.seed or 0,
-    )
+    problem, real = objective.problem, objective.precision(options.real)
+    speed = Speed.of(objective.roots, problem.size, card, compiled)
+    task = Task(problem, vars(method), real, objective.calling, speed, options.seed or 0)
     return method.algorithm(task, options.chains, options.maxfun)
+
+
+def algorithm_on(
+    objective: Objective, method: Method, options: Options, executor: Executor, card: Card | None
+) -> Algorithm:
+    """The algorithm that a new run would use on a card, or on the CPU for `None`."""
+    compiled = hardware.would_compile(objective.roots, card is not None, options, executor)
+    return make_algorithm(objective, method, options, card, compiled)
 
 
 def make_plan(
@@ -188,18 +194,29 @@ def make_plan(
 
     `earlier` holds any `Plan.choices` of a resumed or retried run, which take precedence.
     """
-    gpu = hardware.uses_gpu(objective, options, executor)
+    on_device = partial(algorithm_on, objective, method, options, executor)
+    card = devices.choose_card(objective, options, executor, on_device, earlier)
+    gpu = card is not None
     compiled = hardware.compiles(objective.roots, gpu, options, executor)
     seed = secrets.randbits(63) if options.seed is None else options.seed
-    choices = {"seed": seed, "chains": options.chains, "gpu": gpu, "compiled": compiled, **earlier}
+    choices = {
+        "seed": seed,
+        "chains": options.chains,
+        "card": card,
+        "compiled": compiled,
+        **earlier,
+    }
     algorithm = make_algorithm(
         objective,
         method,
         replace(options, chains=choices["chains"], seed=choices["seed"]),
-        choices["gpu"],
+        choices["card"] and Card(*choices["card"]),
         choices["compiled"],
     )
-    backend = hardware.choose_backend(algorithm, objective.roots, gpu, compiled, options)
+    # On any card, the lanes are those of the first, as they decide the order of sums.
+    tuned_for = algorithm.task.speed
+    speed = replace(tuned_for, card=card and (tuned_for.card or card), compiled=compiled)
+    backend = hardware.choose_backend(algorithm, speed, options)
     if gpu:
         device, capacity = hardware.describe_cards(backend, options, executor)
     else:
@@ -210,6 +227,7 @@ def make_plan(
         options,
         algorithm,
         backend,
+        speed,
         executor,
         choices["seed"],
         device,

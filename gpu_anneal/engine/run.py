@@ -7,18 +7,20 @@ import math
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import closing, suppress
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 
+from gpu_anneal.backends import Card
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import Status
 
-from . import stopping
+from . import devices, stopping
 from .batch import Batch
 from .checkpoint import CheckpointWriter, SavedRun
 from .interrupts import DeferredSignals
-from .plan import Plan
+from .plan import Plan, algorithm_on
 from .progress import ProgressReporter
 from .report import report, with_status
 
@@ -41,6 +43,11 @@ class Run:
         self.active: list[Batch] = []
         self.began = perf_counter() - saved.seconds
         self.deadline = self.began + (self.options.maxtime or math.inf)
+        self._evaluations_before_moving = devices.evaluations_before_moving(
+            plan.objective, plan.algorithm, plan.options
+        )
+        # The GPU that the search stopped to move to, if it did.
+        self.next_card: Card | None = None
 
     def execute(self) -> Result:
         """Search, and save the result. An exception carries the result so far as `.result`."""
@@ -68,8 +75,8 @@ class Run:
         """Run all batches. Returns the status to give to cells that are left unfinished."""
         waiting, maxtime = self.saved.batches_to_run(self.plan), self.options.maxtime
         while waiting:
-            if not self._give_turns(deque(waiting)):
-                return Status.CALLBACK
+            if (early_end := self._give_turns(deque(waiting))) is not None:
+                return early_end
             if maxtime is None or self.saved.seconds > (1 - _WORTH_ANOTHER_TURN) * maxtime:
                 break
             snapshots = self.saved.snapshots
@@ -79,10 +86,10 @@ class Run:
             ]
         return Status.MAXTIME if perf_counter() >= self.deadline else Status.MAXFUN
 
-    def _give_turns(self, waiting: deque[range]) -> bool:
+    def _give_turns(self, waiting: deque[range]) -> Status | None:
         """Run each waiting batch until it stops or has used its share of the time.
 
-        Returns False if the callback stops the run.
+        Returns a status if the run ends early: by the callback, or still running, to move to a GPU.
         """
         workers = self.plan.executor.workers(self.plan)
         at_once = min(workers, len(waiting))
@@ -96,14 +103,28 @@ class Run:
                 was_sampled = batch.advance()
                 self.saved.seconds = perf_counter() - self.began
                 if was_sampled and self._callback_stops(batch):
-                    return False
+                    return Status.CALLBACK
+                if was_sampled and self._finds_faster_card(batch):
+                    return Status.RUNNING
                 if not batch.driver.is_running and (contradiction := self._retire(batch)):
                     raise contradiction
             self.progress.draw(self.active, self.saved.seconds)
             if self.writer and self.saved.seconds >= self.writer.due and (waiting or self.active):
                 self._checkpoint(self.writer)
             self.signals.deliver()
-        return True
+        return None
+
+    def _finds_faster_card(self, batch: Batch) -> bool:
+        """Set `next_card` if a search of one batch has outlasted the CPU. This looks only once."""
+        plan, driver = self.plan, batch.driver
+        is_due = driver.by_cell.evaluations.sum() >= self._evaluations_before_moving
+        if is_due and driver.is_running and not driver.is_final and len(plan.batches) == 1:
+            self._evaluations_before_moving = math.inf
+            on_device = partial(
+                algorithm_on, plan.objective, plan.method, self.options, plan.executor
+            )
+            self.next_card = devices.faster_card(self.options, plan.executor, on_device)
+        return self.next_card is not None
 
     def _start_next(self, waiting: deque[range], at_once: int, workers: int) -> None:
         """Start the next waiting batch, with an equal share of the remaining time.

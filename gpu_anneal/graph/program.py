@@ -179,6 +179,8 @@ class Program:
         with self._inside(When(condition)):
             yield
         self._depth -= 1
+        if condition is constant(False, Kind.BOOL):
+            self._block.pop()
 
     @contextmanager
     def repeat(self, count: int) -> Iterator[Node]:

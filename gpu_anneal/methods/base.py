@@ -16,6 +16,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gpu_anneal.backends import StepCost
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.problem.space import SAME_PLACE
@@ -29,6 +30,8 @@ from .task import Task
 Checks = Mapping[str, Callable[[str, Any], Any]]
 # By default, values within this share of a typical change of the objective count as equal.
 _DEFAULT_TOLERANCE = 1e-6
+# A simple method's own work in a step, and the vectors that it keeps. See `StepCost`.
+_OWN_WORK, _WORK_PER_VARIABLE, _VECTORS = 50, 20, 4
 
 
 class Stage(Component, ABC):
@@ -38,6 +41,8 @@ class Stage(Component, ABC):
     """
 
     wants_gradient: ClassVar[bool] = False
+    # Whether the stage computes in single precision, even in a search in double.
+    is_rough: ClassVar[bool] = False
 
     def is_active(self) -> Node:
         """Whether the chain evaluates a point in this step."""
@@ -64,6 +69,13 @@ class Stage(Component, ABC):
         """Update the state with the evaluation of that point."""
 
 
+class Substitute(NamedTuple):
+    """A stage that takes the place of a phase's own, in the cells whose chains set a field."""
+
+    stage: type[Stage]
+    field: str
+
+
 @dataclass(frozen=True)
 class Phase:
     """The steps from `start` up to `end`, in which all chains run the same stage.
@@ -81,6 +93,14 @@ class Phase:
     may_idle: bool = False
     # How many chains of a cell are active at most, if not all.
     active_chains: int | None = None
+    substitute: Substitute | None = None
+    # A stage that runs once before each sample, without taking up a step.
+    before_samples: type[Stage] | None = None
+
+    def next_sample(self, step: int) -> int:
+        """The first step after `step` at which the chains pause to be sampled."""
+        since_last = (step - self.start) % self.sample_every
+        return min(self.end, step + self.sample_every - since_last)
 
 
 @dataclass(frozen=True)
@@ -145,6 +165,19 @@ class Algorithm(ABC):
     def __init__(self, task: Task, chains: int):
         self.task = task
         self.chains = chains
+        state = _VECTORS * task.size
+        self.step_cost = StepCost(1, _OWN_WORK, _WORK_PER_VARIABLE, state, task.share_in_single)
+
+    @property
+    def seconds_per_step(self) -> float:
+        """The estimated time of one step of all chains."""
+        cells = self.task.problem.sweep.cells
+        return self.task.speed.seconds_per_step(self.step_cost, self.chains, cells)
+
+    @property
+    def expected_seconds(self) -> float:
+        """The estimated time of the run if the problem is easy, by which the device is chosen."""
+        return (self.last_step or 0) * self.seconds_per_step
 
     @abstractmethod
     def phases(self) -> Iterator[Phase]:

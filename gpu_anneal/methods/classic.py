@@ -181,13 +181,18 @@ class ClassicAlgorithm(Algorithm):
         most_probes, self.last_step = int(self.probes.max()), int(self.steps.max()) + 1
         usual = _CHAINS_ON_GPU if task.gpu else _CHAINS_ON_CPU
         usual = BLACK_BOX_CHAINS if task.calling is Calling.BY_POINT else usual
-        chains = chains or task.default_chains(usual, maxfun, most_probes + self.last_step)
+        steps = most_probes + self.last_step
+        chains = chains or task.affordable_chains(task.share_of_chains(usual), maxfun, steps)
         super().__init__(task, chains)
         if maxfun is not None and maxfun < chains * (most_probes + 1):
             raise ValueError(
                 f"maxfun={maxfun} does not cover the {most_probes} probes and the start of "
                 f"{chains} chains: raise it to {chains * (most_probes + 1)} or more"
             )
+
+    @property
+    def expected_seconds(self) -> float:
+        return float((self.probes + self.steps).mean()) * self.seconds_per_step
 
     def phases(self) -> Iterator[Phase]:
         """Yield the ranges of steps, split at the last step of each cell.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.backends import Speed
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.problem.problem import Problem
@@ -36,18 +37,29 @@ class Calling(Enum):
 class Task:
     """A problem, with the facts about its run that a method may adapt to.
 
-    `settings` are the method's own, and `real` is the precision of the search. `work` is that of
-    one traced evaluation, in the units of `graph.cost.work`.
+    `settings` are the method's own, and `real` is the precision of the search. `speed` describes
+    the device that the run began on, even if it is resumed on another.
     """
 
     problem: Problem
     settings: Mapping[str, Any]
     real: np.dtype
     calling: Calling
-    work: int
-    gpu: bool
-    compiled: bool
+    speed: Speed
     seed: int = 0
+
+    @property
+    def gpu(self) -> bool:
+        return self.speed.card is not None
+
+    @property
+    def compiled(self) -> bool:
+        return self.speed.compiled
+
+    @property
+    def share_in_single(self) -> float:
+        """`StepCost.in_single` for a method that keeps to the precision of the search."""
+        return float(self.real == np.float32)
 
     @property
     def size(self) -> int:
@@ -67,17 +79,18 @@ class Task:
     def setting_by_cell(self, name: str) -> np.ndarray:
         return self.problem.sweep.by_cell(self.settings[name])
 
-    def default_chains(self, usual: int, maxfun: int | None, evaluations_each: int) -> int:
-        """The default number of chains per cell, from the `usual` number for a single problem.
-
-        There are fewer if `maxfun` would not leave `evaluations_each` to each, but always one for
-        every given start.
-        """
+    def share_of_chains(self, usual: int) -> int:
+        """The chains of each cell, from the `usual` number for a single problem."""
         if self.calling is Calling.BY_POINT:
-            chains = usual
-        else:
-            share = usual * _SWEEP_FACTOR // self.problem.sweep.cells
-            chains = min(usual, _power_of_two_at_most(max(share, _LEAST_CHAINS)))
+            return usual
+        share = usual * _SWEEP_FACTOR // self.problem.sweep.cells
+        return min(usual, _power_of_two_at_most(max(share, _LEAST_CHAINS)))
+
+    def affordable_chains(self, chains: int, maxfun: int | None, evaluations_each: int) -> int:
+        """So many chains, or fewer if `maxfun` would not leave `evaluations_each` to each.
+
+        There is always one for every given start.
+        """
         if maxfun is not None:
             chains = min(chains, maxfun // evaluations_each)
         return max(chains, 1, self.problem.starts.shape[1])

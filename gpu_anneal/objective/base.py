@@ -100,9 +100,8 @@ class Objective(ABC):
     is_parallel: ClassVar[bool] = True
     # A cell fails after this many evaluations without a finite value.
     most_without_value: ClassVar[int] = 100_000
-    # The graphs that go into a kernel, and the work of evaluating them once.
+    # The graphs that go into a kernel.
     roots: Sequence[Node] = ()
-    work = 0
 
     def __init__(self, problem: Problem, note: str = ""):
         self.problem = problem

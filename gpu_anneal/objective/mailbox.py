@@ -80,10 +80,15 @@ class MailboxStepper(Stepper):
         )
         self.state = [*algorithm.state, *self.mailbox]
         programs = []
+        # In these stages every chain asks for one value, so the host need not wait to see which do.
+        self.always_ask: set[type[Stage]] = set()
         for kind in algorithm.stages:
             # Both halves draw from one generator, as they would in one kernel.
             random = Random(keys_from_seed(seed))
-            programs.append(self._asking(kind(algorithm.new_chain(random))))
+            stage = kind(algorithm.new_chain(random))
+            programs.append(self._asking(stage))
+            if stage.is_active() is constant(True, Kind.BOOL) and not kind.wants_gradient:
+                self.always_ask.add(kind)
             programs.append(self._telling(kind(algorithm.new_chain(random))))
         kernels = backend.kernels(programs, self.state)
         self.asks = dict(zip(algorithm.stages, kernels[::2], strict=True))
@@ -133,7 +138,10 @@ class MailboxStepper(Stepper):
         for step in range(launch.first, launch.last):
             one_step = Launch(launch.blocks, step, step + 1, launch.parameters)
             ask.run(population, one_step)
-            asking = on_host(population.integers.take(addresses.asking))
+            if phase.stage in self.always_ask:
+                asking = np.ones(len(cells), int)
+            else:
+                asking = on_host(population.integers.take(addresses.asking))
             kinds = set(asking.tolist()) - {0}
             if not kinds and phase.may_idle:
                 yield launch.last
@@ -142,7 +150,8 @@ class MailboxStepper(Stepper):
                 (chosen,) = np.nonzero(asking == sides)
                 at = addresses
                 if len(chosen) < len(cells):
-                    at = Mailbox(*(by_chain[population.xp.asarray(chosen)] for by_chain in at))
+                    rows = population.xp.asarray(chosen)
+                    at = Mailbox(*(by_chain[rows] for by_chain in at))
                 with interruptible:
                     self._answer(
                         population, cells[chosen], at, sides * phase.stage.wants_gradient, deadline

@@ -44,7 +44,6 @@ class TracedObjective(Objective):
         super().__init__(problem)
         self.point, self.value, self.constraints = point, value, constraints
         self.roots = [value] if constraints is None else [value, constraints]
-        self.work = work(self.roots)
         self._referee = Referee(self)
 
     @classmethod
@@ -126,8 +125,12 @@ class _FusedStepper(Stepper):
         self, programs: Mapping[type[Stage], Program], algorithm: Algorithm, backend: Backend
     ):
         self.state = algorithm.state
-        kernels = backend.kernels(list(programs.values()), self.state)
+        self.variables = algorithm.variables
+        rough = [program for stage, program in programs.items() if stage.is_rough]
+        kernels = backend.kernels(list(programs.values()), self.state, narrowed=rough)
         self.kernels = dict(zip(programs, kernels, strict=True))
+        # The last table of blocks that was divided between two stages, its phase, and the parts.
+        self._divided: tuple[Any, Any, dict[type[Stage], np.ndarray]] = None, None, {}
 
     def run(
         self,
@@ -138,5 +141,22 @@ class _FusedStepper(Stepper):
         interruptible: AbstractContextManager[Any],
         deadline: float,
     ) -> Iterator[int]:
-        self.kernels[phase.stage].run(population, launch)
+        for stage, blocks in self._blocks_by_stage(phase, population, launch.blocks).items():
+            self.kernels[stage].run(population, launch._replace(blocks=blocks))
+        last_step = launch.last - 1
+        if phase.before_samples and phase.next_sample(last_step) == launch.last:
+            self.kernels[phase.before_samples].run(population, launch._replace(first=last_step))
         yield launch.last
+
+    def _blocks_by_stage(
+        self, phase: Phase, population: Population, blocks: np.ndarray
+    ) -> dict[type[Stage], np.ndarray]:
+        """Divide the blocks between a phase's own stage and its substitute."""
+        if phase.substitute is None:
+            return {phase.stage: blocks}
+        if self._divided[0] is not blocks or self._divided[1] is not phase:
+            flags = population.get(self.variables[phase.substitute.field])[:: population.width]
+            is_set = flags[blocks[:, 0]] > 0
+            parts = {phase.stage: blocks[~is_set], phase.substitute.stage: blocks[is_set]}
+            self._divided = blocks, phase, {s: part for s, part in parts.items() if len(part)}
+        return self._divided[2]

@@ -79,6 +79,12 @@ def _working_card(number):
 
 
 class Device:
+    # Those of an RTX 3060.
+    compute_capability = "86"
+    attributes = types.MappingProxyType(
+        {"MultiProcessorCount": 28, "ClockRate": 1_777_000, "SingleToDoublePrecisionPerfRatio": 64}
+    )
+
     def __init__(self, number=None):
         self.id = _current() if number is None else number
         self._outer = []

@@ -119,6 +119,9 @@ def test_a_card_runs_without_a_cache_folder_and_its_fork_uses_the_cpu(tmp_path):
         import multiprocessing, os
         os.environ["CUPY_CACHE_DIR"] = {str(tmp_path / "file" / "cache")!r}
         import gpu_anneal as ga
+        from gpu_anneal.engine import devices
+
+        devices.GPU_START_SECONDS = -1e9
 
         def run(device):
             settings = dict(method=ga.Classic(steps=5), chains=32, device=device)

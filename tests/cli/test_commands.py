@@ -1,9 +1,11 @@
 """The command line, called in this process."""
 
 import csv
+import functools
 import io
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -13,14 +15,17 @@ from click.testing import CliRunner
 from matplotlib.image import imread
 
 import gpu_anneal as ga
+from gpu_anneal import api
 from gpu_anneal.backends import probe
-from gpu_anneal.cli import program
+from gpu_anneal.cli import comparison, program
+from gpu_anneal.engine import devices
 from gpu_anneal.problem.bounds import make_box, named_pairs
 from gpu_anneal.problem.sweep import Sweep
 from gpu_anneal.results.reading import load
 from gpu_anneal.results.records import Axis
 from gpu_anneal.status import Status
 from tests.results.example_results import GRID, ODD_NAMES, example
+from tests.support import using
 
 QUICK = "--method classic --chains 64 --no-fuse --seed 1"
 
@@ -331,6 +336,30 @@ def test_doctor_gives_the_remedy_for_what_fails(monkeypatch):
     output = command("doctor").stdout
     assert "GPU: unusable, no driver\n  To fix: Install one.\nC compiler: works" in output
     assert "native backend" in output
+
+
+def test_doctor_says_where_runs_would_begin(monkeypatch):
+    monkeypatch.setattr(devices, "usable_cores", lambda: 2)
+    with using("cuda-host"):
+        output = command("doctor").stdout
+    assert "28 multiprocessors at 1.78 GHz" in output
+    assert re.search(r"Rastrigin, 10 variables .* CPU \|", output)
+    assert re.search(r"2,000 fits .* GPU \|", output)
+
+
+@pytest.mark.parametrize(("error", "answer", "exit_code"), [(0, "agrees", 0), (1e-3, "DIFFERS", 1)])
+def test_the_benchmark_of_doctor_checks_the_card(error, answer, exit_code, monkeypatch):
+    def minimize(*arguments, device, **keywords):
+        result = real_minimize(*arguments, device="cpu", **keywords)
+        result["fun"] += error * (device == "gpu")
+        return result
+
+    real_minimize, bowl = api.minimize, comparison.Example(lambda x: x @ x, [(-1, 1)])
+    monkeypatch.setattr(api, "minimize", functools.wraps(real_minimize)(minimize))
+    monkeypatch.setattr(comparison, "examples", lambda: {"Bowl": bowl})
+    with using("cuda-host"):
+        output = command("doctor --benchmark", exit_code=exit_code).stdout
+    assert re.search(rf"Bowl .* found \|\n\| Bowl .* {answer} \|", output)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ from tests.backends import host_cupy
 from tests.runs import SHIFTS, after, classic, limit_batches, search
 from tests.support import using
 
+pytestmark = pytest.mark.usefixtures("gpu_preferred")
+
 run = partial(classic, 40, chains=70)
 
 

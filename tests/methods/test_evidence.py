@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpu_anneal as ga
+from gpu_anneal.backends import Speed
 from gpu_anneal.methods.adaptive.challenge import Noise
 from gpu_anneal.methods.adaptive.evidence import Evidence
 from gpu_anneal.methods.adaptive.polish import Polishing
@@ -20,7 +21,7 @@ def is_convincing(places, growth, gaps=0.0, noise=np.inf, slope=0.0, **settings)
     """Some chains have the best value, plus `gaps`, at these places. The others are far worse."""
     method, real = ga.Adaptive(**settings), np.dtype(float)
     problem = make_problem(abs, [(0, 100)], (), None, {}, False, None, None, False)
-    task = Task(problem, vars(method), real, Calling.TRACED, 1, gpu=False, compiled=True)
+    task = Task(problem, vars(method), real, Calling.TRACED, Speed.of([], problem.size, None, True))
     algorithm = method.algorithm(task, CHAINS, None)
     fields = {
         name: np.full((1, CHAINS, *variable.shape), variable.initial, float)

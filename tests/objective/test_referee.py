@@ -47,6 +47,7 @@ def false_well(objective):
         (["cuda", "native"], "auto", ["with the CPU", "plain arrays"], "numpy"),
     ],
 )
+@pytest.mark.usefixtures("gpu_preferred")
 def test_a_wrong_kernel_gives_way_to_the_next_backend(broken, device, instead, backend, miscompile):
     miscompile(lambda backend: backend.name in broken)
     with using("cuda-host"), pytest.warns(UserWarning, match="compiled kernel gives") as caught:

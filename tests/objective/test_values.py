@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.optimize import NonlinearConstraint, rosen
+from scipy.optimize import NonlinearConstraint
 
 import gpu_anneal as ga
 from tests.runs import classic, rastrigin, search
@@ -38,17 +38,23 @@ def test_no_record_includes_the_penalty(trace):
 CENTRE = np.array([[0.5], [1.5]])
 
 
+def heavy(x):
+    return (x.repeat(2000, axis=0) ** 2).sum(axis=0)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("backend", ["cuda-host", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(
     ("func", "device"),
     [
-        (lambda x: rosen(np.asarray(x)), "native"),
-        (lambda x: ((x - CENTRE) ** 2).sum(axis=0), "native"),
-        (lambda x: (x**2).sum(axis=0), "cuda"),
+        (lambda x: heavy(np.asarray(x)), "native"),
+        (lambda x: heavy(x - CENTRE), "native"),
+        (heavy, "cuda"),
+        (lambda x: (x**2).sum(axis=0), "native"),
+        (lambda x: (x**2).sum(axis=0) + 0 * x.get().size, "cuda"),
     ],
 )
-def test_a_vectorized_function_runs_where_it_can(func, device, backend):
+def test_a_vectorized_function_runs_on_a_gpu_if_it_can_and_gains(func, device, backend):
     with using(backend):
         result = classic(5, func=func, args=(), vectorized=True, device="auto")
     assert (result.backend, result.success) == (device, True)

@@ -36,6 +36,7 @@ class AccessWriter:
         self.data_layout = data_layout
         self.expressions = expressions
         self.simd = not data_layout.layout.cuda
+        self.is_narrowed = data_layout.layout.is_narrowed
 
     def declarations(self) -> list[str]:
         """The declarations of the arrays that are private to a thread."""
@@ -55,7 +56,7 @@ class AccessWriter:
     def load(self, name: str, node: Node, known: Mapping[Node, Value]) -> tuple[Value, str]:
         """The value of a `LOAD` node, and the statement that defines it as `name`."""
         address: Address = node.arg[0]
-        per_chain = any(known[unknown].vector for unknown in address.unknowns)
+        per_chain = self._is_per_chain(address, known)
         value = Value(
             name, node.kind, per_chain or (self.simd and isinstance(address.array, Variable))
         )
@@ -75,7 +76,7 @@ class AccessWriter:
         known: Mapping[Node, Value],
     ) -> str:
         """The statement that stores a value, or combines it by `op`, for the chains in `mask`."""
-        if self.simd and (address.array is PATH or any(known[u].vector for u in address.unknowns)):
+        if self._is_per_chain(address, known):
             guard = f"if ({mask}[k]) " if mask else ""
             element = self._element(address, known, per_chain=True)
             return f"EACH {guard}{element} {'+=' if op else '='} {value.element};"
@@ -85,6 +86,15 @@ class AccessWriter:
         if mask:
             text = f"v_where({old.type}, {mask}, {text}, {old.text})"
         return f"{old.text} = {text};"
+
+    def _is_per_chain(self, address: Address, known: Mapping[Node, Value]) -> bool:
+        """Whether SIMD code must access an address one chain at a time."""
+        if not self.simd:
+            return False
+        allocation = self.allocations.get(cast(Variable, address.array))
+        is_converted = self.is_narrowed and allocation and allocation.space is Space.STATE
+        is_scattered = address.array is PATH or any(known[u].vector for u in address.unknowns)
+        return bool(is_converted or is_scattered)
 
     def _element(self, address: Address, known: Mapping[Node, Value], per_chain: bool) -> str:
         """The C lvalue at an address. If `per_chain`, it is that of chain `k` of a SIMD block."""
@@ -103,11 +113,16 @@ class AccessWriter:
             position = _position_in_lane(position, array, allocation)
         if allocation.space in _PRIVATE:
             return f"{_name(array)}[{index(allocation.size)}]{chain}"
+        slot = f"{allocation.offset} + {index(array.size)}"
+        if allocation.space is Space.STATE and self.is_narrowed:
+            kind = "stored" if array.kind is Kind.REAL else "stored_integer"
+            if self.simd:
+                return f"(({kind}*)state[k / 4])[({slot}) * 4 + k % 4]"
+            return f"(({kind}*)state)[({slot}) * WIDTH]"
         buffer = allocation.space.name.lower()
         if array.kind is not Kind.REAL:
             integers = self._type(array) if self.simd else "integer"
             buffer = f"(({integers}*){buffer})"
-        slot = f"{allocation.offset} + {index(array.size)}"
         return f"{buffer}[{slot}]{chain}" if self.simd else f"{buffer}[({slot}) * WIDTH]"
 
 

@@ -13,6 +13,8 @@ _COMMON = """\
 typedef $real real;
 typedef $integer integer;
 typedef unsigned $integer uinteger;
+typedef $stored stored;
+typedef $stored_integer stored_integer;
 #define WIDTH $width
 #define UNLIKELY(c) __builtin_expect(c, 0)
 #ifdef CHECK_INDICES /* finds overruns from one array into the next, which sanitisers miss */
@@ -90,18 +92,29 @@ INLINE int v_any(vint m) { integer any = 0; EACH any |= m[k]; return any != 0; }
 #endif
 
 $functions
-void run(vreal* all_state, vreal* restrict scratch, real* restrict path,
+void run(vreal* all_state, vreal* restrict scratch, stored* restrict path,
          const real* restrict reals, const int* restrict ints, const int* blocks, int count,
          int first_step, int last_step, $parameters, int* next) {
   for (int row; (row = __atomic_fetch_add(next, 1, __ATOMIC_RELAXED)) < count;) {
-    vreal* restrict state = all_state + (long long)blocks[3 * row] * $state_slots;
-    const int cell = blocks[3 * row + 1];
     vint chain;
-    EACH chain[k] = blocks[3 * row + 2] + k;
+$block
 $body
   }
 }
 """
+
+_C_BLOCK = """\
+    vreal* restrict state = all_state + (long long)blocks[3 * row] * $state_slots;
+    const int cell = blocks[3 * row + 1];
+    EACH chain[k] = blocks[3 * row + 2] + k;"""
+
+# A narrowed kernel takes two rows of the table at a time, which are of one cell.
+_C_PAIR_OF_BLOCKS = """\
+    const int* pair = blocks + 6 * row;
+    stored* state[2] = {(stored*)(all_state + (long long)pair[0] * $state_slots),
+                        (stored*)(all_state + (long long)pair[3] * $state_slots)};
+    const int cell = pair[1];
+    EACH chain[k] = pair[k / 4 * 3 + 2] + k % 4;"""
 
 # A thread block is one warp. Lanes read what others write, so the state is not `__restrict__`.
 _CUDA = """\
@@ -117,14 +130,14 @@ _CUDA = """\
 
 $functions
 extern "C" __global__ void __launch_bounds__(32)
-run(real* all_state, real* all_scratch, real* __restrict__ path,
+run(stored* all_state, real* all_scratch, stored* __restrict__ path,
     const real* __restrict__ reals, const int* __restrict__ ints,
     const int* __restrict__ blocks, int first_step, int last_step,
     $parameters$arguments) {
   {
     const int row = blockIdx.x, member = threadIdx.x / LANES, lane = threadIdx.x % LANES;
     const unsigned team = ${team}u << member * LANES;
-    real* state = all_state + (long long)blocks[3 * row] * $state_slots * WIDTH + member;
+    stored* state = all_state + (long long)blocks[3 * row] * $state_slots * WIDTH + member;
     real* scratch = all_scratch + (long long)row * $scratch_slots * WIDTH + member;
     __shared__ real all_shared[$shared_slots * WIDTH + 1];
     real* shared = all_shared + member;
@@ -170,8 +183,12 @@ class KernelParts:
 
 def source_file(parts: KernelParts, layout: Layout) -> str:
     """The complete source of a kernel."""
-    return Template(_COMMON + (_CUDA if layout.cuda else _C)).substitute(
+    c = _C.replace("$block", _C_PAIR_OF_BLOCKS if layout.is_narrowed else _C_BLOCK)
+    stored = _BY_PRECISION[layout.stored.name]
+    return Template(_COMMON + (_CUDA if layout.cuda else c)).substitute(
         {**_BY_PRECISION[layout.real.name], **vars(parts)},
+        stored=stored["real"],
+        stored_integer=stored["integer"],
         parameters=", ".join(f"int {node.arg}" for node in PARAMETERS),
         width=layout.width,
         repeated=", ".join(["a"] * layout.width),

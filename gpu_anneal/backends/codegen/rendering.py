@@ -109,8 +109,10 @@ class _Renderer:
 
         materialized = [node for node in order if node in self.scalarizer.materialized]
         orders = conflict_free_orders(materialized, layout.lanes) if layout.lanes > 1 else {}
+        # A narrowed kernel converts the state once, on entry, so it works on none of it in place.
+        in_place = {} if layout.is_narrowed else self.offsets
         self.allocations = allocate(
-            self.scalarizer, self.offsets, lambda n: rounds(n, layout.lanes, orders.get(n))
+            self.scalarizer, in_place, lambda n: rounds(n, layout.lanes, orders.get(n))
         )
         self.allocations |= {
             copy: Allocation(Space.STATE, 0, self.offsets[v]) for v, copy in saved.items()

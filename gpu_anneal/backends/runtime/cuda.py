@@ -18,7 +18,10 @@ _MOST_SCRATCH_BYTES = 2**29
 
 
 class CudaKernel:
-    """A `Kernel` that NVRTC has compiled for the current card, together with its data there."""
+    """A `Kernel` that NVRTC has compiled for the current card, together with its data there.
+
+    `run` only queues the work. `Backend.wait`, or any copy to the host, waits for it.
+    """
 
     def __init__(self, source: Source, layout: Layout, cupy: ModuleType):
         self.cupy = cupy
@@ -42,4 +45,3 @@ class CudaKernel:
             integers = map(np.int32, (launch.first, launch.last, *launch.parameters))
             arrays = population.state, scratch, population.path, *self.data, part
             self.function((len(part),), (WARP,), (*arrays, *integers, *self.scalars))
-        self.cupy.cuda.get_current_stream().synchronize()

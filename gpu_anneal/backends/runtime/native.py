@@ -34,7 +34,7 @@ class NativeKernel:
         pointer, integer = ctypes.c_void_p, ctypes.c_int
         self.function.argtypes = [pointer] * 6 + [integer] * 7 + [pointer]
         self.function.restype = None
-        self.arguments = source.arguments
+        self.arguments, self.takes_pairs = source.arguments, layout.is_narrowed
         self.scratch = aligned_zeros(
             np, (threads, source.scratch_slots + 2, layout.width), layout.real
         )
@@ -47,7 +47,7 @@ class NativeKernel:
     def _addresses(self, population: Population, blocks: np.ndarray) -> tuple[int, tuple[int, ...]]:
         """The kernel's pointer arguments, cached because finding them outlasts a short launch."""
         if self._last_launch[0] is not blocks or self._last_launch[1]() is not population:
-            table = np.ascontiguousarray(blocks, np.int32)
+            table = np.ascontiguousarray(_paired(blocks) if self.takes_pairs else blocks, np.int32)
             rest = population.path.ctypes.data, *self.data_addresses, table.ctypes.data, len(table)
             addresses = population.state.ctypes.data, rest
             self._last_launch = blocks, weakref.ref(population), table, addresses
@@ -72,3 +72,11 @@ class NativeKernel:
             finally:
                 wait(futures)
         self.seconds_per_block_step = (perf_counter() - began) * threads / (size or 1)
+
+
+def _paired(blocks: np.ndarray) -> np.ndarray:
+    """A table of blocks with two of one cell in each row. An odd one out is paired with itself."""
+    rows, cells = np.arange(len(blocks)), blocks[:, 1]
+    firsts = rows[(rows - np.searchsorted(cells, cells)) % 2 == 0]
+    seconds = np.minimum(firsts + 1, np.searchsorted(cells, cells[firsts], side="right") - 1)
+    return np.hstack([blocks[firsts], blocks[seconds]])

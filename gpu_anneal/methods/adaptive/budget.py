@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_anneal.backends import StepCost
 from gpu_anneal.methods.task import BLACK_BOX_CHAINS, Calling, Task
 
 from .exchange import GROUP_SIZE
@@ -47,6 +48,13 @@ class Budget:
     most_if_unclear: float
     # The evaluations for which half of the chains search magnitudes, whatever they find.
     for_magnitudes: float
+    # The chains over the number that a CPU would run. More than that add nothing to the least work.
+    crowding: float = 1.0
+    step_cost: StepCost | None = None
+    # The time that an easy problem should take, if the cost of an evaluation is known.
+    seconds_to_verdict: float = 0.0
+    # A cell that searches in single precision makes this many times the evaluations in its time.
+    gain_if_rough: float = 1.0
 
     def least(self, is_unclear: np.ndarray) -> np.ndarray:
         return np.where(is_unclear, self.least_if_unclear, self.least_evaluations)
@@ -56,8 +64,8 @@ class Budget:
 
 
 def default_chains(task: Task, usual: int, maxfun: int | None) -> int:
-    """The chains of each cell, from the `usual` number for one problem without limits."""
-    return task.default_chains(usual, maxfun, _AFFORDABLE_STEPS * task.size)
+    """The chains of each cell, from their `usual` number without a limit."""
+    return task.affordable_chains(usual, maxfun, _AFFORDABLE_STEPS * task.size)
 
 
 def _usual_chains(task: Task) -> int:
@@ -68,7 +76,7 @@ def _usual_chains(task: Task) -> int:
 
 
 def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budget:
-    chains = chains or default_chains(task, _usual_chains(task), maxfun)
+    chains = chains or default_chains(task, task.share_of_chains(_usual_chains(task)), maxfun)
     is_larger = task.calling is Calling.VECTORIZED or task.problem.constraints
     each = _LARGER_BLACK_BOX_EVALUATIONS if is_larger else _BLACK_BOX_EVALUATIONS
     most = each * task.size * chains

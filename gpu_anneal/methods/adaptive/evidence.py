@@ -195,12 +195,18 @@ class Evidence:
             | (self.box.low[cells] == self.box.high[cells]).all(axis=1)
         )
 
-    def is_convincing(self, agree: np.ndarray) -> np.ndarray:
-        """Whether enough chains share a best value that has stood for long enough."""
+    def is_convincing(self, agree: np.ndarray, crowding: float = 1.0) -> np.ndarray:
+        """Whether enough chains share a best value that has stood for long enough.
+
+        `crowding` is the number of chains over the usual number on a CPU. In a crowd, the
+        evaluations have grown by the time that a value can first be seen, so its surplus
+        witnesses count as growth.
+        """
         algorithm, chains = self.algorithm, self.chains
         by_value = self.witnesses
         by_place = algorithm.witnesses(chains, self.has_best_value & self.is_near)
         growth = chains.evaluations / chains.evaluations_to_reach(self.best + self.tolerance)
+        growth *= np.clip(by_value / agree, 1, max(crowding, 1))
 
         one_place = (by_place >= agree) & (2 * by_place > by_value)
         # Symmetry gives one minimum many places. But many different runners-up can share a value

@@ -32,7 +32,7 @@ from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each
 
-from . import exchange, polish
+from . import exchange, polish, single_precision
 from .anneal import Annealing
 from .budget import black_box_budget
 from .challenge import Challenge, Noise, challenge_steps
@@ -99,15 +99,21 @@ class Rounds(Algorithm):
     It ends when enough chains agree on the best value, or the budget is spent.
     """
 
-    stages = (Quenching, Annealing, Challenge)
-
     def __init__(self, task: Task, chains: int | None, maxfun: int | None):
         budget_for = traced_budget if task.calling is Calling.TRACED else black_box_budget
         self.budget = budget_for(task, chains, maxfun)
         super().__init__(task, self.budget.chains)
+        self.step_cost = self.budget.step_cost or self.step_cost
+        self.is_rough = self.step_cost.in_single > task.share_in_single
+        rough_stages = single_precision.STAGES if self.is_rough else ()
+        self.stages = (Quenching, *rough_stages, Annealing, Challenge)
         self.effort = task.setting_by_cell("effort")
         self.agree = task.setting_by_cell("agree")
         self.group_size = exchange.GROUP_SIZE if task.settings["exchange"] else 1
+
+    @property
+    def expected_seconds(self) -> float:
+        return self.budget.seconds_to_verdict
 
     def phases(self) -> Iterator[Phase]:
         if self.task.problem.constraints:
@@ -119,9 +125,16 @@ class Rounds(Algorithm):
             hopping_steps = self.budget.hopping_steps * 2**number
             testing_steps = challenge_steps(self.task.size, min(2**number, _MOST_TRIALS))
 
-            yield (annealing := self._phase(Annealing, start, annealing_steps))
-            yield (hopping := self._phase(Quenching, annealing.end, hopping_steps))
-            yield (challenge := self._phase(Challenge, hopping.end, testing_steps))
+            annealing = self._phase(Annealing, start, annealing_steps)
+            hopping = self._phase(Quenching, annealing.end, hopping_steps)
+            challenge = self._phase(Challenge, hopping.end, testing_steps)
+            if self.is_rough:
+                challenge = replace(challenge, before_samples=single_precision.PrecisionCheck)
+            if self.is_rough and number:
+                yield from single_precision.with_rough_stages(annealing, hopping)
+            else:
+                yield from (annealing, hopping)
+            yield challenge
             yield (polishing := self._polish(challenge.end))
 
             start = polishing.end
@@ -136,8 +149,11 @@ class Rounds(Algorithm):
         is_ripe = spent >= self.budget.least(evidence.is_unclear)
         # The next round costs about as much as all so far.
         after_next_round = 2 * spent
+        if self.is_rough:
+            is_passed = chains.read(single_precision.PrecisionCheck.is_passed)[:, 0] > 0
+            after_next_round /= np.where(is_passed, self.budget.gain_if_rough, 1)
         return Assessment(
-            convinced=is_ripe & evidence.is_convincing(agree),
+            convinced=is_ripe & evidence.is_convincing(agree, self.budget.crowding),
             unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
             cannot_confirm=(is_ripe & (self.groups < agree)) | self._is_constant(evidence, spent),
             nothing_found=self._has_found_nothing(evidence, spent),
@@ -185,6 +201,8 @@ class Rounds(Algorithm):
         fields = Magnitudes(self.task, chains.cells).for_round(start, self.chains, shares, centres)
         # The scale of the energy only holds for the window that it was measured in.
         is_same = chains.read(ChainWindow.is_whole) * fields[ChainWindow.is_whole]
+        if self.is_rough:
+            fields |= single_precision.permissions(evidence)
         return fields | {Thermostat.energy_scale: is_same * chains.read(Thermostat.energy_scale)}
 
     def _begun_anew(self, chains: ChainView, repeats: np.ndarray) -> dict[str, np.ndarray]:

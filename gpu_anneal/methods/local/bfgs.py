@@ -105,6 +105,11 @@ class LimitedBfgs(InverseHessian):
         return slot, *(rows(array, slot) for array in (self.steps, self.changes, self.weights))
 
 
+def numbers_kept(variables: int) -> int:
+    """About how many numbers a chain's inverse Hessian takes."""
+    return variables * (variables if variables <= _MOST_DENSE_VARIABLES else 2 * _PAIRS)
+
+
 def inverse_hessian(chain: Chain) -> InverseHessian:
     """Choose dense BFGS for few variables, and L-BFGS for many."""
     return Bfgs(chain) if chain.task.size <= _MOST_DENSE_VARIABLES else LimitedBfgs(chain)

@@ -1,0 +1,151 @@
+"""Searching in single precision, while all values and the verdict stay in double.
+
+Most GPUs are 64 times as fast in single precision, and CPUs up to twice. So annealing and most of
+the hopping have *rough* substitutes. What they find is only a lead: it becomes a chain's best point
+once it has been valued in double precision. A cell uses them in a round only if, at the best points
+so far, single precision could tell the chains' values apart.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node, constant
+from gpu_anneal.graph.operations import Kind
+from gpu_anneal.methods.base import Phase, Stage, Substitute
+from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
+
+from .anneal import Annealing
+from .evidence import Evidence
+from .quench import Quenching
+from .temperature import Thermostat
+
+_SINGLE = np.finfo(np.float32)
+# The last of so many parts of the hopping stays in double precision, but at least so many steps.
+# It finishes descents that stalled on rounding, and reaches what overflows in single precision.
+_HOPPING_PARTS, _LEAST_EXACT_STEPS = 8, 16
+# The errors of single precision must stay below this share of the differences that matter.
+_MOST_ERROR = 0.01
+# They are judged at the best points of so many chains.
+_JUDGED_CHAINS = 3
+
+
+class Lead(Component):
+    """The lowest point that a rough stage has found since the last sample, if it beats the best."""
+
+    x = Field("variable")
+    fun = Field(initial=math.inf)
+
+
+class RoughChain(Chain):
+    """A chain as a rough stage sees it: in single precision, and with no say over its best."""
+
+    def __init__(self, chain: Chain):
+        task = replace(chain.task, real=_SINGLE.dtype)
+        super().__init__(task, chain.variables, chain.random)
+        self.lead = Lead(self)
+
+    def keep_if_best(self, found: Evaluation, force: Any = False, margin: Any = 0.0) -> None:
+        with self.when((found.fun + margin < self.best_fun) & (found.fun < self.lead.fun)):
+            self.lead.x, self.lead.fun = found.point, found.fun
+
+
+class RoughAnnealing(Annealing):
+    """Annealing in single precision."""
+
+    is_rough = True
+
+    def __init__(self, chain: Chain):
+        super().__init__(RoughChain(chain))
+
+
+class RoughHopping(Quenching):
+    """Basin hopping in single precision."""
+
+    is_rough = True
+
+    def __init__(self, chain: Chain):
+        super().__init__(RoughChain(chain))
+        self.hops = constant(True, Kind.BOOL)
+
+
+class FollowLead(Stage):
+    """The stage that values a chain's lead in double precision, and keeps it if it is the best."""
+
+    def __init__(self, chain: Chain):
+        super().__init__(chain)
+        self.lead, self.thermostat = Lead(chain), Thermostat(chain)
+
+    def is_active(self) -> Node:
+        return self.lead.fun < math.inf
+
+    def ask(self) -> Node:
+        return self.space.nearest(self.lead.x)
+
+    def tell(self, found: Evaluation) -> None:
+        self.chain.keep_if_best(found, margin=self.thermostat.rounding(found.energy))
+        self.lead.fun = math.inf
+
+
+class PrecisionCheck(Stage):
+    """The stage that measures the error of single precision at a chain's best point."""
+
+    is_rough = True
+
+    error = Field(initial=math.inf)
+    # 1 if the chain's cell uses the rough stages in this round. The host sets it.
+    is_passed = Field()
+
+    def __init__(self, chain: Chain):
+        super().__init__(RoughChain(chain))
+
+    def is_active(self) -> Node:
+        return self.chain.best_fun < math.inf
+
+    def ask(self) -> Node:
+        return self.space.nearest(self.chain.best_x)
+
+    def tell(self, found: Evaluation) -> None:
+        self.error = abs(found.fun - self.chain.best_fun)
+
+
+STAGES = (RoughHopping, RoughAnnealing, FollowLead, PrecisionCheck)
+
+
+def with_rough_stages(annealing: Phase, hopping: Phase) -> list[Phase]:
+    """The phases that take the place of a round's annealing and hopping."""
+    exact_steps = max((hopping.end - hopping.start) // _HOPPING_PARTS, _LEAST_EXACT_STEPS)
+    change = hopping.end - exact_steps
+    return [
+        _made_rough(annealing, RoughAnnealing),
+        _made_rough(replace(hopping, end=change), RoughHopping),
+        replace(hopping, start=change),
+    ]
+
+
+def _made_rough(phase: Phase, stage: type[Stage]) -> Phase:
+    substitute = Substitute(stage, PrecisionCheck.is_passed)
+    return replace(phase, substitute=substitute, before_samples=FollowLead)
+
+
+def permissions(evidence: Evidence) -> dict[str, np.ndarray]:
+    """State changes that let the cells whose objective bears single precision use it.
+
+    Its error must be small beside the gap from the best value to the median chain's. Where most
+    chains agree, it must be small beside the widest gap, or a typical change of the objective.
+    """
+    values, best = evidence.values, evidence.best
+    judged = values.argsort(axis=1, kind="stable")[:, :_JUDGED_CHAINS]
+    errors = np.take_along_axis(evidence.chains.read(PrecisionCheck.error), judged, axis=1)
+    error = np.maximum(errors.max(axis=1), _SINGLE.eps * abs(best))
+
+    gaps = np.sort(values, axis=1) - best[:, None]
+    median, widest = gaps[:, gaps.shape[1] // 2], np.where(gaps < np.inf, gaps, 0).max(axis=1)
+    most_agree = median <= evidence.tolerance
+    difference = np.where(most_agree, np.maximum(evidence.energy_scale, widest), median)
+    is_passed = error < _MOST_ERROR * difference
+    return {PrecisionCheck.is_passed: np.broadcast_to(is_passed[:, None], values.shape) * 1.0}
