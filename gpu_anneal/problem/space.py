@@ -24,6 +24,8 @@ _ON_BOUND = 1e-9
 _NEAR_ZERO = 1e-3
 # A distance of this many times a value's own size is far.
 _LENGTH_PER_SIZE = 10
+# Bounds are wide if they reach this many times their least size, or this far if they include 0.
+_WIDE = 1e4
 # The search goes this far toward an infinite bound, which leaves room for arithmetic.
 _FAR = 1e100
 # Moves reach a few widths beyond the box before they are brought back.
@@ -59,6 +61,10 @@ class Box:
         return np.flatnonzero((self.low < self.high).any(axis=0) & ~self.integer)
 
     @cached_property
+    def is_same_in_all_cells(self) -> bool:
+        return bool((self.low == self.low[0]).all() and (self.high == self.high[0]).all())
+
+    @cached_property
     def open_sides(self) -> tuple[np.ndarray, np.ndarray]:
         """As (cell, variable), where `low` and `high` are infinite, or as good as infinite."""
         largest = np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
@@ -73,6 +79,12 @@ class Box:
     def origin(self) -> np.ndarray:
         """As (cell, variable), the point of the box that is nearest to zero."""
         return np.clip(0.0, self.low, self.high)
+
+    @cached_property
+    def is_wide(self) -> np.ndarray:
+        """By cell, whether some bounds span so many decades that they hide a variable's size."""
+        reach, nearest = np.maximum(abs(self.low), abs(self.high)), abs(self.origin)
+        return np.asarray((reach >= _WIDE * np.where(nearest > 0, nearest, 1.0)).any(axis=1))
 
     def walls(self, real: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """The finite bounds that the search keeps to, rounded inwards to a precision."""
@@ -327,7 +339,9 @@ class LogWindow(Window):
 
 def window_coordinates(points: np.ndarray, scales: np.ndarray) -> np.ndarray:
     """On the host, the coordinates in a `LogWindow`, or in a plain one where the scale is 0."""
-    return np.where(scales > 0, np.arcsinh(points / scales), points)
+    is_logarithmic = scales > 0
+    coordinates = points / np.where(is_logarithmic, scales, 1.0)
+    return np.arcsinh(coordinates, out=coordinates, where=is_logarithmic)
 
 
 def _pick(array: Node, variable: Node | None) -> Node:

@@ -7,7 +7,7 @@ The numbers were tuned on test problems; see docs/performance.md.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,11 +29,16 @@ _CHAINS_PER_WITNESS = 1.5
 _BLACK_BOX_EVALUATIONS, _LARGER_BLACK_BOX_EVALUATIONS = 1000, 4000
 # As shares of that budget: the least, the least where the evidence is unclear, and the most then.
 _BLACK_BOX_LEAST_SHARE, _BLACK_BOX_LEAST_IF_UNCLEAR, _BLACK_BOX_MOST_IF_UNCLEAR = 1 / 8, 1 / 2, 8
+# A function that is called point by point has few chains, and so few starts in each round. It makes
+# up for that with more rounds, which grow slowly and do not linger over the polish of a poor start.
+_FEW_CHAINS_GROWTH, _FEW_CHAINS_FIRST_POLISH = 2 ** (1 / 3), 0.1
+# Few chains also meet on a plateau more easily, so that takes this share of the budget.
+_FEW_CHAINS_LEAST_IF_DEGENERATE = 4
 
 
 @dataclass(frozen=True)
 class Budget:
-    """The sizes of a search. Round r has `2**r` times these steps; evaluations are by cell."""
+    """The sizes of a search. A round has `length` times these steps; evaluations are by cell."""
 
     chains: int
     annealing_steps: int
@@ -46,7 +51,7 @@ class Budget:
     # The same where `Evidence.is_unclear`.
     least_if_unclear: float
     most_if_unclear: float
-    # The evaluations for which half of the chains search magnitudes, whatever they find.
+    # The evaluations for which half of the chains search wide bounds by magnitude in any case.
     for_magnitudes: float
     # The chains over the number that a CPU would run. More than that add nothing to the least work.
     crowding: float = 1.0
@@ -55,6 +60,16 @@ class Budget:
     seconds_to_verdict: float = 0.0
     # A cell that searches in single precision makes this many times the evaluations in its time.
     gain_if_rough: float = 1.0
+    # The least evaluations where `Evidence.is_degenerate`, if that takes more than the others.
+    least_if_degenerate: float = 0.0
+    # From the second round on, each is this many times as long as the last.
+    growth: float = 2.0
+    # The share of a full polish that the first round gets. It grows with the rounds.
+    first_polish: float = 1.0
+
+    def length(self, number: int) -> float:
+        """The length of a round, as a multiple of that of the first, whose number is 0."""
+        return 2 * self.growth ** (number - 1) if number else 1.0
 
     def least(self, is_unclear: np.ndarray) -> np.ndarray:
         return np.where(is_unclear, self.least_if_unclear, self.least_evaluations)
@@ -80,7 +95,7 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
     is_larger = task.calling is Calling.VECTORIZED or task.problem.constraints
     each = _LARGER_BLACK_BOX_EVALUATIONS if is_larger else _BLACK_BOX_EVALUATIONS
     most = each * task.size * chains
-    return Budget(
+    budget = Budget(
         chains,
         annealing_steps=_BLACK_BOX_ANNEALING_STEPS_PER_VARIABLE * task.size,
         hopping_steps=_BLACK_BOX_HOPPING_STEPS,
@@ -90,4 +105,13 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
         most_if_unclear=_BLACK_BOX_MOST_IF_UNCLEAR * most,
         for_magnitudes=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
         most_evaluations=most,
+    )
+    if task.calling is Calling.VECTORIZED:
+        return budget
+    return replace(
+        budget,
+        least_if_degenerate=_FEW_CHAINS_LEAST_IF_DEGENERATE * most,
+        growth=_FEW_CHAINS_GROWTH,
+        # A polish with constraints is a series of descents, and only the last is feasible.
+        first_polish=1.0 if task.problem.constraints else _FEW_CHAINS_FIRST_POLISH,
     )

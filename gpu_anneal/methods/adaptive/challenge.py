@@ -1,8 +1,8 @@
 """The stage in which each chain puts its best point to the test, before it polishes it.
 
-It measures the objective's noise there, tries whether tiny values are really zeros, and then tries
-each variable alone at other sizes. A better point is kept, and a variable that can change with no
-effect shows that the point lies on a plateau.
+It measures the objective's noise there, tries whether tiny values are really zeros, together and
+one by one, and then tries each variable alone at other sizes. A better point is kept, and a
+variable that can change with no effect shows that the point lies on a plateau.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, clamp, constant, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import rows
@@ -29,6 +29,9 @@ _NUDGES, _FIRST_NUDGE_ULPS, _LAST_NUDGE = 12, 50, 1e-2
 _ROUNDING_NUDGE, _FEW_DIGITS = 8.0, 1e-4
 # A response stands out from the noise at this many times its size.
 _CLEAR_RESPONSE = 10.0
+# A value that ignores a nudge of this size has been rounded, and differences must reach this many
+# times further than that nudge to see a slope.
+_ROUNDED_DEAD_ZONE, _STEP_PER_DEAD_ZONE = 1e-6, 30.0
 # Values agree within this share of their size, and so many times the noise.
 RELATIVE_TOLERANCE, _NOISE_FACTOR = 1e-10, 3.0
 # Half of the trials stay within so many decades of the value, and the others within so many of 1.
@@ -44,8 +47,13 @@ def noise_tolerance(value: Any, noise: Any) -> Any:
     return RELATIVE_TOLERANCE * abs(value) + _NOISE_FACTOR * noise
 
 
+def is_rounded(dead_zone: np.ndarray) -> np.ndarray:
+    """Whether a `Noise.dead_zone` shows a value of few digits: not a smooth one, nor a plateau."""
+    return (dead_zone > _ROUNDED_DEAD_ZONE) & (dead_zone < _LAST_NUDGE / 2)
+
+
 def challenge_steps(variables: int, trials_each: int) -> int:
-    return _NUDGES + 1 + trials_each * variables
+    return _NUDGES + 1 + (1 + trials_each) * variables
 
 
 class Noise(Component):
@@ -57,9 +65,11 @@ class Noise(Component):
     level = Field(initial=math.inf)
     # The largest nudge whose response was lost in the noise.
     resolution = Field()
+    # The largest nudge that left the value exactly as it was.
+    dead_zone = Field()
 
     def restart(self) -> None:
-        self.level, self.resolution = math.inf, 0.0
+        self.level, self.resolution, self.dead_zone = math.inf, 0.0, 0.0
 
     def measure(self, nudge: Node, response: Node) -> None:
         is_rounding = nudge < _ROUNDING_NUDGE * self.space.epsilon**0.5
@@ -67,6 +77,7 @@ class Noise(Component):
         is_noise = (response > 0.0) & (is_rounding | is_small)
         self.level = where(is_noise & (response < self.level), response, self.level)
         self.resolution = where(response <= _CLEAR_RESPONSE * self.known, nudge, self.resolution)
+        self.dead_zone = where(equal(response, 0.0), nudge, self.dead_zone)
 
     @property
     def known(self) -> Node:
@@ -76,9 +87,12 @@ class Noise(Component):
     def difference_step(self) -> Node:
         """The best share of a variable's length by which to move it for a finite difference."""
         by_level = apply(Op.SQRT, _CLEAR_RESPONSE * self.known / abs(self.chain.best_energy))
-        return clamp(
-            apply(Op.SMALLER, by_level, self.resolution), self.space.epsilon**0.5, _LAST_NUDGE
+        share = where(
+            self.dead_zone > _ROUNDED_DEAD_ZONE,
+            _STEP_PER_DEAD_ZONE * self.dead_zone,
+            apply(Op.SMALLER, by_level, self.resolution),
         )
+        return clamp(share, self.space.epsilon**0.5, _LAST_NUDGE)
 
 
 class Challenge(Stage):
@@ -112,7 +126,9 @@ class Challenge(Stage):
                 point, self.space.nearest(where(abs(best) < self.near_zero, 0.0, best))
             )
         with self.when(self.elapsed > _NUDGES):
-            self.program.assign(point, self.trial_value(), row=self.tested)
+            zero = self.space.nearest(constant(0.0), self.tested)
+            value = where(self.tries_one_zero(), zero, self.trial_value())
+            self.program.assign(point, value, row=self.tested)
         return self.program.read(point)
 
     def tell(self, found: Evaluation) -> None:
@@ -125,11 +141,18 @@ class Challenge(Stage):
         with self.when(self.elapsed > _NUDGES):
             self.note_effect(found.point, response)
         # An exact zero wins a tie, so that a bound of zero is reported as reached.
-        is_tie_with_zero = equal(self.elapsed, _NUDGES) & equal(response, 0.0)
+        tries_zero = self.hold(equal(self.elapsed, _NUDGES) | self.tries_one_zero())
+        is_tie_with_zero = tries_zero & equal(response, 0.0)
         if found.constraints is not None:
             is_tie_with_zero &= found.constraints.feasible
-        margin = where(equal(self.elapsed, _NUDGES), 0.0, self.thermostat.rounding(found.energy))
+        margin = where(tries_zero, 0.0, self.thermostat.rounding(found.energy))
         chain.keep_if_best(found, force=is_tie_with_zero, margin=margin)
+
+    def tries_one_zero(self) -> Node:
+        """Whether this step tries a tiny variable as zero, while the others keep their values."""
+        is_first_trial = (self.elapsed > _NUDGES) & (self.elapsed <= _NUDGES + self.task.size)
+        size = abs(rows(self.chain.best_x, self.tested))
+        return is_first_trial & (size > 0.0) & (size < rows(self.near_zero, self.tested))
 
     def nudge(self) -> Node:
         """The size of this step's nudge, as a share of each variable."""

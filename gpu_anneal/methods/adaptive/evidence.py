@@ -18,7 +18,7 @@ from gpu_anneal.methods.task import Calling
 from gpu_anneal.methods.window import ChainWindow
 from gpu_anneal.problem.space import SAME_PLACE
 
-from .challenge import RELATIVE_TOLERANCE, Challenge, Noise, noise_tolerance
+from .challenge import RELATIVE_TOLERANCE, Challenge, Noise, is_rounded, noise_tolerance
 from .magnitudes import Magnitudes
 from .polish import Polishing
 from .temperature import Thermostat
@@ -26,8 +26,12 @@ from .temperature import Thermostat
 _LEAST_ULPS = 8
 # "The best few" are so many chains.
 _BEST_FEW = 3
+# Of those, no more than this share of all chains count as runners-up.
+_RUNNERS_UP = 1 / 5
 # A descent may end this far from a kink, in widths of its window, as a power of epsilon.
 _LAST_STEP_POWER = 0.33
+# With one-sided finite differences, it may end this share of the value above the minimum.
+_BIAS_OF_DIFFERENCES = 1e-7
 # As a share of the energy scale, the most that the rest of such a descent can account for.
 _MOST_UNFINISHED = 1e-4
 # As shares of that scale, the noise that is more than rounding, and the most that counts as noise.
@@ -49,6 +53,8 @@ class Evidence:
     def __init__(self, algorithm: Algorithm, chains: ChainView):
         self.algorithm, self.chains = algorithm, chains
         self.box = algorithm.task.problem.box
+        self.is_black_box = algorithm.task.calling is not Calling.TRACED
+        self.has_wide_bounds = self.box.is_wide[chains.cells]
         self.values = chains.read(Chain.best_energy)
         self.best = self.values.min(axis=1)
 
@@ -78,19 +84,17 @@ class Evidence:
 
         A level too large to be noise, compared with the energy scale, counts as 0.
         """
-        levels = np.take_along_axis(self.chains.read(Noise.level), self._best_few, axis=1)
+        levels = self._of_best_few(Noise.level)
         levels = np.sort(np.where(levels <= _MOST_NOISE * self.energy_scale[:, None], levels, 0))
         return levels[:, levels.shape[1] // 2]
 
     @cached_property
     def is_noisy(self) -> np.ndarray:
         """Whether the noise is too large for finite differences to polish a point."""
-        is_black_box = self.algorithm.task.calling is not Calling.TRACED
-        return (
-            is_black_box
-            & (self.noise > RELATIVE_TOLERANCE * abs(self.best))
-            & (self.noise > _LEAST_NOISE * self.energy_scale)
-        )
+        if not self.is_black_box:
+            return np.zeros(len(self.best), bool)
+        least = np.maximum(RELATIVE_TOLERANCE * abs(self.best), _LEAST_NOISE * self.energy_scale)
+        return (self.noise > least) | is_rounded(self._of_best_few(Noise.dead_zone)).any(axis=1)
 
     @cached_property
     def tolerance(self) -> np.ndarray:
@@ -103,6 +107,8 @@ class Evidence:
         # At a kink the slope stays, and the last small step is worth this much. But far from the
         # leader, a steep slope may also mean that a chain is stuck.
         last_step = epsilon**_LAST_STEP_POWER * self.chains.read(Polishing.slope)
+        if self.is_black_box:
+            last_step += np.where(self.is_near, _BIAS_OF_DIFFERENCES * size[:, None], 0.0)
         most = np.where(
             self.is_near, self.energy_scale[:, None], np.minimum(self.energy_scale, size)[:, None]
         )
@@ -139,14 +145,21 @@ class Evidence:
     @cached_property
     def has_even_runner_up(self) -> np.ndarray:
         """Whether one of the best few chains has searched the whole box evenly."""
-        is_whole = np.take_along_axis(
-            self.chains.read(ChainWindow.is_whole), self._best_few, axis=1
-        )
+        count = max(1, int(_RUNNERS_UP * self.algorithm.chains))
+        is_whole = self._of_best_few(ChainWindow.is_whole)[:, :count]
         return is_whole.any(axis=1) & (self.best < np.inf)
 
     @cached_property
     def is_on_plateau(self) -> np.ndarray:
         return np.asarray(self.is_flat.any(axis=1))
+
+    @cached_property
+    def is_degenerate(self) -> np.ndarray:
+        """Whether the best point leaves a variable undetermined, within wide bounds.
+
+        Most of a wide box is like that, as where a fitted peak lies far outside the data.
+        """
+        return (self.has_wide_bounds | self.is_small) & self.is_undetermined.any(axis=1)
 
     @cached_property
     def is_unclear(self) -> np.ndarray:
@@ -195,6 +208,11 @@ class Evidence:
             | (self.box.low[cells] == self.box.high[cells]).all(axis=1)
         )
 
+    def has_many_witnesses(self, agree: np.ndarray) -> np.ndarray:
+        """Whether so many chains have the best value that more could add nothing to the verdict."""
+        most = math.ceil(_MOST_WITNESSES * self.algorithm.groups)
+        return self.witnesses >= np.clip(most, agree, _WITNESS_FACTOR * agree)
+
     def is_convincing(self, agree: np.ndarray, crowding: float = 1.0) -> np.ndarray:
         """Whether enough chains share a best value that has stood for long enough.
 
@@ -211,8 +229,7 @@ class Evidence:
         one_place = (by_place >= agree) & (2 * by_place > by_value)
         # Symmetry gives one minimum many places. But many different runners-up can share a value
         # too, so this needs more witnesses, or far more time.
-        most = math.ceil(_MOST_WITNESSES * algorithm.groups)
-        many_places = by_value >= np.clip(most, agree, _WITNESS_FACTOR * agree)
+        many_places = self.has_many_witnesses(agree)
         return self.has_varied & (
             (one_place & (growth >= _GROWTH_FOR_ONE_PLACE))
             | ((by_value >= agree) & (growth >= _GROWTH_FOR_ANY_PLACES))
@@ -222,6 +239,9 @@ class Evidence:
     @cached_property
     def _best_few(self) -> np.ndarray:
         return self.values.argsort(axis=1, kind="stable")[:, :_BEST_FEW]
+
+    def _of_best_few(self, field: str) -> np.ndarray:
+        return np.take_along_axis(self.chains.read(field), self._best_few, axis=1)
 
     def _seen_by_witness(self, field: str) -> np.ndarray:
         """A mask (cell, variable) of where a chain with the best value set a `Challenge` flag."""

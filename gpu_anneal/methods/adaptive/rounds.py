@@ -1,7 +1,7 @@
 """The settings of the default method, and its rounds.
 
-Each round starts afresh and is twice as long as the last, so no length has to be chosen, and the
-rounds that were too short cost no more than the last one: compare Luby, Sinclair and Zuckerman,
+Each round starts afresh and is longer than the last by a factor, so no length has to be chosen, and
+the rounds that were too short cost about as much as the last: compare Luby, Sinclair and Zuckerman,
 "Optimal speedup of Las Vegas algorithms" (1993).
 """
 
@@ -37,7 +37,7 @@ from .anneal import Annealing
 from .budget import black_box_budget
 from .challenge import Challenge, Noise, challenge_steps
 from .evidence import Evidence
-from .magnitudes import FEW, HALF, MOST, Magnitudes
+from .magnitudes import FEW, HALF, MOST, Centres, Magnitudes
 from .quench import POLISH, Quenching
 from .temperature import Thermostat
 from .traced_budget import traced_budget
@@ -46,12 +46,14 @@ from .traced_budget import traced_budget
 _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
-_SAMPLES_IN_POLISH = 8
-# A challenge tries each variable twice as often as the last one did, but no more than so often.
+_SAMPLES_IN_POLISH, _SOONER_IF_ALONE = 8, 4
+# The trials of each variable in a challenge grow with the rounds, up to so many.
 _MOST_TRIALS = 64
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
 # A search gives up after so many times its least work with no feasible point, or no second value.
 _PATIENCE_FOR_FEASIBLE, _PATIENCE_FOR_CONSTANT = 8, 4
+# A search that lacks nothing but time for its best value to stand may overrun by this factor.
+_OVERRUN = 2
 # Rounding in single precision must stay below this share of a typical change of the objective.
 _RESOLUTION = 0.01
 
@@ -120,10 +122,12 @@ class Rounds(Algorithm):
             yield Phase(Annealing, -PROBES, 0, sample_every=PROBES)
         start = 0
         for number in itertools.count():
+            length = self.budget.length(number)
             # The first round only draws a start: many problems yield to a local search at once.
-            annealing_steps = self.budget.annealing_steps * 2**number if number else 1
-            hopping_steps = self.budget.hopping_steps * 2**number
-            testing_steps = challenge_steps(self.task.size, min(2**number, _MOST_TRIALS))
+            annealing_steps = round(self.budget.annealing_steps * length) if number else 1
+            hopping_steps = round(self.budget.hopping_steps * length)
+            testing_steps = challenge_steps(self.task.size, min(round(length), _MOST_TRIALS))
+            polish_share = min(self.budget.first_polish * length, 1.0)
 
             annealing = self._phase(Annealing, start, annealing_steps)
             hopping = self._phase(Quenching, annealing.end, hopping_steps)
@@ -135,7 +139,7 @@ class Rounds(Algorithm):
             else:
                 yield from (annealing, hopping)
             yield challenge
-            yield (polishing := self._polish(challenge.end))
+            yield (polishing := self._polish(challenge.end, polish_share))
 
             start = polishing.end
             if start > _LAST_ROUND_START:
@@ -147,19 +151,24 @@ class Rounds(Algorithm):
             return Assessment()
         evidence, agree = Evidence(self, chains), self.agree[chains.cells]
         is_ripe = spent >= self.budget.least(evidence.is_unclear)
-        # The next round costs about as much as all so far.
-        after_next_round = 2 * spent
+        if (is_early := spent < self.budget.least_if_degenerate).any():
+            is_ripe &= ~(is_early & evidence.is_degenerate)
+        after_next_round = self.budget.growth * spent
         if self.is_rough:
             is_passed = chains.read(single_precision.PrecisionCheck.is_passed)[:, 0] > 0
             after_next_round /= np.where(is_passed, self.budget.gain_if_rough, 1)
+        most = self.budget.most(evidence.is_unclear | evidence.has_wide_bounds)
+        most_if_promising = self.budget.most_if_unclear * np.where(
+            evidence.witnesses >= agree, _OVERRUN, 1
+        )
         return Assessment(
             convinced=is_ripe & evidence.is_convincing(agree, self.budget.crowding),
             unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
             cannot_confirm=(is_ripe & (self.groups < agree)) | self._is_constant(evidence, spent),
             nothing_found=self._has_found_nothing(evidence, spent),
-            budget_spent=after_next_round > self.budget.most(evidence.is_unclear),
-            next_evaluations=chains.evaluations,
-            promising=(evidence.witnesses > 1) & (after_next_round <= self.budget.most_if_unclear),
+            budget_spent=after_next_round > most,
+            next_evaluations=(self.budget.growth - 1) * chains.evaluations,
+            promising=(evidence.witnesses > 1) & (after_next_round <= most_if_promising),
         )
 
     def _is_constant(self, evidence: Evidence, spent: np.ndarray) -> np.ndarray:
@@ -172,18 +181,24 @@ class Rounds(Algorithm):
         return (evidence.best == np.inf) & (spent >= patience * self.budget.least_if_unclear)
 
     def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
-        starts = self.task.problem.starts[cells]
-        hints = (
-            np.nan_to_num(starts[:, np.arange(chains) % starts.shape[1]]) if starts.size else None
-        )
-        return Magnitudes(self.task, cells).for_round(0, chains, np.full(len(cells), HALF), hints)
+        starts, hints = self.task.problem.starts[cells], None
+        if starts.size:
+            points = np.nan_to_num(starts[:, np.arange(chains) % starts.shape[1]])
+            hints = Centres(points, are_own=np.zeros(points.shape[:2], bool))
+        shares = np.where(self.task.problem.box.is_wide[cells], HALF, MOST)
+        return Magnitudes(self.task, cells).for_round(0, chains, shares, hints)
 
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
         """Resample chains after annealing if asked to, and set windows for a polish or a round."""
         if phase.stage is Annealing and phase.start > 0 and self.group_size > 1:
             return {Chain.x: exchange.resampled(chains)}
         if phase.stage is Challenge:
-            return Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
+            # Within tight bounds, a value that an even search left near 0 says nothing of its
+            # scale, and a window of its size would only slow the descent.
+            is_tight = ~self.task.problem.box.is_wide[chains.cells, None]
+            stay_even = is_tight & (chains.read(ChainWindow.is_whole) > 0)
+            points = chains.read(Chain.best_x)
+            return Magnitudes(self.task, chains.cells).for_polish(points, stay_even)
         if _ends_round(phase):
             repeats = self.repeat_a_start(chains, chains.read(Chain.best_energy) < np.inf)
             return self._new_windows(phase.end, chains, repeats) | self._begun_anew(chains, repeats)
@@ -193,17 +208,42 @@ class Rounds(Algorithm):
         self, start: int, chains: ChainView, repeats: np.ndarray
     ) -> dict[str, np.ndarray]:
         evidence = Evidence(self, chains)
-        # Until the other windows have had a fair chance, an even search has proved nothing.
-        is_proven = ~evidence.needs_magnitudes & (chains.evaluations > self.budget.for_magnitudes)
-        is_too_coarse = evidence.needs_magnitudes & ~evidence.has_even_runner_up
-        shares = np.select([is_too_coarse, is_proven], [FEW, MOST], HALF)
-        centres = np.where(((evidence.values < np.inf) & ~repeats)[..., None], evidence.points, 0.0)
+        shares, centres = self._even_shares(evidence), self._centres(evidence, repeats)
         fields = Magnitudes(self.task, chains.cells).for_round(start, self.chains, shares, centres)
         # The scale of the energy only holds for the window that it was measured in.
         is_same = chains.read(ChainWindow.is_whole) * fields[ChainWindow.is_whole]
         if self.is_rough:
             fields |= single_precision.permissions(evidence)
         return fields | {Thermostat.energy_scale: is_same * chains.read(Thermostat.energy_scale)}
+
+    def _even_shares(self, evidence: Evidence) -> np.ndarray:
+        """By cell, the share of the chains that are to search the whole box evenly."""
+        is_too_coarse = evidence.needs_magnitudes & ~evidence.has_even_runner_up
+        # Until the other windows have had a fair chance, an even search has proved nothing.
+        is_early = evidence.chains.evaluations <= self.budget.for_magnitudes
+        is_in_doubt = (
+            evidence.needs_magnitudes
+            | evidence.is_on_plateau
+            | (evidence.has_wide_bounds & is_early)
+        )
+        return np.select([is_too_coarse, is_in_doubt], [FEW, HALF], MOST)
+
+    def _centres(self, evidence: Evidence, repeats: np.ndarray) -> Centres:
+        """The point for each chain to zoom in on, without the variables in which it is flat.
+
+        That is the chain's own best. But where the bounds do not tell the sizes of the variables,
+        the chains that lag behind take them from the best point, until it has enough witnesses.
+        """
+        chains, values = evidence.chains, evidence.values
+        has_point = (values < np.inf) & ~repeats
+        own = np.where(has_point[..., None], evidence.points, 0.0)
+        own[chains.read(Challenge.is_flat) > 0] = 0.0
+        needs_help = (evidence.has_wide_bounds | evidence.needs_magnitudes) & ~(
+            evidence.has_many_witnesses(self.agree[chains.cells])
+        )
+        follows = needs_help[:, None] & ~evidence.has_best_value
+        leaders = own[np.arange(len(own)), values.argmin(axis=1), None]
+        return Centres(np.where(follows[..., None], leaders, own), are_own=~follows)
 
     def _begun_anew(self, chains: ChainView, repeats: np.ndarray) -> dict[str, np.ndarray]:
         """State changes that erase the best value of chains which duplicated another's start."""
@@ -218,7 +258,11 @@ class Rounds(Algorithm):
         return (chains.step <= first_polish.end)[:, None]
 
     def final_polish(self, start: int, every_chain: bool) -> Phase | None:
-        return replace(self._polish(start), active_chains=None if every_chain else 1)
+        phase = self._polish(start)
+        if every_chain:
+            return phase
+        # One chain is soon done, and every step after that is a wait for the next sample.
+        return replace(phase, active_chains=1, sample_every=phase.sample_every // _SOONER_IF_ALONE)
 
     def before_final_polish(self, chains: ChainView, every_chain: bool) -> dict[str, np.ndarray]:
         windows = Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
@@ -253,8 +297,8 @@ class Rounds(Algorithm):
         sample_every = max(int(start * _GROWTH_BETWEEN_SAMPLES), self.budget.sample_every)
         return Phase(stage, start, start + steps, sample_every)
 
-    def _polish(self, start: int) -> Phase:
-        steps = polish.most_steps(self.task.size)
+    def _polish(self, start: int, share: float = 1.0) -> Phase:
+        steps = round(share * polish.most_steps(self.task.size))
         sample_every = steps // _SAMPLES_IN_POLISH
         return Phase(Quenching, start, start + steps, sample_every, POLISH, may_idle=True)
 
