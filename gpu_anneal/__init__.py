@@ -7,9 +7,11 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from .api import maximize, minimize, scipy_method, source
+    from .fitting.api import fit, least_squares
     from .methods.adaptive import Adaptive
     from .methods.classic import Classic
     from .problem.sweep import Each
+    from .results.fit import Fit
     from .results.reading import load
     from .results.result import Result
     from .status import Status
@@ -18,9 +20,12 @@ __all__ = [
     "Adaptive",
     "Classic",
     "Each",
+    "Fit",
     "Result",
     "Status",
     "__version__",
+    "fit",
+    "least_squares",
     "load",
     "maximize",
     "minimize",
@@ -33,8 +38,11 @@ _HOMES = {
     "Adaptive": "methods.adaptive",
     "Classic": "methods.classic",
     "Each": "problem.sweep",
+    "Fit": "results.fit",
     "Result": "results.result",
     "Status": "status",
+    "fit": "fitting.api",
+    "least_squares": "fitting.api",
     "load": "results.reading",
 }
 

@@ -235,6 +235,13 @@ def scipy_method(
     return minimize(fun, bounds, args, x0=x0, callback=callback, **options)
 
 
+def checked_call(
+    func: Any, bounds: Any, args: Any, keywords: dict[str, Any]
+) -> tuple[Problem, Method, Options]:
+    """The three things that the engine takes, for `minimize(func, bounds, args, **keywords)`."""
+    return _checked(maximize=False, **_with_defaults(func, bounds, args, keywords))
+
+
 def _first_result(func: Callable[..., Any], x: np.ndarray, *args: Any) -> Any:
     return func(x, *args)[0]
 

@@ -15,6 +15,7 @@ from gpu_anneal._version import __version__
 from gpu_anneal.cli.demo import demo
 from gpu_anneal.cli.doctor import doctor
 from gpu_anneal.cli.files import export, plot, show
+from gpu_anneal.cli.fit import fit
 from gpu_anneal.cli.run import run
 from gpu_anneal.results.text import printable
 
@@ -63,7 +64,7 @@ def _error_message(error: Exception) -> str:
 @click.group(
     "gpu-anneal",
     cls=ErrorReportingGroup,
-    commands=[demo, run, show, plot, export, doctor],
+    commands=[demo, run, fit, show, plot, export, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -1,6 +1,5 @@
 """Printing of a result, as tables or as JSON."""
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
@@ -14,12 +13,13 @@ from rich.table import Column, Table
 
 from gpu_anneal.cli.paths import announce_saved
 from gpu_anneal.results.export import summary, to_json
+from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.layout import STORED_MINIMA
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.reading import load_summary
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
-from gpu_anneal.results.text import printable
+from gpu_anneal.results.text import one_line, printable
 from gpu_anneal.status import UNFINISHED, Status
 
 MOST_CELLS = 40
@@ -30,16 +30,19 @@ WIDTH_WITHOUT_TERMINAL = 120
 
 def print_outcome(result: Result, *, as_json: bool, saved: Path | None) -> None:
     """Print the result of a run that has just ended, and where it was saved."""
-    minima = None if result.axes else result.minima(limit=STORED_MINIMA)
+    lists_minima = not result.axes and (as_json or not isinstance(result, Fit))
+    minima = result.minima(limit=STORED_MINIMA) if lists_minima else None
     print_result(result, minima, as_json=as_json, file=saved)
     if saved:
         announce_saved(saved, on_stderr=as_json)
 
 
-def print_partial_outcome(result: Result, *, as_json: bool, out: Path) -> None:
+def print_partial_outcome(result: Result, *, as_json: bool, out: Path | None) -> None:
     """Print what a run had found when an exception ended it, and whether `out` holds that."""
-    is_saved = _file_holds(out, result)
+    is_saved = out is not None and _file_holds(out, result)
     print_outcome(result, as_json=as_json, saved=out if is_saved else None)
+    if out is None:
+        return
     if not is_saved:
         click.echo(f"This result could not be saved in {printable(out)}.", err=True)
     elif np.isin(result.status, UNFINISHED).any():
@@ -67,7 +70,10 @@ def print_result(
     if as_json:
         click.echo(to_json({"file": file and str(file), **summary(result, minima)}))
         return
-    if result.axes:
+    if isinstance(result, Fit):
+        click.echo(f"{result!r}\n")
+        tables = [_facts_table(_run_facts(result))]
+    elif result.axes:
         tables = [_facts_table(_sweep_facts(result) | _run_facts(result)), _cells_table(result)]
     else:
         tables = [_facts_table(_best_facts(result) | _run_facts(result)), _variables_table(result)]
@@ -118,7 +124,7 @@ def _variables_table(result: Result) -> Table:
     for index, name in enumerate(result.names[:MOST_VARIABLES]):
         bounds = (f"{edge[index]:.6g}" for edge in (result.low, result.high))
         note = "on a bound" if result.on_bound[index] else ""
-        table.add_row(_one_line(name), f"{result.x[index]:.10g}", *bounds, note)
+        table.add_row(one_line(name), f"{result.x[index]:.10g}", *bounds, note)
     if len(result.names) > MOST_VARIABLES:
         table.caption = f"{len(result.names) - MOST_VARIABLES:,} more variables: see --json"
     return table
@@ -142,7 +148,7 @@ def _cells_table(result: Result) -> Table:
         table.caption = f"{cells - MOST_CELLS:,} cells left out: see export --table best"
     for cell in zip(*np.unravel_index(shown, result.shape), strict=True):
         table.add_row(
-            *(_one_line(axis.label(at)) for axis, at in zip(result.axes, cell, strict=True)),
+            *(one_line(axis.label(at)) for axis, at in zip(result.axes, cell, strict=True)),
             f"{result.fun[cell]:.8g}",
             f"{result.hits[cell]:,}",
             Status(result.status[cell]).label,
@@ -163,13 +169,13 @@ def format_point(x: Floats) -> str:
 def _facts_table(facts: dict[str, str]) -> Table:
     table = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, text in facts.items():
-        table.add_row(name, _one_line(text))
+        table.add_row(name, one_line(text))
     return table
 
 
 def _table(*headings: str) -> Table:
     # A number cut short would be a wrong number, so cells fold.
-    columns: Iterable[Column] = (Column(_one_line(text), overflow="fold") for text in headings)
+    columns: Iterable[Column] = (Column(one_line(text), overflow="fold") for text in headings)
     return Table(
         *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, caption_justify="left"
     )
@@ -180,7 +186,3 @@ def _percent(share: float) -> str:
     leading_nines = 0 if share == 1 else int(-np.log10(1 - share))
     digits = 3 + max(0, leading_nines - 1)
     return f"{100 * share:.{digits}g}%"
-
-
-def _one_line(text: str) -> str:
-    return re.sub(r"[\t\n]", " ", printable(text))

@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,9 @@ import click
 
 import gpu_anneal as ga
 from gpu_anneal.cli import options
-from gpu_anneal.cli.paths import FILE, overwrite_option, unused_path
+from gpu_anneal.cli.paths import FILE, unused_path
+from gpu_anneal.cli.searching import exit_unless_found, search_options, searched
 
-NO_POINT_EXIT_CODE = 1
 TARGET_MISSED_EXIT_CODE = 3
 
 
@@ -58,24 +57,14 @@ class FormulaCommand(click.Command):
     callback=options.sweeps,
     help="Values of a setting to try; several sweeps form a grid.",
 )
-@click.option("--chains", type=options.count, help="Number of independent chains.")
 @click.option("--x0", type=options.point, metavar="[NAME=]A,...", help="Start of the first chain.")
-@click.option("--seed", "rng", type=int, help="Repeat the run that had this seed.")
 @click.option("--target", type=float, help="Stop at this value; exit with 3 if it is missed.")
-@click.option("--maxtime", type=float, metavar="SECONDS", help="Stop after this time.")
-@click.option("--maxfun", type=options.count, help="Stop before exceeding these evaluations.")
-@click.option("--device", type=options.device, help="auto, cpu, gpu, or GPU numbers such as 0,1.")
-@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 @click.option("--fuse/--no-fuse", default=None, help="Insist on one kernel, or on plain arrays.")
 @click.option("--trace/--no-trace", default=None, help="With --no-trace, call the function itself.")
 @click.option("--vectorized", is_flag=True, help="The function takes (variables, chains).")
-@click.option("--dtype", type=click.Choice(["float64", "float32"]), help="Precision of the search.")
 @click.option("--record", type=options.count, help="Number of chains whose paths are kept.")
 @click.option("-o", "--out", type=FILE, help="The HDF5 file.  [default: a new name]")
-@overwrite_option
-@click.option("--resume", is_flag=True, help="Continue the output file if it exists.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress bar.")
+@search_options
 def run(
     problem: str,
     dim: int | None,
@@ -86,10 +75,8 @@ def run(
     method: str,
     settings: dict[str, Any],
     sweep: dict[str, list[Any]],
-    scheduler: str | None,
     out: Path | None,
     as_json: bool,
-    quiet: bool,
     **keywords: Any,
 ) -> None:
     """Optimise PROBLEM and save the result.
@@ -105,7 +92,7 @@ def run(
     import numpy as np
 
     from gpu_anneal.cli.problems import read_problem
-    from gpu_anneal.cli.report import print_outcome, print_partial_outcome
+    from gpu_anneal.cli.report import print_outcome
 
     if keywords["resume"] and out is None:
         raise click.UsageError("--resume needs -o, the file to continue")
@@ -113,22 +100,9 @@ def run(
     out = out or unused_path(name, ".h5")
     arguments |= {key: value for key, value in keywords.items() if value is not None}
     arguments |= {"method": _method(method, settings, sweep), "out": out}
-    if quiet:
-        arguments["disp"] = False
-
-    with ExitStack() as stack:
-        if scheduler:
-            arguments["client"] = stack.enter_context(_dask_client(scheduler))
-        try:
-            result = (ga.maximize if maximize else ga.minimize)(**arguments)
-        except BaseException as error:
-            # An exception that ends a search, Ctrl-C included, carries what had been found.
-            if isinstance(found := getattr(error, "result", None), ga.Result):
-                print_partial_outcome(found, as_json=as_json, out=out)
-            raise
+    result = searched(ga.maximize if maximize else ga.minimize, arguments, as_json)
     print_outcome(result, as_json=as_json, saved=out)
-    if not _found_a_point(result):
-        raise click.exceptions.Exit(NO_POINT_EXIT_CODE)
+    exit_unless_found(result)
     if keywords["target"] is not None and not np.all(result.success):
         raise click.exceptions.Exit(TARGET_MISSED_EXIT_CODE)
 
@@ -145,23 +119,3 @@ def _method(name: str, settings: dict[str, Any], sweep: dict[str, list[Any]]) ->
         if setting in settings and setting in sweep:
             raise click.UsageError(f"Give {setting!r} to --set or to --sweep, not both")
     return kind(**settings, **{key: ga.Each(values, key) for key, values in sweep.items()})
-
-
-def _dask_client(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise click.ClickException(
-            "--scheduler needs Dask: install gpu-anneal with its `cluster` extra"
-        ) from None
-    return Client(address)
-
-
-def _found_a_point(result: Any) -> bool:
-    """Whether at least one cell ended at a finite, feasible point."""
-    import numpy as np
-
-    from gpu_anneal.status import Status
-
-    failures = [Status.NO_FINITE_VALUE, Status.INFEASIBLE, Status.UNBOUNDED, Status.FAILED]
-    return not np.isin(result.status, failures).all()

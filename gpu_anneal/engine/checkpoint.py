@@ -56,9 +56,9 @@ class SavedRun:
 
     @classmethod
     def read(cls, path: Path) -> SavedRun:
-        from gpu_anneal.results.reading import load, load_state
+        from gpu_anneal.results.reading import load_search, load_state
 
-        result, state = load(path), load_state(path)
+        result, state = load_search(path), load_state(path)
         if state is None:
             raise ValueError(
                 f"Cannot resume {path}: it was saved from a result, so it does not say what was "

@@ -61,6 +61,12 @@ def parse_formula(text: str, names: Sequence[str]) -> Callable[[Any], Any]:
     return _evaluator(len(names), tuple(numbers), tuple(steps), positions[nodes[-1]])
 
 
+def formula_names(text: str) -> list[str]:
+    """Return the names of the values in a formula, in order of appearance, constants included."""
+    names = [node for node in _operands_first(_syntax_tree(text)) if isinstance(node, ast.Name)]
+    return list(dict.fromkeys(node.id for node in sorted(names, key=lambda node: node.col_offset)))
+
+
 def _evaluator(
     dimension: int, numbers: tuple[float, ...], steps: tuple[Step, ...], answer: int
 ) -> Callable[[Any], Any]:

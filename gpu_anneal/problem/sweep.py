@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,14 @@ class Each:
 
     Parameters
     ----------
-    values : array_like
-        Real numbers, or arrays of one shape, along the first axis.
+    values : array_like or dict
+        Real numbers, or arrays of one shape, along the first axis. The data of `fit` may also be
+        complex, and of unequal length. The keys of a dict are its `labels`.
     name : str, optional
         The name of the axis. Those with the same name move together; different ones form a grid,
         in order of appearance.
+    labels : sequence, optional
+        A text or number for each value, which stands for it in results, tables and figures.
 
     Examples
     --------
@@ -32,27 +35,81 @@ class Each:
     array([1., 2., 3.])
     """
 
-    def __init__(self, values: Any, name: str | None = None):
+    def __init__(self, values: Any, name: str | None = None, labels: Iterable[Any] | None = None):
         if name is not None and not isinstance(name, str):
             raise TypeError(f"The name of an Each must be text, not {name!r}")
-        try:
-            self.values = np.array(values)
-        except ValueError:
-            raise ValueError("The values of an Each must all have the same shape") from None
-        if self.values.ndim == 0 or len(self.values) == 0:
+        if isinstance(values, Mapping):
+            values, labels = list(values.values()), values if labels is None else labels
+        self.items = _items(values)
+        arrays = self.items if self.is_ragged else [self.items]
+        if not (self.is_ragged or (self.items.ndim and len(self.items))):
             raise ValueError(f"Each needs a sequence of at least one value, not {values!r}")
-        if self.values.dtype.kind not in "biuf":
-            raise TypeError(f"Each takes real numbers or arrays of them, not {self.values.dtype}")
+        for array in arrays:
+            if array.dtype.kind not in "biufc":
+                raise TypeError(f"Each takes numbers or arrays of them, not {array.dtype}")
         self.name = name
+        self.labels = None if labels is None else _labels(labels, len(self.items))
+
+    @property
+    def is_ragged(self) -> bool:
+        """Whether the values differ in shape."""
+        return isinstance(self.items, list)
+
+    @property
+    def values(self) -> np.ndarray:
+        """The values as one real array, which is how a kernel takes them."""
+        if self.is_ragged:
+            raise ValueError(
+                "The values of an Each must all have the same shape, except in the data of `fit`"
+            )
+        if self.items.dtype.kind == "c":
+            raise TypeError("The values of an Each must be real, except in the data of `fit`")
+        return self.items
 
     def __repr__(self) -> str:
-        return f"Each(<{len(self.values)} values>, name={self.name!r})"
+        return f"Each(<{len(self.items)} values>, name={self.name!r})"
+
+
+def _items(values: Any) -> Any:
+    """A copy of the values of an `Each`: one array, or else a list of arrays of unequal shape."""
+    if isinstance(values, np.ma.MaskedArray | list | tuple) and any(map(np.ma.is_masked, values)):
+        values = [np.ma.filled(item * 1.0, np.nan) for item in values]
+    try:
+        items = np.array(values)
+    except ValueError:
+        return [np.array(item) for item in values]
+    holds_arrays = items.dtype == object and items.ndim == 1 and any(map(np.ndim, items))
+    return _items(list(items)) if holds_arrays else items
+
+
+def _labels(labels: Iterable[Any], count: int) -> np.ndarray:
+    """The labels of an `Each`, as an array of numbers or else of texts."""
+    listed = list(labels)
+    are_numbers = all(isinstance(label, int | float | np.integer | np.floating) for label in listed)
+    array = np.array(listed if are_numbers else list(map(str, listed)))
+    if len(array) != count:
+        raise ValueError(f"An Each of {count} values needs as many labels, not {len(array)}")
+    distinct, counts = np.unique(array, return_counts=True)
+    if len(distinct) < count:
+        repeated = distinct.tolist()[counts.argmax()]
+        raise ValueError(f"The labels of an Each must differ, but {repeated!r} is repeated")
+    return array
+
+
+def require_same_labels(name: str, first: np.ndarray, second: np.ndarray) -> None:
+    """Refuse to pair values by position if their labels say that they do not belong together."""
+    for one, other in zip(first.tolist(), second.tolist(), strict=True):
+        if one != other:
+            raise ValueError(
+                f"The sweeps named {name!r} move together, so they need the same labels in the "
+                f"same order, not {one!r} beside {other!r}"
+            )
 
 
 def each_checked(check: Callable[[Any], Any], value: Any) -> Any:
     """Apply `check` to a plain value, or to every value of an `Each`, giving a new `Each`."""
     if isinstance(value, Each):
-        return Each([check(item) for item in value.values], value.name)
+        return Each([check(item) for item in value.values], value.name, value.labels)
     return check(value)
 
 
@@ -64,13 +121,14 @@ def possible_values(value: Any) -> np.ndarray:
 class Sweep:
     """The grid of cells in a run, numbered in row-major order. A plain run has one cell.
 
-    `labels` has, by the name of each axis, a number for each position along it.
+    `labels` has, by the name of each axis, a number or text for each position along it.
     """
 
     def __init__(self, arguments: Iterable[tuple[str, Any]]):
         """`arguments` pairs each value that could be an `Each` with its default axis name."""
         self.labels: dict[str, np.ndarray] = {}
         self._axis_of: dict[Each, str] = {}
+        labelled: dict[str, np.ndarray] = {}
         for default, each in arguments:
             if not isinstance(each, Each):
                 continue
@@ -81,12 +139,15 @@ class Sweep:
                     f"The sweeps named {name!r} move together, so they need the same length, "
                     f"not {len(self.labels[name])} and {len(labels)}"
                 )
+            if each.labels is not None:
+                require_same_labels(name, labelled.setdefault(name, each.labels), each.labels)
+        self.labels |= labelled
         self.shape = tuple(map(len, self.labels.values()))
         self.cells = math.prod(self.shape)
 
     def rows(self, each: Each, cells: Any = None) -> np.ndarray:
         """For each of `cells` (by default all), the index into `each.values` that it uses."""
-        axis = list(self.labels).index(self._axis_of[each])
+        axis = list(self.labels).index(each.name or self._axis_of[each])
         return np.unravel_index(np.arange(self.cells) if cells is None else cells, self.shape)[axis]
 
     def at(self, value: Any, cell: int) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_anneal.results.minima import Minima
-from gpu_anneal.results.records import CELL_FIELDS
+from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ def summary(result: "Result", minima: Minima | None) -> dict[str, Any]:
     """Return the dictionary that `--json` prints: the result and `minima`, without records."""
     labels = np.array([status.label for status in Status])
     run_fields = ("names", "maximize", "backend", "device", "traced", "seconds", "compile_seconds")
+    of_fit = ("params", *FIT_FIELDS) if "stderr" in result else ()
     return {
+        **{name: getattr(result, name) for name in of_fit},
         **{name: result[name] for name in (*CELL_FIELDS, *run_fields, "settings")},
         "status": labels[result.status],
         "seed": str(result.seed),  # most JSON readers round integers beyond 2**53

@@ -100,9 +100,7 @@ def _overlay(
     """
     cell_count = math.prod(base.shape)
     layers = [(slice(None), old.reshape(cell_count, *old.shape[len(base.shape) :]))]
-    for part, array in new:
-        cells = part.axes[0].values
-        layers.append((slice(cells[0], cells[-1] + 1), array))
+    layers += [(part.axes[0].values, array) for part, array in new]
 
     cell_shape = np.max([array.shape[1:] for _, array in layers], axis=0).astype(int).tolist()
     dtype = np.result_type(*{array.dtype for _, array in layers})

@@ -1,7 +1,7 @@
 """The reader of the HDF5 file. Nothing in a file is ever run."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from os import PathLike
@@ -13,9 +13,10 @@ import h5py
 import numpy as np
 
 from gpu_anneal.results import layout
+from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.parts import merged, part_files
-from gpu_anneal.results.records import CELL_FIELDS, RECORDS, Axis, Record
+from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS, FIT_RECORDS, RECORDS, Axis, Record
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import UNFINISHED
 
@@ -39,6 +40,7 @@ def load(path: str | PathLike[str]) -> Result:
     Returns
     -------
     Result
+        A `Fit`, if the file holds one.
 
     Raises
     ------
@@ -56,6 +58,16 @@ def load_summary(path: str | PathLike[str]) -> tuple[Result, Minima | None]:
     The arrays of the result's records are placeholders: they have their shapes, but hold only NaN.
     """
     return _load_with_parts(path, summary=True)
+
+
+def load_search(path: str | PathLike[str]) -> Result:
+    """Read a result to resume from. A fit loses its estimates, which more search would outdate."""
+    return _search_of(load(path))
+
+
+def _search_of(result: Result) -> Result:
+    added = {*FIT_FIELDS, *FIT_RECORDS}
+    return Result(**{name: value for name, value in result.items() if name not in added})
 
 
 def _load_with_parts(path: str | PathLike[str], summary: bool) -> tuple[Result, Minima | None]:
@@ -80,7 +92,7 @@ def _load_with_parts(path: str | PathLike[str], summary: bool) -> tuple[Result, 
             if part_path.exists():
                 raise
             return _load_with_parts(path, summary)
-    return merged(result, parts, summary), None
+    return merged(_search_of(result), parts, summary), None
 
 
 def load_state(path: str | PathLike[str]) -> layout.State | None:
@@ -127,19 +139,27 @@ def _check_format(file: h5py.File, path: Path) -> None:
 def _read_result(file: h5py.File, read_large: DatasetReader) -> Result:
     best = file["best"]
     sweep = [file[name] for name in json.loads(file.attrs["sweep"])]
-    return Result(
+    search = Result(
         names=_read(file["variable"]).tolist(),
         axes=[Axis(scale.attrs["long_name"], _read(scale)) for scale in sweep],
         seed=int(file.attrs["seed"]),
         settings=json.loads(file.attrs["settings"]),
         **{name: file.attrs[name] for name in layout.ROOT_ATTRIBUTES},
         **{name: _read(best[name]) for name in CELL_FIELDS if name in best},
-        **{
-            name: _read_record(file[name], kind, read_large)
-            for name, kind in RECORDS.items()
-            if name in file
-        },
+        **_read_records(file, RECORDS, read_large),
     )
+    if not isinstance(file.get("fit"), h5py.Group):
+        return search
+    estimates = {name: _read(file["fit"][name]) for name in FIT_FIELDS}
+    return Fit(**search, **estimates, **_read_records(file, FIT_RECORDS, read_large))
+
+
+def _read_records(
+    file: h5py.File, kinds: Mapping[str, type[Record]], read: DatasetReader
+) -> dict[str, Any]:
+    # The axis of a sweep may have the name of a group that this file lacks.
+    groups = (name for name in kinds if isinstance(file.get(name), h5py.Group))
+    return {name: _read_record(file[name], kinds[name], read) for name in groups}
 
 
 def _read_record(group: h5py.Group, kind: type[Record], read: DatasetReader) -> Any:

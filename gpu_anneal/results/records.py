@@ -192,6 +192,63 @@ RECORDS: dict[str, type[Record]] = {
 }
 
 
+# The fields that a fit adds to those of a cell. They are the group "fit" in the HDF5 file.
+FIT_FIELDS: dict[str, tuple[str, ...]] = {
+    "stderr": ("variable",),
+    "cov": ("variable", "other_variable"),
+    "undetermined": ("variable",),
+    "points": (),
+    "dof": (),
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Points(Record):
+    """The points that a fit used. In a sweep, those of all cells follow one another.
+
+    A fit by `least_squares` has only `residual`.
+
+    Attributes
+    ----------
+    residual : ndarray, shape (point,)
+        `(y - fitted) / sigma`, or the values of the residual function.
+    y, fitted : ndarray, shape (point,)
+        The data, and the model's values at the best parameters.
+    sigma : ndarray of shape (point,), or None
+        The uncertainty of `y`, if it was given.
+    x : ndarray of shape (predictor, point), or None
+        The independent variables. None unless they have one real value for each point.
+    """
+
+    residual: Annotated[NDArray[np.inexact], "point"]
+    y: Annotated[NDArray[np.inexact] | None, "point"] = None
+    fitted: Annotated[NDArray[np.inexact] | None, "point"] = None
+    sigma: Annotated[Floats | None, "point"] = None
+    x: Annotated[Floats | None, "predictor point"] = None
+
+    def between(self, start: int, end: int) -> Self:
+        """Return the record of the points from `start` up to `end`."""
+        return type(self)(**{name: values[..., start:end] for name, values, _ in self.arrays()})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Curve(Record):
+    """A fitted model of one independent variable, on a fine grid over the range of the data.
+
+    Attributes
+    ----------
+    x, y : ndarray, shape (curve_point,)
+        The grid, and the model's values on it.
+    """
+
+    x: Annotated[Floats, "curve_point"]
+    y: Annotated[NDArray[np.inexact], "curve_point"]
+
+
+# The records that a fit adds.
+FIT_RECORDS: dict[str, type[Record]] = {"data": Points, "curve": Curve}
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """One axis of a sweep.
@@ -209,6 +266,13 @@ class Axis:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def position(self, label: str) -> int:
+        """Return the position whose value has this text, or raise `IndexError`."""
+        found = np.flatnonzero(self.values.astype(str) == label)
+        if not len(found):
+            raise IndexError(f"The axis {self.name!r} has no label {label!r}")
+        return int(found[0])
 
     def label(self, position: int) -> str:
         """Return the value at `position` as short text."""

@@ -25,11 +25,13 @@ from gpu_anneal.results.records import (
     Progress,
     Surface,
 )
+from gpu_anneal.results.tables import to_dataframe
 from gpu_anneal.results.text import printable
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 _BOUNDS_IN_REPR = 6
 _BOUNDS_IN_A_LINE = 3
@@ -174,13 +176,13 @@ class Result(OptimizeResult):
         """The number of cells along each axis of the sweep; `()` for a plain run."""
         return tuple(len(axis) for axis in self.axes)
 
-    def cell(self, *index: int) -> Result:
+    def cell(self, *index: int | str) -> Result:
         """Return one cell of a sweep as a plain result.
 
         Parameters
         ----------
-        *index : int
-            The cell's position along each axis, counted from 0.
+        *index : int or str
+            For each axis, the cell's position, counted from 0, or its label as text.
 
         Returns
         -------
@@ -194,9 +196,18 @@ class Result(OptimizeResult):
         if len(index) != len(self.axes):
             names = [axis.name for axis in self.axes]
             raise IndexError(f"cell() takes one position for each axis of {names}, not {index}")
-        fields = {name: values[index] for name, values, _ in self.cell_arrays()}
-        records = {name: self[name].cell(index) for name in RECORDS if self[name] is not None}
-        return Result(**{**self, **fields, **records, "axes": ()})
+        pairs = zip(self.axes, index, strict=True)
+        at = tuple(axis.position(item) if isinstance(item, str) else item for axis, item in pairs)
+        return type(self)(**{**self, **self._fields_of_cell(at), "axes": ()})
+
+    def _fields_of_cell(self, at: tuple[int, ...]) -> dict[str, Any]:
+        fields = {name: values[at] for name, values, _ in self.cell_arrays()}
+        return fields | {name: self[name].cell(at) for name in RECORDS if self[name] is not None}
+
+    def groups(self) -> dict[str, list[NamedArray]]:
+        """Return the arrays of the result, by the group that holds them in the HDF5 file."""
+        records = {name: list(self[name].arrays()) for name in RECORDS if self[name] is not None}
+        return records | {"best": list(self.cell_arrays())}
 
     def cell_arrays(self) -> Iterator[NamedArray]:
         """Yield the fields from `x` to `maxcv` that are not None, as a record yields its arrays."""
@@ -287,6 +298,20 @@ class Result(OptimizeResult):
 
         return plot(self, kind, chain)
 
+    def to_dataframe(self, table: str = "best") -> DataFrame:
+        """Return one of the tables of `gpu-anneal export`, indexed by the axes of a sweep.
+
+        Parameters
+        ----------
+        table : {"best", "chains", "minima", "history", "progress"}
+            The table. "best" has a row for each cell.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return to_dataframe(self, table)
+
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write the result to an HDF5 file, which appears whole or not at all.
 
@@ -325,7 +350,8 @@ class Result(OptimizeResult):
         return ",\n".join(", ".join(entries[at : at + _BOUNDS_IN_A_LINE]) for at in starts)
 
     def __dir__(self) -> list[str]:
-        return [*self, *(name for name in vars(Result) if not name.startswith("_"))]
+        own = {*vars(Result), *vars(type(self))}
+        return [*self, *(name for name in own if not name.startswith("_"))]
 
     def __repr__(self) -> str:
         if self.axes:

@@ -1,18 +1,25 @@
-"""Conversion of results to CSV tables."""
+"""Conversion of results to tables: CSV, or data frames."""
+
+from __future__ import annotations
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
 from itertools import groupby
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.io import mmwrite
 
+from gpu_anneal.problem import checks
+from gpu_anneal.results.fit_tables import FIT_TABLES, Columns, sweep_columns
 from gpu_anneal.results.records import Floats, Integers
-from gpu_anneal.results.result import Result
 from gpu_anneal.results.text import printable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from gpu_anneal.results.result import Result
 
 # Each table has a row for each index of these dimensions, in each cell of a sweep.
 TABLES = {
@@ -31,13 +38,10 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t")
 
 
 def write_csv(result: Result, table: str, stream: TextIO) -> None:
-    """Write one of the `TABLES`, without the padding of history and progress."""
-    columns = list(_columns(result, table))
-    shape = np.broadcast_shapes(*(column.shape for _, column in columns))
+    """Write one of the `TABLES` or `FIT_TABLES`."""
+    columns, shape, rows = _table(result, table)
     headings = [printable(heading) for heading, _ in columns]
-    arrays = [np.broadcast_to(_quoted_if_text(column), shape or (1,)) for _, column in columns]
-    step = arrays[headings.index("step")] if "step" in headings else None
-    rows = np.arange(arrays[0].size) if step is None else np.flatnonzero(step >= 0)
+    arrays = [np.broadcast_to(_quoted_if_text(column), shape) for _, column in columns]
     large = len(rows) * len(arrays) > MOST_PLAIN_VALUES
 
     csv.writer(stream, lineterminator="\n").writerow(headings)
@@ -46,6 +50,30 @@ def write_csv(result: Result, table: str, stream: TextIO) -> None:
         block = np.unravel_index(rows[start : start + rows_per_block], arrays[0].shape)
         pieces = _formatted((array[block] for array in arrays), large)
         stream.write("\n".join(map(",".join, zip(*pieces, strict=True))) + "\n")
+
+
+def to_dataframe(result: Result, table: str) -> DataFrame:
+    """Return one of the `TABLES` or `FIT_TABLES`, with the axes of a sweep as its index."""
+    import pandas as pd  # slow to import
+
+    columns, shape, rows = _table(result, table)
+    flat = [(name, np.broadcast_to(column, shape).ravel()[rows]) for name, column in columns]
+    count = len(result.axes)
+    levels = [
+        pd.Index(labels, name=axis.name)
+        for axis, (_, labels) in zip(result.axes, flat, strict=False)
+    ]
+    index = pd.MultiIndex.from_arrays(levels) if count > 1 else next(iter(levels), None)
+    return pd.DataFrame(dict(flat[count:]), index)
+
+
+def _table(result: Result, table: str) -> tuple[Columns, tuple[int, ...], Integers]:
+    """Return a table's columns, their common shape, and the flat positions that are no padding."""
+    table = checks.choice("table", table, [*TABLES, *(FIT_TABLES if "stderr" in result else ())])
+    columns = FIT_TABLES[table](result) if table in FIT_TABLES else list(_columns(result, table))
+    shape = np.broadcast_shapes((1,), *(column.shape for _, column in columns))
+    is_real = dict(columns)["step"] >= 0 if table in ("history", "progress") else True
+    return columns, shape, np.flatnonzero(np.broadcast_to(is_real, shape))
 
 
 def _formatted(columns: Iterable[NDArray[Any]], large: bool) -> Iterator[Iterable[str]]:
@@ -67,6 +95,8 @@ def _scientific_rows(columns: Floats) -> list[str]:
 
     SciPy's Matrix Market writer gives the same digits as `repr`, many times faster.
     """
+    from scipy.io import mmwrite  # slow to import
+
     buffer = io.BytesIO()
     mmwrite(buffer, columns, symmetry="general")
     # After a header, it has a line for each number, in the order of our rows.
@@ -93,8 +123,7 @@ def _columns(result: Result, table: str) -> Iterator[tuple[str, NDArray[Any]]]:
 
     table_shape = arrays[0].values.shape[: len(result.axes) + len(rows)]
     positions: tuple[Integers, ...] = np.indices(table_shape, sparse=True)
-    for axis, position in zip(result.axes, positions, strict=False):
-        yield f"sweep.{axis.name}", np.asarray(axis.values)[position]
+    yield from sweep_columns(result, positions)
     yield from zip(rows, positions[len(result.axes) :], strict=True)
 
     labels = {"variable": result.names, "level": result.progress.levels}

@@ -12,3 +12,8 @@ _CONTROL_CHARACTERS = re.compile(
 def printable(value: object) -> str:
     r"""Return the text of `value`, with each control character spelled out, as in `\x1b`."""
     return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def one_line(value: object) -> str:
+    """Return the `printable` text of `value`, with spaces for its tabs and newlines."""
+    return re.sub(r"[\t\n]", " ", printable(value))

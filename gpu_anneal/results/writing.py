@@ -20,7 +20,7 @@ from gpu_anneal._version import __version__
 from gpu_anneal.results import layout
 from gpu_anneal.results.export import to_json
 from gpu_anneal.results.output import replacing
-from gpu_anneal.results.records import RECORDS, Axis, NamedArray
+from gpu_anneal.results.records import Axis, NamedArray
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
@@ -79,8 +79,7 @@ def _write_attributes(file: h5py.File, result: Result) -> None:
 
 
 def _write_groups(file: h5py.File, result: Result) -> None:
-    groups = {name: list(result[name].arrays()) for name in RECORDS if result[name] is not None}
-    groups["best"] = list(result.cell_arrays())
+    groups = result.groups()
     # Clustering would cost a checkpoint more time than writing it does.
     if not result.axes and result.status != Status.RUNNING:
         groups["minima"] = list(result.minima(limit=layout.STORED_MINIMA).arrays())
@@ -148,7 +147,7 @@ def _write_coordinate(file: h5py.File, name: str, values: ArrayLike) -> h5py.Dat
 
 def _write_dataset(group: h5py.Group, name: str, array: NDArray[Any]) -> h5py.Dataset:
     """Store the array contiguously: chunked writes to a full disk can crash the interpreter."""
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufc":
         texts = array.astype(str).astype(object)
         return group.create_dataset(name, data=texts, dtype=h5py.string_dtype())
     if array.dtype.kind != "b":

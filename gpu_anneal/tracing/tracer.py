@@ -240,5 +240,5 @@ def _code_of(func: Any) -> CodeType | None:
 
 def _definition(func: Any) -> SourceLine | None:
     """The line on which a function is defined, for a refusal that has no line of its own."""
-    code = _code_of(func)
+    code = _code_of(inspect.getattr_static(func, "__wrapped__", func))
     return (code.co_filename, code.co_firstlineno) if code else None

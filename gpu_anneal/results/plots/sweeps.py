@@ -28,18 +28,40 @@ MOST_JOINED_POINTS = 100
 
 
 def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
-    """Draw one quantity over the first two axes, averaged over any others."""
+    """Draw one of the `QUANTITIES`."""
+    is_share = quantity in ("hits", "success")
+    rate = result.hit_rate()
+    band = (rate.low, rate.high) if quantity == "hits" else None
+    values = _by_cell(result, quantity)
+    _draw(panel, result, QUANTITIES[quantity], values, band, is_share, quantity == "success")
+
+
+def draw_parameter(panel: SubFigure, result: Result, name: str) -> None:
+    """Draw one parameter of a sweep of fits, with a band of one standard error."""
+    variable = result.names.index(name)
+    values, errors = drawable(result.x[..., variable]), drawable(result.stderr[..., variable])
+    _draw(panel, result, plain_label(name), values, (values - errors, values + errors))
+
+
+def _draw(
+    panel: SubFigure,
+    result: Result,
+    title: str,
+    by_cell: Floats,
+    band: tuple[Floats, Floats] | None,
+    is_linear: bool = False,
+    spans_0_to_1: bool = False,
+) -> None:
+    """Draw a value of each cell over the first two axes, averaged over any others."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # cells of NaN
-        values = np.nanmean(_by_cell(result, quantity), axis=tuple(range(2, len(result.axes))))
-    title = QUANTITIES[quantity]
+        values = np.nanmean(by_cell, axis=tuple(range(2, len(result.axes))))
     if len(result.axes) > 2:
         title += f", mean over {', '.join(plain_label(axis.name) for axis in result.axes[2:])}"
-    is_share = quantity in ("hits", "success")
-    scale = "log" if not is_share and spans_decades(values) else "linear"
+    scale = "log" if not is_linear and spans_decades(values) else "linear"
     axes = panel.add_subplot(title=title)
 
     if len(result.axes) > 1:
-        low, high = (0, 1) if quantity == "success" else (None, None)
+        low, high = (0, 1) if spans_0_to_1 else (None, None)
         image = axes.imshow(values, origin="lower", aspect="auto", norm=scale, vmin=low, vmax=high)
         panel.colorbar(image, ax=axes)
         _label_positions(axes.yaxis, result.axes[0])
@@ -57,11 +79,10 @@ def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
     few = len(axis) <= MOST_JOINED_POINTS
     axes.plot(across[order], values[order], "o-" if few else ".", markersize=5 if few else 2)
     axes.set_yscale(scale)
-    if quantity == "success":
+    if spans_0_to_1:
         axes.set_ylim(-0.05, 1.05)
-    if quantity == "hits" and few:
-        rate = result.hit_rate()
-        axes.fill_between(across[order], rate.low[order], rate.high[order], alpha=0.25)
+    if band is not None and few:
+        axes.fill_between(across[order], band[0][order], band[1][order], alpha=0.25)
 
 
 def _by_cell(result: Result, quantity: str) -> Floats:

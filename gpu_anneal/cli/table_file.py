@@ -1,0 +1,151 @@
+"""The TABLE of `gpu-anneal fit`: a text file of columns, as programs and spreadsheets save it."""
+
+import csv
+import json
+import re
+import statistics
+import warnings
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+# In order of preference, as a file with semicolons may also have a comma in every number.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+# The separator and the header are looked for in so many lines.
+_FIRST_LINES = 200
+_ENCODING_BYTES = 4
+# Such a number could have a decimal comma, or a comma between thousands.
+_AMBIGUOUS_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}"
+
+
+class TableFile:
+    """A table with the column names `headings`. `decimal` is its decimal mark, if that is known."""
+
+    def __init__(self, path: Path, decimal: str | None):
+        self.path, self.decimal = path, decimal
+        with path.open("rb") as stream:
+            self._encoding = json.detect_encoding(stream.read(_ENCODING_BYTES))
+        with path.open(encoding=self._encoding, errors="replace") as stream:
+            lines = list(islice(stream, _FIRST_LINES))
+        self._separator, self._header_line, self.headings = _layout(path, lines)
+
+    def read(self, numbers: Collection[int], labels: Collection[int]) -> pd.DataFrame:
+        """Read the columns at some positions, as numbers or as labels, indexed by their line."""
+        table = self._parsed(labels)
+        table.index = pd.RangeIndex(len(table), name="line") + self._header_line + 1
+        for position in table.select_dtypes(exclude="number"):
+            texts = table[position].astype("string").str.strip()
+            table[position] = texts.mask(texts == "")
+        table = table.dropna(how="all")
+        columns = {position: self._labels(table[position]) for position in labels}
+        columns |= {position: self._numbers(table[position]) for position in numbers}
+        return pd.DataFrame({self.headings[position]: c for position, c in columns.items()})
+
+    def _parsed(self, labels: Collection[int]) -> pd.DataFrame:
+        try:
+            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+                return pd.read_csv(
+                    self.path,
+                    sep=r"\s+" if self._separator == " " else self._separator,
+                    encoding=self._encoding,
+                    skiprows=self._header_line,
+                    names=range(len(self.headings)),
+                    index_col=False,
+                    dtype=dict.fromkeys(labels, str),
+                    skipinitialspace=True,
+                    skip_blank_lines=False,  # which keeps the numbers of the lines
+                    keep_default_na=False,  # "NA" may be a label
+                    na_values=[""],
+                )
+        except UnicodeError:
+            raise ValueError(f"{self.path} is not UTF-8 text: save it as CSV in UTF-8") from None
+        except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+            raise ValueError(
+                f"The rows of {self.path} do not match its {len(self.headings)} headings. Quote "
+                f"any value that holds the separator {self._separator!r}. {str(error).strip()}"
+            ) from None
+
+    def _labels(self, column: pd.Series) -> pd.Series:
+        distinct = pd.Series(column.dropna().unique())
+        alike = distinct[distinct.str.casefold().duplicated(keep=False)]
+        if len(alike):
+            first, second = alike[alike.str.casefold() == alike.iloc[0].casefold()].iloc[:2]
+            warnings.warn(
+                f"The labels {first!r} and {second!r} differ only in case, and are fitted apart",
+                stacklevel=1,
+            )
+        return column
+
+    def _numbers(self, column: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(column) and self.decimal != ",":
+            return column
+        if pd.api.types.is_numeric_dtype(column):
+            self._refuse_any(column, column % 1 > 0, "has a point, but --decimal is a comma")
+            return column
+        texts = column.mask(column.str.casefold().isin(MISSING)).dropna()
+        plain = texts.str.replace("\N{MINUS SIGN}", "-")
+        if self._has_decimal_comma(plain):
+            self._refuse_any(
+                texts,
+                plain.str.contains(".", regex=False),
+                "has a point, but the decimal mark is a comma",
+            )
+            plain = plain.str.replace(",", ".")
+        elif self.decimal == ".":
+            plain = plain.str.replace(r"(?<=\d),(?=\d{3}(?!\d))", "", regex=True)
+        self._refuse_any(texts, pd.to_numeric(plain, errors="coerce").isna(), "is not a number")
+        # Unlike `to_numeric`, this gives the nearest number to every text.
+        return pd.Series(np.array(plain.to_numpy(object), float), plain.index).reindex(column.index)
+
+    def _has_decimal_comma(self, texts: pd.Series) -> bool:
+        if self.decimal is not None:
+            return self.decimal == ","
+        has_comma = texts.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+        if has_comma.any() and texts[has_comma].str.fullmatch(_AMBIGUOUS_COMMA).all():
+            self._refuse_any(texts, has_comma, "is ambiguous: give --decimal , or --decimal .")
+        return bool(has_comma.any())
+
+    def _refuse_any(self, column: pd.Series, is_faulty: pd.Series, fault: str) -> None:
+        if is_faulty.any():
+            line = is_faulty.idxmax()
+            raise ValueError(
+                f"{self.path}, line {line}: {str(column[line])!r} in the column "
+                f"{self.headings[column.name]} {fault}"
+            )
+
+
+def _layout(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:
+    """The separator, the header's line counted from 1, and the headings.
+
+    The separator is the first that splits most lines. The header is the first line that is as wide
+    as most and has mostly words, which skips titles; or else the first that is split at all.
+    """
+    numbered = [(n, line) for n, line in enumerate(lines, 1) if re.search(r"\w", line)]
+    for separator in SEPARATORS:
+        rows = {n: _fields(line, separator) for n, line in numbered}
+        rows = {n: fields for n, fields in rows.items() if len(fields) > 1}
+        if 2 * len(rows) > len(numbered):
+            width = statistics.mode(map(len, rows.values()))
+            headers = (
+                n for n, fields in rows.items() if len(fields) >= width and _are_words(fields)
+            )
+            line = next(headers, min(rows))
+            return separator, line, rows[line]
+    raise ValueError(f"{path} holds no table: it needs a header and rows of two columns or more")
+
+
+def _are_words(fields: list[str]) -> bool:
+    return 2 * sum(bool(re.match(r"\W*[^\W\d]", field)) for field in fields) > len(fields)
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    """The fields of a line, without the empty ones at its end."""
+    text = line.removeprefix("# ")  # as NumPy's `savetxt` begins its header
+    text = " ".join(text.split()) if separator == " " else text.rstrip(f"\n {separator}")
+    fields = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+    return [field.strip() for field in fields]

@@ -1,0 +1,12 @@
+"""Fits of models to data: a sum of squares for the engine to minimise, and errors for its answer.
+
+| Step | Files | Does |
+|---|---|---|
+| Read | `parameters.py`, `frames.py`, `data_sets.py` | Checks the names, bounds and data |
+| Pose | `residuals.py`, `losses.py` | Builds the objective, as a plain NumPy function |
+| Search | `padding.py`, `search.py` | Runs data sets of like length together, and joins the runs |
+| Estimate | `errors.py`, `evaluation.py`, `covariance.py` | Finds Jacobians, and errors from them |
+| Draw | `curves.py` | Evaluates the fitted model on a grid |
+
+Start at `api.py`.
+"""

@@ -1,0 +1,63 @@
+"""The residuals and errors at the best points of a search."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpu_anneal.results.result import Result
+
+from .covariance import Estimates, Minima, estimate
+from .evaluation import Evaluator
+from .residuals import Misfit, unflattened
+from .search import Part
+
+# Some cells, with their real residuals as (cell, residual), padding included.
+Batch = tuple[np.ndarray, np.ndarray]
+
+
+def errors_at_best(
+    result: Result,
+    misfit: Misfit,
+    parts: Sequence[Part],
+    absolute_sigma: bool,
+    counts: np.ndarray | None = None,
+) -> tuple[Estimates, list[Batch]]:
+    """The estimates of all cells, and the residuals of those that have a best point.
+
+    `counts` has each cell's number of real residuals, if some are padding.
+    """
+    size = len(result.names)
+    x, on_bound = np.reshape(result.x, (-1, size)), np.reshape(result.on_bound, (-1, size))
+    estimates, batches = Estimates.unknown(len(x), size), []
+    for part in parts:
+        box, has_best = part.problem.box, np.isfinite(np.ravel(result.fun)[part.cells])
+        evaluator = Evaluator(misfit.flat_residuals, part.problem, result.traced)
+        for own in evaluator.batches(np.flatnonzero(has_best)):
+            cells = part.cells[own]
+            residuals, is_fixed = evaluator.values(x[cells], own), box.low[own] == box.high[own]
+            is_free, rows = ~(is_fixed | on_bound[cells] | box.integer), residuals.shape[1]
+            minima = Minima(
+                x[cells],
+                residuals,
+                evaluator.jacobians(x[cells], own, is_free, rows),
+                np.full(len(cells), rows) if counts is None else counts[cells],
+                is_free,
+                is_fixed,
+            )
+            is_constrained = part.problem.constraints is not None
+            found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)
+            for array, values in zip(estimates, found, strict=True):
+                array[cells] = values
+            batches.append((cells, residuals))
+    return estimates, batches
+
+
+def in_a_row(batches: Sequence[Batch], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The first `counts` residuals of every cell, one after another; NaN where it has none."""
+    row, starts = np.full(counts.sum(), np.nan, dtype), counts.cumsum() - counts
+    for cells, residuals in batches:
+        values = unflattened(residuals, dtype.kind == "c")
+        places = np.arange(values.shape[1])
+        is_real = places < counts[cells, None]
+        row[(starts[cells, None] + places)[is_real]] = values[is_real]
+    return row

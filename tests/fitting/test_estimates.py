@@ -1,0 +1,177 @@
+"""The values and errors of a fit are SciPy's, and what the data cannot tell is marked."""
+
+import numpy as np
+import pytest
+from scipy.integrate import solve_ivp
+from scipy.optimize import LinearConstraint
+
+import gpu_anneal as ga
+from gpu_anneal.fitting.losses import LOSSES, Loss
+from tests.fitting.decays import TIMES, TRUTH, assert_as_curve_fit, decay, noisy
+
+SIGMA = np.linspace(0.02, 0.2, len(TIMES))
+BOX = [(0, 10), (0, 5), (-5, 5)]
+
+
+def test_a_fit_needs_no_guess_and_no_bounds():
+    fit = ga.fit(decay, TIMES, noisy(), rng=1)
+    assert_as_curve_fit(fit, decay, TIMES, noisy())
+    assert fit.traced
+    assert fit.params == dict(zip("akc", fit.x, strict=True))
+    assert (fit.points, fit.dof) == (30, 27)
+    np.testing.assert_allclose(fit.data.fitted, decay(TIMES, *fit.x))
+    assert fit.fun == pytest.approx(np.sum((noisy() - fit.data.fitted) ** 2))
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_sigma_weighs_the_points(absolute):
+    keywords = {"sigma": SIGMA, "absolute_sigma": absolute}
+    fit = ga.fit(decay, TIMES, noisy(), rng=1, **keywords)
+    assert_as_curve_fit(fit, decay, TIMES, noisy(), **keywords)
+    np.testing.assert_allclose(fit.data.residual, (noisy() - decay(TIMES, *fit.x)) / SIGMA)
+
+
+@pytest.mark.parametrize("loss", ["soft_l1", "huber", "cauchy", "arctan"])
+def test_robust_losses_are_scipys(loss):
+    y = noisy() + 2 * (np.arange(30) % 10 == 4)
+    fit = ga.fit(decay, TIMES, y, BOX, loss=loss, f_scale=0.1, rng=1)
+    assert fit.traced
+    assert_as_curve_fit(fit, decay, TIMES, y, rtol=1e-3, loss=loss, f_scale=0.1)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_keeps_its_digits_and_has_the_slope_that_it_claims(name):
+    loss, residuals = Loss(name, 2.0), np.array([1e-12, 1e-3, 0.5, -7.0])
+    assert loss(residuals)[0] == pytest.approx(1e-24, rel=1e-9, abs=0)
+    rise = loss(residuals * (1 + 1e-6)) - loss(residuals * (1 - 1e-6))
+    np.testing.assert_allclose(rise / (4e-6 * residuals), loss.slopes(residuals), rtol=1e-5)
+
+
+def test_a_black_box_gets_its_errors_from_differences():
+    fit = ga.fit(decay, TIMES, noisy(), BOX, trace=False, rng=1)
+    assert_as_curve_fit(fit, decay, TIMES, noisy())
+
+
+def test_differences_suit_a_value_near_zero_and_a_narrow_peak_far_from_it():
+    def peak(x, centre, offset):
+        return np.exp(-((x - centre) ** 2)) + offset
+
+    x = 1e7 + np.linspace(-3, 3, 31)
+    keywords = {"bounds": [(1e7 - 3, 1e7 + 3), (-1, 1)], "sigma": 0.1, "absolute_sigma": True}
+    exact, differenced = (
+        ga.fit(peak, x, peak(x, 1e7, 0), trace=trace, rng=1, **keywords) for trace in (True, False)
+    )
+    np.testing.assert_allclose(differenced.stderr, exact.stderr, rtol=1e-4)
+
+
+def test_a_model_may_call_a_solver():
+    def solved(t, k):
+        return 1 + solve_ivp(lambda _, y: -k * y, (0, t[-1]), [3.0], t_eval=t, rtol=1e-6).y[0]
+
+    with pytest.warns(UserWarning, match="cannot trace"):
+        fit = ga.fit(solved, TIMES, noisy(), [(0.1, 2)], maxfun=400, rng=1)
+    exact = ga.fit(decay, TIMES, noisy(), {"a": (3, 3), "c": (1, 1)}, rng=1)
+    assert fit.stderr[0] == pytest.approx(exact.stderr[1], rel=1e-3)
+    np.testing.assert_allclose(fit.curve.y, exact.curve.y, rtol=1e-3)
+
+
+def test_a_vectorized_model_gets_a_column_of_values_for_each_parameter():
+    fit = ga.fit(decay, TIMES, noisy(), BOX, sigma=SIGMA, vectorized=True, rng=1)
+    assert_as_curve_fit(fit, decay, TIMES, noisy(), sigma=SIGMA)
+
+
+@pytest.mark.parametrize("trace", [True, False])
+def test_parameters_that_only_act_together_are_undetermined(trace):
+    def redundant(t, a, b, k, c):
+        return decay(t, a * b, k, c)
+
+    fit = ga.fit(redundant, TIMES, noisy(), [(0.1, 10), *BOX], trace=trace, rng=1)
+    assert fit.undetermined.tolist() == [True, True, False, False]
+    assert np.isinf(fit.stderr[:2]).all()
+    assert np.isnan(fit.cov[0, 1:]).all()
+    plain = ga.fit(decay, TIMES, noisy(), rng=1)
+    np.testing.assert_allclose(fit.stderr[2:], plain.stderr[1:], rtol=1e-4)
+    assert repr(fit).count("undetermined") == 2
+
+
+def test_constant_data_do_not_determine_a_rate():
+    fit = ga.fit(decay, TIMES, np.full(30, 2.0), {"k": (0.1, 5)}, rng=1)
+    assert not fit.stderr[1] < 1
+
+
+def test_a_parameter_on_a_bound_has_no_error_and_a_fixed_one_has_0():
+    bounded = ga.fit(decay, TIMES, noisy(), {"k": (0, 0.5)}, rng=1)
+    fixed = ga.fit(decay, TIMES, noisy(), {"k": (0.5, 0.5)}, rng=1)
+    assert np.isnan(bounded.stderr[1])
+    assert fixed.stderr[1] == 0
+    assert "on a bound" in repr(bounded).splitlines()[2]
+    assert "fixed" in repr(fixed).splitlines()[2]
+    np.testing.assert_allclose(bounded.stderr[::2], fixed.stderr[::2], rtol=1e-6)
+    errors = np.sqrt(np.diag(np.polyfit(np.exp(-0.5 * TIMES), noisy(), 1, cov=True)[1]))
+    np.testing.assert_allclose(fixed.stderr[::2], errors, rtol=1e-6)
+
+
+def test_too_few_points_give_no_errors():
+    ys = ga.Each([noisy()[:1], noisy()[:2], noisy()[::10]])
+    fit = ga.fit(decay, ga.Each([TIMES[:1], TIMES[:2], TIMES[::10]]), ys, BOX, rng=1)
+    assert not np.isfinite(fit.stderr).any()
+    assert fit.undetermined.any(axis=1).tolist() == [True, True, False]
+    assert fit.to_dataframe()["note"].iloc[2] == "a, k, c: too few points"
+
+
+@pytest.mark.parametrize(("limit", "is_active"), [(10, False), (3.5, True)])
+def test_errors_are_withheld_while_a_constraint_is_active(limit, is_active):
+    total = LinearConstraint([1, 0, 1], -np.inf, limit)
+    fit = ga.fit(decay, TIMES, noisy(), BOX, constraints=total, rng=1)
+    assert np.isnan(fit.stderr).tolist() == [is_active] * 3
+
+
+def test_an_infinite_slope_in_the_graph_falls_back_on_differences():
+    def root(x, a, b):
+        return np.sqrt(a * x) + b
+
+    y = np.random.default_rng(0).normal(root(TIMES, 2, 1), 0.05)
+    assert_as_curve_fit(ga.fit(root, TIMES, y, [(0.1, 9)] * 2, rng=1), root, TIMES, y, (2, 1))
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e15])
+def test_errors_do_not_depend_on_units(unit):
+    plain = ga.fit(decay, TIMES, noisy(), rng=1)
+    p0 = np.multiply(TRUTH, [unit, 1, unit])
+    scaled = ga.fit(decay, TIMES, unit * noisy(), p0=p0, rng=1)
+    np.testing.assert_allclose(scaled.stderr / [unit, 1, unit], plain.stderr, rtol=1e-4)
+
+
+def test_complex_data_count_as_two_residuals_each():
+    def impedance(s, r, tau):
+        return r / (1 + s * tau)
+
+    def stacked(s, *p):
+        return np.concatenate([impedance(1j * s, *p).real, impedance(1j * s, *p).imag])
+
+    omega = np.geomspace(0.01, 100, 30)
+    parts = np.random.default_rng(0).normal(stacked(omega, 5, 2), 0.05)
+    y = parts[:30] + 1j * parts[30:]
+    fit = ga.fit(impedance, 1j * omega, y, sigma=SIGMA, rng=1)
+    assert fit.traced
+    assert_as_curve_fit(fit, stacked, omega, parts, (5, 2), sigma=np.tile(SIGMA, 2))
+    np.testing.assert_allclose(fit.data.fitted, impedance(1j * omega, *fit.x))
+    assert (fit.points, fit.dof) == (30, 58)
+
+
+def test_least_squares_fits_residuals():
+    ys = [noisy(seed=seed) for seed in range(3)]
+    fits = ga.least_squares(
+        lambda p, t, y: decay(t, *p) - y, dict(zip("akc", BOX, strict=True)), (TIMES, ga.Each(ys))
+    )
+    assert list(fits.params) == ["a", "k", "c"]
+    for number, y in enumerate(ys):
+        fit = fits.cell(number)
+        assert_as_curve_fit(fit, decay, TIMES, y)
+        np.testing.assert_allclose(fit.data.residual, decay(TIMES, *fit.x) - y)
+
+
+def test_least_squares_takes_a_list_and_a_start_alone():
+    fit = ga.least_squares(lambda p: [p[0] - 1, p[0] - 2, p[0] - 6], p0=[0], rng=1)
+    assert fit.x == pytest.approx([3])
+    assert fit.stderr == pytest.approx([np.std([1, 2, 6], ddof=1) / np.sqrt(3)])
