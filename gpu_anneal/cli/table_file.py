@@ -18,8 +18,11 @@ MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 # The separator and the header are looked for in so many lines.
 _FIRST_LINES = 200
 _ENCODING_BYTES = 4
+_DECIMAL_COMMA = r"[-+]?[\d.]*,\d+([eE][-+]?\d+)?"
 # Such a number could have a decimal comma, or a comma between thousands.
 _AMBIGUOUS_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}"
+# Numbers with a mark between their thousands, by their decimal mark.
+_GROUPED = {".": r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", ",": r"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d*"}
 
 
 class TableFile:
@@ -36,16 +39,25 @@ class TableFile:
     def read(self, numbers: Collection[int], labels: Collection[int]) -> pd.DataFrame:
         """Read the columns at some positions, as numbers or as labels, indexed by their line."""
         table = self._parsed(labels)
+        is_plain = self.decimal != "," and all(table[k].dtype.kind in "if" for k in numbers)
+        if not is_plain:  # one decimal mark must then hold for all columns
+            table = self._parsed([*labels, *numbers])
         table.index = pd.RangeIndex(len(table), name="line") + self._header_line + 1
         for position in table.select_dtypes(exclude="number"):
             texts = table[position].astype("string").str.strip()
             table[position] = texts.mask(texts == "")
         table = table.dropna(how="all")
-        columns = {position: self._labels(table[position]) for position in labels}
-        columns |= {position: self._numbers(table[position]) for position in numbers}
-        return pd.DataFrame({self.headings[position]: c for position, c in columns.items()})
 
-    def _parsed(self, labels: Collection[int]) -> pd.DataFrame:
+        columns = {position: _labels(table[position]) for position in labels}
+        columns |= {position: table[position] for position in numbers}
+        if not is_plain:
+            numerals = [_numerals(table[position]) for position in numbers]
+            mark = self.decimal or self._decimal_mark(numerals)
+            columns |= {texts.name: self._numbers(texts, mark) for texts in numerals}
+        named = {self.headings[position]: column for position, column in columns.items()}
+        return pd.DataFrame(named, table.index)
+
+    def _parsed(self, as_text: Collection[int]) -> pd.DataFrame:
         try:
             with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
                 warnings.simplefilter("ignore", pd.errors.DtypeWarning)
@@ -56,7 +68,7 @@ class TableFile:
                     skiprows=self._header_line,
                     names=range(len(self.headings)),
                     index_col=False,
-                    dtype=dict.fromkeys(labels, str),
+                    dtype=dict.fromkeys(as_text, str),
                     skipinitialspace=True,
                     skip_blank_lines=False,  # which keeps the numbers of the lines
                     keep_default_na=False,  # "NA" may be a label
@@ -70,45 +82,26 @@ class TableFile:
                 f"any value that holds the separator {self._separator!r}. {str(error).strip()}"
             ) from None
 
-    def _labels(self, column: pd.Series) -> pd.Series:
-        distinct = pd.Series(column.dropna().unique())
-        alike = distinct[distinct.str.casefold().duplicated(keep=False)]
-        if len(alike):
-            first, second = alike[alike.str.casefold() == alike.iloc[0].casefold()].iloc[:2]
-            warnings.warn(
-                f"The labels {first!r} and {second!r} differ only in case, and are fitted apart",
-                stacklevel=1,
-            )
-        return column
+    def _decimal_mark(self, columns: list[pd.Series]) -> str:
+        texts = pd.concat(columns)
+        with_comma = texts[texts.str.fullmatch(_DECIMAL_COMMA)]
+        if not with_comma.str.fullmatch(_AMBIGUOUS_COMMA).all():
+            return ","
+        if not texts.str.contains(r",\d{3}[,.]").any():
+            for column in columns:
+                fault = "is ambiguous: give --decimal , or --decimal ."
+                self._refuse_any(column, column.str.fullmatch(_AMBIGUOUS_COMMA), fault)
+        return "."
 
-    def _numbers(self, column: pd.Series) -> pd.Series:
-        if pd.api.types.is_numeric_dtype(column) and self.decimal != ",":
-            return column
-        if pd.api.types.is_numeric_dtype(column):
-            self._refuse_any(column, column % 1 > 0, "has a point, but --decimal is a comma")
-            return column
-        texts = column.mask(column.str.casefold().isin(MISSING)).dropna()
-        plain = texts.str.replace("\N{MINUS SIGN}", "-")
-        if self._has_decimal_comma(plain):
-            self._refuse_any(
-                texts,
-                plain.str.contains(".", regex=False),
-                "has a point, but the decimal mark is a comma",
-            )
-            plain = plain.str.replace(",", ".")
-        elif self.decimal == ".":
-            plain = plain.str.replace(r"(?<=\d),(?=\d{3}(?!\d))", "", regex=True)
+    def _numbers(self, texts: pd.Series, mark: str) -> pd.Series:
+        other = "." if mark == "," else ","
+        plain = texts.mask(texts.str.fullmatch(_GROUPED[mark]), texts.str.replace(other, ""))
+        fault = f"has {other!r}, but the decimal mark is {mark!r}"
+        self._refuse_any(texts, plain.str.contains(other, regex=False), fault)
+        plain = plain.str.replace(mark, ".")
         self._refuse_any(texts, pd.to_numeric(plain, errors="coerce").isna(), "is not a number")
         # Unlike `to_numeric`, this gives the nearest number to every text.
-        return pd.Series(np.array(plain.to_numpy(object), float), plain.index).reindex(column.index)
-
-    def _has_decimal_comma(self, texts: pd.Series) -> bool:
-        if self.decimal is not None:
-            return self.decimal == ","
-        has_comma = texts.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
-        if has_comma.any() and texts[has_comma].str.fullmatch(_AMBIGUOUS_COMMA).all():
-            self._refuse_any(texts, has_comma, "is ambiguous: give --decimal , or --decimal .")
-        return bool(has_comma.any())
+        return pd.Series(np.array(plain.to_numpy(object), float), plain.index)
 
     def _refuse_any(self, column: pd.Series, is_faulty: pd.Series, fault: str) -> None:
         if is_faulty.any():
@@ -117,6 +110,25 @@ class TableFile:
                 f"{self.path}, line {line}: {str(column[line])!r} in the column "
                 f"{self.headings[column.name]} {fault}"
             )
+
+
+def _numerals(column: pd.Series) -> pd.Series:
+    """The texts of a column that are not `MISSING`, with plain signs and no inner spaces."""
+    texts = column.mask(column.str.casefold().isin(MISSING)).dropna()
+    texts = texts.str.replace("\N{MINUS SIGN}", "-")
+    return texts.str.replace(r"(?<=\d)\s(?=\d{3}(?!\d))", "", regex=True)
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """A column of labels, with a warning if two of them were probably meant to be one."""
+    column = column.str.normalize("NFC")
+    distinct = pd.Series(column.dropna().unique())
+    keys = distinct.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if keys.duplicated().any():
+        first, second, *_ = distinct[keys == keys[keys.duplicated()].iloc[0]]
+        text = f"The labels {first!r} and {second!r} are nearly the same, but are fitted apart"
+        warnings.warn(text, stacklevel=1)
+    return column
 
 
 def _layout(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:

@@ -424,7 +424,7 @@ def test_show_prints_odd_names_as_text():
         ("show {}.h5", 0),
         ("export {}.h5 --table best", 0),
         ("export {}.h5 -o {}.csv", 0),
-        ("show {}.h5 --cell {}", 2),
+        ("show {}.h5 --cell no{}", 2),
         ("run sphere -o {}.h5", 1),
         ("run warns.py", 2),
     ],

@@ -69,6 +69,9 @@ def test_json_and_csv_are_alone_on_standard_output():
         PLAIN.replace(",", "   "),
         PLAIN.replace(",", " , "),
         PLAIN.replace(",", ";").replace(".", ","),
+        PLAIN.replace("1250.5", '"1,250.5"'),
+        PLAIN.replace(",", ";").replace(".", ",").replace("1250", "1.250"),
+        PLAIN.replace("1250", "1 250"),
         PLAIN.replace("\n", ",\r\n"),
         PLAIN.replace("\n", "\n\n,,\n  \n"),
         PLAIN.replace("who,time,level", "WHO,Time,Level"),
@@ -83,6 +86,11 @@ def test_the_way_a_table_was_saved_does_not_matter(text):
     found = arguments_for(text, by=["who"])
     columns = found["data"][[*found["by"], *found["x"], found["y"]]]
     assert columns.to_numpy().tolist() == [["u", 0.5, 1250.5], ["v", 1, -2]]
+
+
+def test_labels_that_differ_only_in_case_get_a_warning():
+    with pytest.warns(UserWarning, match="'u' and 'U' are nearly the same"):
+        arguments_for(PLAIN.replace("v,1", "U,1"), by=["who"])
 
 
 @pytest.mark.parametrize(("decimal", "value"), [(",", 1.25), (".", 1250)])
@@ -135,7 +143,8 @@ def test_the_left_side_may_be_an_expression():
             "y is NaN in line 4: mend it, or leave such points out with --nan-policy omit",
         ),
         ("x;y\n1;2,500\n", "'y = a*x'", "line 2: '2,500' in the column y is ambiguous"),
-        ("x;y\n1;2,5\n2;1.5\n", "'y = a*x'", "line 3: '1.5' in the column y has a point"),
+        ("x;y\n1;2,5\n2;1.5\n", "'y = a*x'", "line 3: '1.5' in the column y has '.', but"),
+        ("x;y\n1,5;2.000\n", "'y = a*x'", "line 2: '2.000' in the column y has '.', but"),
         ("x,y\n1,2\n2,3\n3,4,5\n", "'y = a*x'", "do not match its 2 headings"),
         ("x,y\n1,2,5\n2,3,5\n3,4,5\n", "'y = a*x'", "do not match its 2 headings"),
         ("x,y\n", "'y = a*x'", "no points to fit"),
