@@ -23,7 +23,7 @@ class Options:
     cases: Path = PROBLEMS / "holdout.py"  # a module with `CASES`
     only: tuple[str, ...] = ()  # names of rows; none means all
     seeds: int = 3
-    models: Path = PROBLEMS / "everyday.py"  # a module with `MODELS`, `STYLES` and `generate`
+    models: Path = PROBLEMS / "unseen_fits.py"  # a module with `MODELS`, `STYLES` and `generate`
     modes: tuple[str, ...] = MODES
     count: int = 200  # fits in each mode but "sweeps"
     cells: int = 500  # fits in each sweep

@@ -1,6 +1,6 @@
 """Curve fits from the laboratory, in arbitrary units and with bounds that say next to nothing.
 
-This is a holdout: nothing in the search may be tuned on it. `generate` draws any number of noisy
+The search was tuned on these; `unseen_fits.py` has a holdout. `generate` draws any number of noisy
 data sets. The reference of each is the least-squares minimum nearest to the true parameters.
 """
 
@@ -98,77 +98,75 @@ def cole_cole(frequency, high_limit, strength, time, alpha):
     return high_limit + strength * (1 + power * sine) / (1 + 2 * power * sine + power**2)
 
 
-def _even(first: float, last: float) -> np.ndarray:
+def even(first: float, last: float) -> np.ndarray:
     return np.linspace(first, last, SAMPLES)
 
 
-def _by_decade(first: float, last: float) -> np.ndarray:
+def by_decade(first: float, last: float) -> np.ndarray:
     return np.geomspace(first, last, SAMPLES)
 
 
-def _model(function: Callable[..., np.ndarray], x: np.ndarray, *parameters: Parameter) -> Model:
+def model(function: Callable[..., np.ndarray], x: np.ndarray, *parameters: Parameter) -> Model:
     return Model(function, x, parameters)
 
 
 HEIGHT = Parameter(1, y_power=1)
 MODELS = {
-    model.function.__name__: model
-    for model in (
-        _model(arrhenius, _even(1, 1.6), Parameter(2000, y_power=1), Parameter(12, x_power=1)),
-        _model(
+    each.function.__name__: each
+    for each in (
+        model(arrhenius, even(1, 1.6), Parameter(2000, y_power=1), Parameter(12, x_power=1)),
+        model(
             power_law,
-            _even(0.05, 2),
+            even(0.05, 2),
             Parameter(1, x_power=-1.5, y_power=1),
             Parameter(1.5, signed=True, limits=(-5, 5)),
             Parameter(-0.6, y_power=1, signed=True),
         ),
-        _model(
+        model(
             lorentzian,
-            _even(1, 3),
+            even(1, 3),
             HEIGHT,
             Parameter(1.9, x_power=1),
             Parameter(0.12, x_power=1),
             Parameter(0.25, y_power=1, signed=True),
         ),
-        _model(gompertz, _even(0, 1), HEIGHT, Parameter(8), Parameter(7, x_power=-1)),
-        _model(
+        model(gompertz, even(0, 1), HEIGHT, Parameter(8), Parameter(7, x_power=-1)),
+        model(
             langmuir,
-            _by_decade(1e-3, 100),
+            by_decade(1e-3, 100),
             HEIGHT,
             Parameter(60, x_power=-1),
             Parameter(1.5, y_power=1),
             Parameter(0.2, x_power=-1),
         ),
-        _model(
+        model(
             rlc_step,
-            _even(0, 1),
+            even(0, 1),
             Parameter(-1, y_power=1, signed=True),
             Parameter(3.5, x_power=-1),
             Parameter(18, x_power=-1),
         ),
-        _model(
-            planck, _even(0.1, 12), Parameter(1, x_power=-3, y_power=1), Parameter(1, x_power=1)
-        ),
-        _model(
+        model(planck, even(0.1, 12), Parameter(1, x_power=-3, y_power=1), Parameter(1, x_power=1)),
+        model(
             weibull,
-            _even(0.02, 3),
+            even(0.02, 3),
             HEIGHT,
             Parameter(0.15, y_power=1, signed=True),
             Parameter(1, x_power=1),
             Parameter(2.2, limits=(0.1, 20)),
         ),
-        _model(
+        model(
             two_peaks,
-            _even(0, 10),
+            even(0, 10),
             HEIGHT,
             Parameter(3, x_power=1),
             Parameter(0.55, y_power=1),
             Parameter(6.5, x_power=1),
             Parameter(0.5, x_power=1),
         ),
-        _model(
+        model(
             cole_cole,
-            _by_decade(1e-3, 1e3),
+            by_decade(1e-3, 1e3),
             Parameter(0.2, y_power=1),
             HEIGHT,
             Parameter(1, x_power=-1),
