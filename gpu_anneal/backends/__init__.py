@@ -6,8 +6,8 @@ The rest of the package imports the names below, and nothing from the modules in
 from .backend import Backend
 from .codegen.rendering import render
 from .codegen.size import compiles_quickly
-from .layout import Layout
-from .probe import Finding, compiler_status, gpu_status, read_card
+from .layout import WIDE_VECTOR_BYTES, Layout
+from .probe import Finding, compiler_status, gpu_status, has_wide_vectors, read_card
 from .runtime.compiler import compiler_command
 from .runtime.native import usable_cores
 from .runtime.population import Kernel, Launch, Population, on_host
@@ -15,6 +15,7 @@ from .speed import REFERENCE_CORES, Card, Speed, StepCost
 
 __all__ = [
     "REFERENCE_CORES",
+    "WIDE_VECTOR_BYTES",
     "Backend",
     "Card",
     "Finding",
@@ -28,6 +29,7 @@ __all__ = [
     "compiler_status",
     "compiles_quickly",
     "gpu_status",
+    "has_wide_vectors",
     "on_host",
     "read_card",
     "render",

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 WARP = 32
-VECTOR_BYTES = 32
+# The size of a SIMD vector: on any CPU, and on one with AVX-512.
+VECTOR_BYTES, WIDE_VECTOR_BYTES = 32, 64
 
 # Axes up to this length are unrolled in the source; longer ones become loops.
 SHORT_AXIS = 4
@@ -28,6 +29,7 @@ class Layout:
     real: np.dtype
     lanes: int = 1
     is_narrowed: bool = False
+    vector_bytes: int = VECTOR_BYTES
 
     def narrowed(self) -> Layout:
         """The layout that computes in single precision on this one's state."""
@@ -41,7 +43,7 @@ class Layout:
     @property
     def width(self) -> int:
         """The number of chains in a block."""
-        return WARP // self.lanes if self.cuda else VECTOR_BYTES // self.real.itemsize
+        return WARP // self.lanes if self.cuda else self.vector_bytes // self.real.itemsize
 
 
 def long_axes(shape: tuple[int, ...]) -> list[int]:

@@ -15,7 +15,7 @@ from types import ModuleType
 
 from gpu_anneal import nvidia_driver
 
-from .runtime.compiler import CompileError, compiler_command, load_library
+from .runtime.compiler import CompileError, compiler_command, load_library, target_description
 from .speed import Card
 
 _INSTALL_DRIVER = (
@@ -178,6 +178,12 @@ def _compiler_status(command: tuple[str, ...]) -> Finding:
     except CompileError as error:
         return Finding(False, f"no C compiler: {_gist(error)}", _INSTALL_COMPILER, True)
     return Finding(True, shutil.which(command[0]) or command[0])
+
+
+def has_wide_vectors() -> bool:
+    """Whether the C compiler, which must work, can use AVX-512 on this CPU."""
+    macros = target_description(compiler_command())
+    return "__AVX512DQ__" in macros and "__clang__" not in macros
 
 
 def _gist(error: Exception) -> str:

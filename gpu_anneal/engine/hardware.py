@@ -10,12 +10,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from gpu_anneal.backends import (
+    WIDE_VECTOR_BYTES,
     Backend,
     Finding,
     Layout,
     Speed,
     compiler_status,
     compiles_quickly,
+    has_wide_vectors,
+    usable_cores,
 )
 from gpu_anneal.graph.cost import walk
 from gpu_anneal.graph.node import Node
@@ -84,12 +87,27 @@ def choose_layout(algorithm: Algorithm, speed: Speed) -> Layout:
 
 
 def choose_backend(algorithm: Algorithm, speed: Speed, options: Options) -> Backend:
-    backend = Backend(choose_layout(algorithm, speed), speed.compiled)
+    layout = choose_layout(algorithm, speed)
+    # A cluster's CPUs are unknown.
+    if speed.compiled and speed.card is None and options.client is None:
+        layout = _widened(layout, algorithm)
+    backend = Backend(layout, speed.compiled)
     if speed.card is None or options.client is not None:
         return backend
     # Other threads do not share the caller's current card, so it is fixed here.
     card = cards_asked_for(options)[0]
     return replace(backend, gpu=backend.xp.cuda.runtime.getDevice() if card is None else card)
+
+
+def _widened(layout: Layout, algorithm: Algorithm) -> Layout:
+    """The layout with wide vectors, if the CPU has them and the chains fill them on every core.
+
+    The width changes no bit of the result.
+    """
+    wide = replace(layout, vector_bytes=WIDE_VECTOR_BYTES)
+    blocks = algorithm.task.problem.sweep.cells * (algorithm.chains // wide.width)
+    # A narrowed kernel takes two blocks at a time.
+    return wide if blocks >= 2 * usable_cores() and has_wide_vectors() else layout
 
 
 def describe_cards(backend: Backend, options: Options, executor: Executor) -> tuple[str, int]:

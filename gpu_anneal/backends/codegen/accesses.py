@@ -117,7 +117,7 @@ class AccessWriter:
         if allocation.space is Space.STATE and self.is_narrowed:
             kind = "stored" if array.kind is Kind.REAL else "stored_integer"
             if self.simd:
-                return f"(({kind}*)state[k / 4])[({slot}) * 4 + k % 4]"
+                return f"(({kind}*)state[k / HALF])[({slot}) * HALF + k % HALF]"
             return f"(({kind}*)state)[({slot}) * WIDTH]"
         buffer = allocation.space.name.lower()
         if array.kind is not Kind.REAL:

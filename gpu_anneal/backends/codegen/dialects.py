@@ -40,11 +40,11 @@ _C = """\
 #define INF_VALUE ((real)INFINITY)
 #define NAN_VALUE ((real)NAN)
 #define EACH for (int k = 0; k < WIDTH; ++k)
-typedef real vreal __attribute__((vector_size(32), may_alias));
-typedef integer vint __attribute__((vector_size(32), may_alias));
-typedef uinteger vword __attribute__((vector_size(32)));
-typedef unsigned long long vpair __attribute__((vector_size(32)));
-typedef int vhalves __attribute__((vector_size(32)));
+typedef real vreal __attribute__((vector_size($vector_bytes), may_alias));
+typedef integer vint __attribute__((vector_size($vector_bytes), may_alias));
+typedef uinteger vword __attribute__((vector_size($vector_bytes)));
+typedef unsigned long long vpair __attribute__((vector_size($vector_bytes)));
+typedef int vhalves __attribute__((vector_size($vector_bytes)));
 #define splat(type, a) ((type){$repeated})
 #define bits(a) ((union { real r; uinteger u; }){.r = (a)}.u)
 #define from_bits(a) ((union { real r; uinteger u; }){.u = (a)}.r)
@@ -55,7 +55,7 @@ typedef int vhalves __attribute__((vector_size(32)));
 #define cos_turns(a) ((real)cos(6.283185307179586 * (a)))
 #define v_bits(a) ((vword)(a))
 #define v_from_bits(a) ((vreal)(a))
-#if defined(__AVX2__) && defined(__FMA__) && !defined(__clang__)
+#if $vector_bytes == 32 && defined(__AVX2__) && defined(__FMA__) && !defined(__clang__)
 #define v_fma __builtin_ia32_vfmadd${x86}256
 #define v_sqrt __builtin_ia32_sqrt${x86}256
 #define v_rint(a) __builtin_ia32_round${x86}256(a, 8)
@@ -66,6 +66,19 @@ typedef int vhalves __attribute__((vector_size(32)));
 #define v_where(type, m, a, b) \\
   ((type)__builtin_ia32_blendv${x86}256((vreal)(b), (vreal)(a), (vreal)(m)))
 #define v_product(a, b) ((vpair)__builtin_ia32_pmuludq256((vhalves)(a), (vhalves)(b)))
+#elif $vector_bytes == 64 && defined(__AVX512DQ__) && !defined(__clang__)
+#define ALL (vreal){0}, -1, 4 /* no element is masked, and rounding is as usual */
+#define v_fma(a, b, c) __builtin_ia32_vfmadd${x86}512_mask(a, b, c, -1, 4)
+#define v_sqrt(a) __builtin_ia32_sqrt${x86}512_mask(a, ALL)
+#define v_rint(a) __builtin_ia32_rndscale${x86}_mask(a, 8, ALL)
+#define v_floor(a) __builtin_ia32_rndscale${x86}_mask(a, 9, ALL)
+#define v_larger(a, b) __builtin_ia32_max${x86}512_mask(a, b, ALL)
+#define v_smaller(a, b) __builtin_ia32_min${x86}512_mask(a, b, ALL)
+#define v_any(m) __builtin_ia32_cvt${x86_integer}2mask512((vint)(m))
+#define v_where(type, m, a, b) ((type)(((m) & (vint)(a)) | (~(m) & (vint)(b))))
+typedef long long vlongs __attribute__((vector_size(64)));
+#define v_product(a, b) \\
+  ((vpair)__builtin_ia32_pmuludq512_mask((vhalves)(a), (vhalves)(b), (vlongs){0}, -1))
 #else
 INLINE vreal v_fma(vreal a, vreal b, vreal c) { EACH a[k] = fma$f(a[k], b[k], c[k]); return a; }
 INLINE vreal v_sqrt(vreal a) { EACH a[k] = sqrt$f(a[k]); return a; }
@@ -80,7 +93,7 @@ INLINE int v_any(vint m) { integer any = 0; EACH any |= m[k]; return any != 0; }
 #define v_fabs(a) v_from_bits(v_bits(a) & ~bits(-0.0))
 #define v_copysign(a, b) v_from_bits(v_bits(v_fabs(a)) | (v_bits(b) & bits(-0.0)))
 #define v_int_to_word(a) ((vword)(a))
-#if WIDTH == 4 /* a word is the lower half of an element; the upper half is never read */
+#if WIDTH * 8 == $vector_bytes /* a word is the lower half of an element, whose upper is unread */
 #define v_low_product(a, b) ((vword)v_product(a, b))
 #define v_high_product(a, b) ((vword)(v_product(a, b) >> 32))
 #define v_word_to_real(a) (v_from_bits((a) << 32 >> 12 | bits(2)) - 3)
@@ -110,11 +123,12 @@ _C_BLOCK = """\
 
 # A narrowed kernel takes two rows of the table at a time, which are of one cell.
 _C_PAIR_OF_BLOCKS = """\
+    enum { HALF = WIDTH / 2 };
     const int* pair = blocks + 6 * row;
     stored* state[2] = {(stored*)(all_state + (long long)pair[0] * $state_slots),
                         (stored*)(all_state + (long long)pair[3] * $state_slots)};
     const int cell = pair[1];
-    EACH chain[k] = pair[k / 4 * 3 + 2] + k % 4;"""
+    EACH chain[k] = pair[k / HALF * 3 + 2] + k % HALF;"""
 
 # A thread block is one warp. Lanes read what others write, so the state is not `__restrict__`.
 _CUDA = """\
@@ -153,6 +167,7 @@ _BY_PRECISION = {
         "integer": "long long",
         "f": "",
         "x86": "pd",
+        "x86_integer": "q",
         "word_to_mantissa": "<< 20",
         "to_bits": "__double_as_longlong",
         "from_bits": "__longlong_as_double",
@@ -162,6 +177,7 @@ _BY_PRECISION = {
         "integer": "int",
         "f": "f",
         "x86": "ps",
+        "x86_integer": "d",
         "word_to_mantissa": ">> 9",
         "to_bits": "__float_as_int",
         "from_bits": "__int_as_float",
@@ -191,6 +207,7 @@ def source_file(parts: KernelParts, layout: Layout) -> str:
         stored_integer=stored["integer"],
         parameters=", ".join(f"int {node.arg}" for node in PARAMETERS),
         width=layout.width,
+        vector_bytes=layout.vector_bytes,
         repeated=", ".join(["a"] * layout.width),
         lanes=layout.lanes,
         team=hex(2**layout.lanes - 1),

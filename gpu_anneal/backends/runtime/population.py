@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpu_anneal.backends.layout import VECTOR_BYTES, Layout
+from gpu_anneal.backends.layout import WIDE_VECTOR_BYTES, Layout
 from gpu_anneal.backends.lowering.memory import state_offsets
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.graph.operations import Kind
@@ -23,8 +23,8 @@ def aligned_zeros(xp: ModuleType, shape: tuple[int, ...], dtype: np.dtype) -> Ar
     if xp is not np:
         return xp.zeros(shape, dtype)
     size = math.prod(shape) * dtype.itemsize
-    raw = np.zeros(size + VECTOR_BYTES, np.uint8)
-    start = -raw.ctypes.data % VECTOR_BYTES
+    raw = np.zeros(size + WIDE_VECTOR_BYTES, np.uint8)
+    start = -raw.ctypes.data % WIDE_VECTOR_BYTES
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
