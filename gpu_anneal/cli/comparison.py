@@ -34,7 +34,7 @@ def examples() -> dict[str, Example]:
         "Cluster of 13 atoms": _builtin("lennard-jones", 39),
         "Fit to 1,000 points": _decay_fit(points=1_000),
         "Fit to 100,000 points": _decay_fit(points=100_000),
-        "2,000 fits to 100 points": _decay_fit(points=100, sets=2_000),
+        "10,000 fits to 100 points": _decay_fit(points=100, sets=10_000),
     }
 
 

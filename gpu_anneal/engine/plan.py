@@ -153,6 +153,7 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         """The settings that the result reports."""
         options, layout = self.options, self.backend.layout
+        descends = any(stage.wants_gradient for stage in self.algorithm.stages)
         return {
             **self.method.described(),
             **{name: getattr(options, name) for name in ("target", "maxtime", "maxfun")},
@@ -161,6 +162,7 @@ class Plan:
             "record": options.record,
             "dtype": options.real.name,
             "lanes": layout.lanes,
+            "least_squares": self.algorithm.task.is_least_squares and descends,
             "mixed_precision": any(stage.is_rough for stage in self.algorithm.stages),
             "block_width": layout.width,
         }
@@ -171,7 +173,8 @@ def make_algorithm(
 ) -> Algorithm:
     problem, real = objective.problem, objective.precision(options.real)
     speed = Speed.of(objective.roots, problem.size, card, compiled)
-    task = Task(problem, vars(method), real, objective.calling, speed, options.seed or 0)
+    seed, cost = options.seed or 0, objective.normal_equations_cost
+    task = Task(problem, vars(method), real, objective.calling, speed, seed, cost)
     return method.algorithm(task, options.chains, options.maxfun)
 
 

@@ -38,9 +38,10 @@ class StateVariable(Variable):
 class Field:
     """The declaration of a state variable, as an attribute of a `Component`.
 
-    Each dimension is a length, "variable" or "constraint". A field with an `alias` needs no memory
-    of its own in a problem without constraints, where it always equals that other field. Read from
-    the class, a field gives its name, by which the host finds it.
+    Each dimension is a length, "variable", "constraint", or "triangle" for half of a matrix of the
+    variables. A field with an `alias` needs no memory of its own in a problem without constraints,
+    where it always equals that other field. Read from the class, a field gives its name, by which
+    the host finds it.
     """
 
     def __init__(
@@ -106,6 +107,7 @@ class Component:
             return self.variable(field.alias)
         lengths = {
             "variable": self.task.size,
+            "triangle": self.task.size * (self.task.size + 1) // 2,
             "constraint": constraints.count if constraints else 0,
         }
         shape = tuple(lengths[d] if isinstance(d, str) else d for d in field.dimensions)
@@ -131,7 +133,8 @@ class Evaluation(NamedTuple):
     Values are negated when maximising, and NaN is replaced by infinity.
 
     `fun` is the objective, and `energy` is what the stage minimises: `fun` plus any penalty.
-    `gradient` is that of the energy, for a stage that wants it.
+    `gradient` is that of the energy, for a stage that wants it. For a sum of squares, `hessian` is
+    then the lower triangle of the Gauss-Newton matrix, row by row.
     """
 
     point: Node
@@ -139,6 +142,7 @@ class Evaluation(NamedTuple):
     energy: Node
     gradient: Node | None = None
     constraints: Feasibility | None = None
+    hessian: Node | None = None
 
 
 class Chain(Component):

@@ -47,6 +47,13 @@ class Task:
     calling: Calling
     speed: Speed
     seed: int = 0
+    # For a sum of squares, the work of its normal equations as a multiple of the objective's.
+    normal_equations_cost: float | None = None
+
+    @property
+    def is_least_squares(self) -> bool:
+        """Whether each gradient comes with a Gauss-Newton estimate of the Hessian."""
+        return self.normal_equations_cost is not None
 
     @property
     def gpu(self) -> bool:

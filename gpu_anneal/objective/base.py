@@ -111,6 +111,11 @@ class Objective(ABC):
     def is_traced(self) -> bool:
         return self.calling is Calling.TRACED
 
+    @property
+    def normal_equations_cost(self) -> float | None:
+        """`Task.normal_equations_cost`: `None` unless descents should use normal equations."""
+        return None
+
     def precision(self, requested: np.dtype) -> np.dtype:
         """The precision to search in. Constraints need double, and so do huge bounds."""
         needs_double = self.problem.constraints or not self.problem.box.fits(requested)
@@ -194,6 +199,7 @@ def tell(
     energy: Node,
     gradient: Node | None = None,
     constraint_values: Node | None = None,
+    hessian: Node | None = None,
 ) -> None:
     """Record the call of `stage.tell`, which updates a chain with an evaluated point.
 
@@ -206,4 +212,4 @@ def tell(
         feasibility = Feasibility(constraint_values, *stage.program.hold(violations, feasible))
     # This turns NaN into infinity.
     fun, energy = (apply(Op.SMALLER, value, math.inf) for value in (fun, energy))
-    stage.tell(Evaluation(point, fun, energy, gradient, feasibility))
+    stage.tell(Evaluation(point, fun, energy, gradient, feasibility, hessian))

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Backend, Launch, Population
+from gpu_anneal.backends import Backend, Launch, Population, compiles_quickly
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
@@ -19,6 +19,7 @@ from gpu_anneal.graph.node import Node, substitute
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Program
 from gpu_anneal.graph.shapes import concatenate
+from gpu_anneal.graph.squares import NormalEquations, normal_equations
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 from gpu_anneal.methods.task import Calling
@@ -33,6 +34,9 @@ from .referee import Referee
 
 # The grid of the surface: the most and the fewest points, and the most work.
 _MOST_GRID_POINTS, _MOST_LINE_POINTS, _FEWEST_GRID_POINTS, _MOST_GRID_WORK = 81**2, 801, 12**2, 2e7
+# Normal equations pay for up to so many variables, with more than so many residuals for each. With
+# fewer, the squares are more likely a test function's or a penalty's than a fit's.
+_MOST_FITTED_VARIABLES, _RESIDUALS_PER_VARIABLE = 16, 2
 
 
 class TracedObjective(Objective):
@@ -63,6 +67,26 @@ class TracedObjective(Objective):
             warn(note)
         return cls(problem, traced.point, traced.value, concatenate(parts) if parts else None)
 
+    @cached_property
+    def equations(self) -> NormalEquations | None:
+        """The normal equations, if the objective is a fit that they solve faster than BFGS."""
+        size = self.point.size
+        if self.constraints is not None or size > _MOST_FITTED_VARIABLES:
+            return None
+        if not compiles_quickly(self.roots, cuda=True):
+            return None
+        found = normal_equations(self.problem.sign * self.value, self.point)
+        if found is None or found.residuals <= _RESIDUALS_PER_VARIABLE * size:
+            return None
+        return found if compiles_quickly([found.gradient, found.hessian], cuda=False) else None
+
+    @cached_property
+    def normal_equations_cost(self) -> float | None:
+        if self.equations is None:
+            return None
+        roots = [self.value, self.equations.gradient, self.equations.hessian]
+        return work(roots) / work(self.roots)
+
     def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
         programs = {stage: self.program(algorithm, stage, seed) for stage in algorithm.stages}
         return _FusedStepper(programs, algorithm, backend)
@@ -72,7 +96,9 @@ class TracedObjective(Objective):
         stage = kind(algorithm.new_chain(Random(keys_from_seed(seed))))
         fun = self.problem.sign * self.value
         outputs = {"energy": energy_of(stage, fun, self.constraints)}
-        if stage.wants_gradient:
+        if stage.wants_gradient and self.equations is not None:
+            outputs |= {"gradient": self.equations.gradient, "hessian": self.equations.hessian}
+        elif stage.wants_gradient:
             outputs["gradient"] = gradient(outputs["energy"], self.point)
         if self.constraints is not None:
             outputs |= {"fun": fun, "constraint_values": self.constraints}

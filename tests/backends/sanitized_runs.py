@@ -10,6 +10,7 @@ import numpy as np
 import gpu_anneal as ga
 from gpu_anneal.graph.node import apply, rows, symbol
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.methods.adaptive import traced_budget
 from tests.backends import host_cupy
 from tests.support import evaluate_on, using
 
@@ -24,6 +25,11 @@ def with_lookup(x):
     return np.interp(x[0], np.linspace(0, 1, 9), np.arange(9.0) % 3) + (shuffled**2).sum()
 
 
+def fit(x):
+    times = np.linspace(0, 1, 17)
+    return ((np.polyval(x[1:], times) * np.exp(-x[0] * times) - times) ** 2).sum()
+
+
 EQUALITY = {"type": "eq", "fun": lambda x: x.sum() - 1}
 INEQUALITIES = {"type": "ineq", "fun": lambda x: x[1:] - x[:-1]}
 
@@ -32,6 +38,7 @@ RUNS = {
     "native": [
         (4, with_lookup, {"integrality": [True, False, False, True], "dtype": "float32"}),
         (5, bowl, {"constraints": INEQUALITIES, "trace": False}),
+        (5, fit, {"chains": 35}),
         (32, with_lookup, {"method": "classic", "integrality": [True, False] * 16}),
         (33, bowl, {"constraints": EQUALITY}),
         (33, with_lookup, {"method": "classic", "trace": False}),
@@ -41,6 +48,7 @@ RUNS = {
     "cuda-host": [
         (4, bowl, {"method": "classic", "trace": False}),
         (5, with_lookup, {"method": "classic", "integrality": [True] * 5, "dtype": "float32"}),
+        (5, fit, {}),
         (32, with_lookup, {"integrality": [True, False] * 16}),
         (33, bowl, {"constraints": EQUALITY}),
         (257, bowl, {"method": "classic", "constraints": INEQUALITIES}),
@@ -54,10 +62,8 @@ def searches(backend):
         for size, function, options in RUNS[backend]:
             print(size, function.__name__, *options, flush=True)
             # Seven chains fill no block.
-            settings = {"chains": 7, "maxfun": EVALUATIONS[backend], "rng": 0}
-            result = ga.minimize(
-                function, [(0, 1)] * size, device=keywords["device"], **settings, **options
-            )
+            settings = {"chains": 7, "maxfun": EVALUATIONS[backend], "rng": 0} | options
+            result = ga.minimize(function, [(0, 1)] * size, device=keywords["device"], **settings)
             assert result.backend == backend.removesuffix("-host")
 
 
@@ -73,4 +79,6 @@ def overrun(backend):
 if __name__ == "__main__":
     # NVRTC does not load beside the sanitiser, and other tests ask it.
     host_cupy.nvrtc_report = lambda source, options: None
+    # Even these small runs are to take rough stages.
+    traced_budget._ROUGH_COMPILE_SECONDS = 0.0
     {"searches": searches, "overrun": overrun}[sys.argv[1]](sys.argv[2])

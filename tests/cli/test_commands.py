@@ -344,7 +344,7 @@ def test_doctor_says_where_runs_would_begin(monkeypatch):
         output = command("doctor").stdout
     assert "28 multiprocessors at 1.78 GHz" in output
     assert re.search(r"Rastrigin, 10 variables .* CPU \|", output)
-    assert re.search(r"2,000 fits .* GPU \|", output)
+    assert re.search(r"10,000 fits .* GPU \|", output)
 
 
 @pytest.mark.parametrize(("error", "answer", "exit_code"), [(0, "agrees", 0), (1e-3, "DIFFERS", 1)])

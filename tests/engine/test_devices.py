@@ -85,6 +85,14 @@ def test_sizes_follow_the_card_but_the_least_work_does_not(points, planned):
     assert (slow.is_rough, fast.is_rough) == (True, False)
 
 
+def test_more_chains_of_a_vectorized_function_need_no_more_work(planned):
+    few, many = (
+        planned(H100, SMALL, device="cpu", vectorized=True, chains=chains).algorithm.budget
+        for chains in (128, 2048)
+    )
+    assert few.least_evaluations == many.least_evaluations
+
+
 def test_a_cell_of_few_chains_fills_its_warp(planned):
     chosen = planned(RTX_3060, MANY, device="gpu", chains=4)
     assert chosen.backend.layout.width == 4

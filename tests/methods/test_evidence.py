@@ -17,7 +17,7 @@ from gpu_anneal.problem.problem import make_problem
 CHAINS = 32
 
 
-def is_convincing(places, growth, gaps=0.0, noise=np.inf, slope=0.0, **settings):
+def is_convincing(places, growth, gaps=0.0, noise=np.inf, slope=0.0, credit=1, **settings):
     """Some chains have the best value, plus `gaps`, at these places. The others are far worse."""
     method, real = ga.Adaptive(**settings), np.dtype(float)
     problem = make_problem(abs, [(0, 100)], (), None, {}, False, None, None, False)
@@ -35,7 +35,7 @@ def is_convincing(places, growth, gaps=0.0, noise=np.inf, slope=0.0, **settings)
     fields[Noise.level][:] = noise
     spent = np.array([1000 * growth])
     chains = ChainView(np.array([0]), spent, spent, fields.__getitem__, lambda _: np.array([1000]))
-    return Evidence(algorithm, chains).is_convincing(algorithm.agree).item()
+    return Evidence(algorithm, chains).is_convincing(algorithm.agree, credit).item()
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,13 @@ def test_noise_widens_the_tolerance_unless_it_is_all_there_is(noise, expected):
 def test_the_slope_at_a_kink_widens_the_tolerance():
     assert is_convincing([5] * 4, 4, gaps=[0, 0, 0, 1e-6], slope=1.0)
     assert not is_convincing([5] * 4, 4, gaps=[0, 0, 0, 1e-2], slope=1e20)
+
+
+@pytest.mark.parametrize(
+    ("witnesses", "credit", "expected"), [(16, 4, True), (16, 3, False), (12, 8, False)]
+)
+def test_surplus_witnesses_count_as_time_up_to_a_limit(witnesses, credit, expected):
+    assert is_convincing([5] * witnesses, 1, credit=credit) == expected
 
 
 def test_agree_sets_the_number_of_witnesses():

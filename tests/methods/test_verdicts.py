@@ -53,12 +53,29 @@ def test_variables_that_the_data_do_not_fix_are_named(trace):
     assert " spare has no effect at x. a, b are not determined" in result.message
 
 
-@pytest.mark.parametrize(("func", "digits"), [(misfit, 6), (lambda p: rosen(p) + 1, 7)])
+@pytest.mark.parametrize(("func", "digits"), [(misfit, 4), (lambda p: rosen(p) + 1, 7)])
 def test_a_black_box_with_few_digits_succeeds(func, digits):
     bounds = [(0, 5)] * 3
     result = minimize(lambda p: float(f"{func(p):.{digits}g}"), bounds, trace=False)
     assert result.success
     assert func(result.x) == pytest.approx(minimize(func, bounds).fun, rel=10 ** (1.5 - digits))
+
+
+def test_a_tiny_variable_is_tried_as_zero_while_another_stays_tiny():
+    result = minimize(lambda x: x[0] ** 0.25 + (1e6 * x[1] - 1) ** 2, [(-5, 5)] * 2, trace=False)
+    assert result.x[0] == 0
+    assert result.x[1] == pytest.approx(1e-6, rel=0.01)
+
+
+def test_a_black_box_does_not_settle_for_one_peak_of_two():
+    def peaks(p):
+        return sum(p[k] * np.exp(-(((1e3 * TIMES - p[k + 1]) / p[4]) ** 2)) for k in (0, 2))
+
+    levels = peaks([4e-3, 300, 2e-3, 650, 80])
+    result = minimize(
+        lambda p: np.sum((1e4 * (peaks(p) - levels)) ** 2), [(0, 1e12)] * 5, trace=False
+    )
+    assert result.fun < 1e-6
 
 
 def test_a_noisy_black_box_succeeds_within_its_noise():

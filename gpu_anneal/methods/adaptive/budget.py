@@ -62,6 +62,8 @@ class Budget:
     gain_if_rough: float = 1.0
     # The least evaluations where `Evidence.is_degenerate`, if that takes more than the others.
     least_if_degenerate: float = 0.0
+    # The share of the least evaluations that is enough where `Evidence.is_unanimous`.
+    share_if_unanimous: float = 1.0
     # From the second round on, each is this many times as long as the last.
     growth: float = 2.0
     # The share of a full polish that the first round gets. It grows with the rounds.
@@ -95,22 +97,26 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
     is_larger = task.calling is Calling.VECTORIZED or task.problem.constraints
     each = _LARGER_BLACK_BOX_EVALUATIONS if is_larger else _BLACK_BOX_EVALUATIONS
     most = each * task.size * chains
+    # More chains than a CPU's must not demand more work before a verdict.
+    crowding = max(chains / _VECTORIZED_CHAINS_ON_CPU, 1)
+    usual = most / crowding
     budget = Budget(
         chains,
         annealing_steps=_BLACK_BOX_ANNEALING_STEPS_PER_VARIABLE * task.size,
         hopping_steps=_BLACK_BOX_HOPPING_STEPS,
         sample_every=_BLACK_BOX_STEPS_BETWEEN_SAMPLES,
-        least_evaluations=_BLACK_BOX_LEAST_SHARE * most,
-        least_if_unclear=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
+        least_evaluations=_BLACK_BOX_LEAST_SHARE * usual,
+        least_if_unclear=_BLACK_BOX_LEAST_IF_UNCLEAR * usual,
         most_if_unclear=_BLACK_BOX_MOST_IF_UNCLEAR * most,
-        for_magnitudes=_BLACK_BOX_LEAST_IF_UNCLEAR * most,
+        for_magnitudes=_BLACK_BOX_LEAST_IF_UNCLEAR * usual,
         most_evaluations=most,
+        crowding=crowding,
     )
     if task.calling is Calling.VECTORIZED:
         return budget
     return replace(
         budget,
-        least_if_degenerate=_FEW_CHAINS_LEAST_IF_DEGENERATE * most,
+        least_if_degenerate=_FEW_CHAINS_LEAST_IF_DEGENERATE * usual,
         growth=_FEW_CHAINS_GROWTH,
         # A polish with constraints is a series of descents, and only the last is feasible.
         first_polish=1.0 if task.problem.constraints else _FEW_CHAINS_FIRST_POLISH,

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,8 @@ _LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-2
 _GROWTH_FOR_ONE_PLACE, _GROWTH_FOR_MANY_PLACES, _GROWTH_FOR_ANY_PLACES = 4, 8, 32
 # A value with many places needs this many times the usual witnesses, or this share of all.
 _WITNESS_FACTOR, _MOST_WITNESSES = 4, 0.75
+# A clear best point is unanimous with this share of the chains, and any needs at least so many.
+_MAJORITY, _FEWEST_UNANIMOUS = 0.5, 8
 # A variable is not determined if this share of the witnesses all differ in it, within limits.
 _DISTINCT_SHARE, _FEWEST_DISTINCT, _MOST_DISTINCT = 0.7, 4, 16
 
@@ -208,23 +211,29 @@ class Evidence:
             | (self.box.low[cells] == self.box.high[cells]).all(axis=1)
         )
 
+    @cached_property
+    def is_unanimous(self) -> np.ndarray:
+        """Whether most chains have the best value, at a point that determines every variable."""
+        share = np.where(self.is_unclear, _MOST_WITNESSES, _MAJORITY)
+        is_common = self.witnesses >= np.maximum(share * self.algorithm.groups, _FEWEST_UNANIMOUS)
+        return is_common & ~self.is_undetermined.any(axis=1)
+
     def has_many_witnesses(self, agree: np.ndarray) -> np.ndarray:
         """Whether so many chains have the best value that more could add nothing to the verdict."""
         most = math.ceil(_MOST_WITNESSES * self.algorithm.groups)
         return self.witnesses >= np.clip(most, agree, _WITNESS_FACTOR * agree)
 
-    def is_convincing(self, agree: np.ndarray, crowding: float = 1.0) -> np.ndarray:
+    def is_convincing(self, agree: np.ndarray, most_credit: Any = 1.0) -> np.ndarray:
         """Whether enough chains share a best value that has stood for long enough.
 
-        `crowding` is the number of chains over the usual number on a CPU. In a crowd, the
-        evaluations have grown by the time that a value can first be seen, so its surplus
-        witnesses count as growth.
+        Surplus witnesses count as time, up to the factor `most_credit`. Many chains need that, as
+        they have made many evaluations before a value can first be seen.
         """
         algorithm, chains = self.algorithm, self.chains
         by_value = self.witnesses
         by_place = algorithm.witnesses(chains, self.has_best_value & self.is_near)
         growth = chains.evaluations / chains.evaluations_to_reach(self.best + self.tolerance)
-        growth *= np.clip(by_value / agree, 1, max(crowding, 1))
+        growth *= np.clip(by_value / agree, 1, np.maximum(most_credit, 1))
 
         one_place = (by_place >= agree) & (2 * by_place > by_value)
         # Symmetry gives one minimum many places. But many different runners-up can share a value

@@ -10,7 +10,8 @@ import math
 from gpu_anneal.graph.node import Node, equal, where
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.methods.base import Stage
-from gpu_anneal.methods.local.descent import Descent
+from gpu_anneal.methods.local.levenberg_marquardt import LevenbergMarquardt
+from gpu_anneal.methods.local.quasi_newton import QuasiNewton
 from gpu_anneal.methods.penalty import Penalty
 from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Chain, Evaluation
 
@@ -33,7 +34,7 @@ class Quenching(Stage):
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.descent = Descent(chain)
+        self.descent = (LevenbergMarquardt if self.task.is_least_squares else QuasiNewton)(chain)
         self.hopping, self.polishing = Hopping(chain, self.descent), Polishing(chain, self.descent)
         self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
         self.is_first_step = equal(STEP, PHASE_START)

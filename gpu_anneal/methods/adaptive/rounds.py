@@ -46,7 +46,7 @@ from .traced_budget import traced_budget
 _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
-_SAMPLES_IN_POLISH, _SOONER_IF_ALONE = 8, 4
+_SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
 # The trials of each variable in a challenge grow with the rounds, up to so many.
 _MOST_TRIALS = 64
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
@@ -54,6 +54,8 @@ _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.floa
 _PATIENCE_FOR_FEASIBLE, _PATIENCE_FOR_CONSTANT = 8, 4
 # A search that lacks nothing but time for its best value to stand may overrun by this factor.
 _OVERRUN = 2
+# Where unanimous chains may hurry, their best value need stand this many times less long.
+_CREDIT_IF_UNANIMOUS = 2
 # Rounding in single precision must stay below this share of a typical change of the objective.
 _RESOLUTION = 0.01
 
@@ -147,10 +149,13 @@ class Rounds(Algorithm):
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         spent = chains.evaluations / self.effort[chains.cells]
-        if not _ends_round(phase) or spent.max() < self.budget.least_evaluations:
+        share = self.budget.share_if_unanimous
+        if not _ends_round(phase) or spent.max() < share * self.budget.least_evaluations:
             return Assessment()
         evidence, agree = Evidence(self, chains), self.agree[chains.cells]
-        is_ripe = spent >= self.budget.least(evidence.is_unclear)
+        may_hurry = evidence.is_unanimous if share < 1 else False
+        is_ripe = spent >= np.where(may_hurry, share, 1) * self.budget.least(evidence.is_unclear)
+        credit = self.budget.crowding * np.where(may_hurry, _CREDIT_IF_UNANIMOUS, 1)
         if (is_early := spent < self.budget.least_if_degenerate).any():
             is_ripe &= ~(is_early & evidence.is_degenerate)
         after_next_round = self.budget.growth * spent
@@ -162,7 +167,7 @@ class Rounds(Algorithm):
             evidence.witnesses >= agree, _OVERRUN, 1
         )
         return Assessment(
-            convinced=is_ripe & evidence.is_convincing(agree, self.budget.crowding),
+            convinced=is_ripe & evidence.is_convincing(agree, credit),
             unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
             cannot_confirm=(is_ripe & (self.groups < agree)) | self._is_constant(evidence, spent),
             nothing_found=self._has_found_nothing(evidence, spent),
@@ -299,7 +304,7 @@ class Rounds(Algorithm):
 
     def _polish(self, start: int, share: float = 1.0) -> Phase:
         steps = round(share * polish.most_steps(self.task.size))
-        sample_every = steps // _SAMPLES_IN_POLISH
+        sample_every = max(steps // _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH)
         return Phase(Quenching, start, start + steps, sample_every, POLISH, may_idle=True)
 
 

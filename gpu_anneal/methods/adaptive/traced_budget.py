@@ -58,6 +58,13 @@ _HOPPING_STEPS, _HOPPING_STEPS_PER_VARIABLE, _MOST_HOPPING_VARIABLES = 40, 4, 12
 # With its challenge and polish, that round takes about so many times its hopping.
 _FIRST_ROUND_OVER_HOPPING = 4
 
+# A fit that needs more than this share of a full polish has probably begun in the wrong valley.
+_FIRST_POLISH_OF_FITS = 1 / 100
+
+# Descents find a fit's minimum early. So the fits of a sweep whose chains are unanimous share the
+# least work of so many, but each does at least this share of it.
+_THOROUGH_FITS, _LEAST_SHARE_IF_UNANIMOUS = 32, 1 / 24
+
 # Samples lie so many seconds apart, and more for each cell, so that they take little of the time.
 _SAMPLE_SECONDS_ON_CPU, _SAMPLE_SECONDS_ON_GPU, _SAMPLE_SECONDS_PER_CELL = 2e-4, 1e-3, 1e-5
 _LEAST_STEPS_BETWEEN_SAMPLES = 8
@@ -80,12 +87,20 @@ class _Sizing:
             size, _MOST_HOPPING_VARIABLES
         )
         state = _VECTORS * size + numbers_kept(size)
+        # Half of the steps anneal, which takes no derivatives.
+        objective = max(_WORK_PER_OBJECTIVE, (1 + (task.normal_equations_cost or 0)) / 2)
         self.exact = StepCost(
-            _WORK_PER_OBJECTIVE, _WORK_PER_STEP, _WORK_PER_VARIABLE, state, task.share_in_single
+            objective, _WORK_PER_STEP, _WORK_PER_VARIABLE, state, task.share_in_single
         )
         self.rough = self.exact._replace(in_single=_ROUGH_SHARE)
         usual = CHAINS_ON_CPU if task.compiled else _CHAINS_ON_ARRAYS
         self.chains_on_cpu = task.share_of_chains(usual)
+
+    @property
+    def share_if_unanimous(self) -> float:
+        if not self.task.is_least_squares:
+            return 1.0
+        return min(max(_THOROUGH_FITS / self.cells, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
 
     def usual_chains(self) -> int:
         """The chains of each cell: as many as the device runs without delaying an easy verdict."""
@@ -145,7 +160,8 @@ class _Sizing:
         """The time that an easy problem takes."""
         cost, first_round = self.step_cost(chains), _FIRST_ROUND_OVER_HOPPING * self.hopping_steps
         most = _LEAST_SHARE_OF_BUDGET * self.most_evaluations(chains, self.exact)
-        steps = _OVERSHOOT * min(self.least_evaluations(chains), most) / chains
+        least = self.share_if_unanimous * min(self.least_evaluations(chains), most)
+        steps = _OVERSHOOT * least / chains
         return (
             first_round * self._seconds(self.exact, chains)
             + max(steps - first_round, 0) * self._seconds(cost, chains)
@@ -170,6 +186,8 @@ class _Sizing:
             least_if_unclear=min(max(least, if_unclear), _LEAST_SHARE_OF_BUDGET * most),
             most_if_unclear=most,
             for_magnitudes=_SHARE_FOR_MAGNITUDES * if_unclear,
+            first_polish=_FIRST_POLISH_OF_FITS if task.is_least_squares else 1.0,
+            share_if_unanimous=self.share_if_unanimous,
             crowding=chains / self.chains_on_cpu,
             step_cost=cost,
             seconds_to_verdict=self.seconds_to_verdict(chains),

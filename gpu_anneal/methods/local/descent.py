@@ -1,4 +1,4 @@
-"""Descent to a local minimum by quasi-Newton steps that are projected on the box.
+"""What all descents to a local minimum share. Their steps are projected on the box.
 
 Variables that press against a bound are left out of the step, as in Bertsekas, "Projected Newton
 methods for optimization problems with simple constraints" (1982). Steps and gradients are in the
@@ -8,24 +8,15 @@ units of the chain's window, so those of the variables do not matter.
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 
-from gpu_anneal.graph.node import Node, apply, equal, where
-from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.node import Node, where
 from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
 from gpu_anneal.methods.window import ChainWindow
 
-from .bfgs import inverse_hessian
-from .line_search import LineSearch, decreases_enough, flattens_enough
 
-# In widths of the window: the first trial along the gradient, and the longest of any direction.
-_FIRST_STEP = 0.01
-_LONGEST_STEP = 0.1
-# A descent ends after so many steps in a row that gain next to nothing.
-_MOST_STALLS = 3
-
-
-class Descent(Component):
-    """A quasi-Newton local search that takes one evaluation at a time.
+class Descent(Component, ABC):
+    """A local search that takes one evaluation at a time.
 
     Call `begin`, then evaluate `trial()` and pass the result to `tell` until that returns true.
     """
@@ -37,16 +28,13 @@ class Descent(Component):
     energy = Field(alias="fun")
     gradient = Field("variable")
     constraint_values = Field("constraint")
-    # The direction of the line search, and the derivative of the energy along it.
+    # The way from there to the next trial, or its direction.
     direction = Field("variable")
-    derivative = Field()
     evaluations = Field()
-    stalls = Field()
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.inverse_hessian = inverse_hessian(chain)
-        self.line, self.window = LineSearch(chain), ChainWindow(chain)
+        self.window = ChainWindow(chain)
 
     def begin(self, point: Node, coordinates: Node, shift: Node | float) -> None:
         """Start a new local search at `point` moved by `shift`, in widths of the window.
@@ -54,55 +42,23 @@ class Descent(Component):
         `coordinates` are the window coordinates of `point`.
         """
         self.x, self.coordinates, self.direction = point, coordinates, shift
-        self.evaluations, self.line.length = 0.0, 1.0
+        self.evaluations = 0.0
 
     def begin_at(self, point: Node) -> None:
         self.begin(point, self.coordinates, 0.0)
 
+    def shift(self) -> Node:
+        """The way from the lowest point to the next trial."""
+        return self.direction
+
     def trial(self) -> Node:
         """The next point to evaluate: at first the start itself."""
-        ahead = self.coordinates + self.line.length * self.direction * self.window.width
+        ahead = self.coordinates + self.shift() * self.window.width
         return self.window.point_after(self.x, self.coordinates, ahead)
 
+    @abstractmethod
     def tell(self, found: Evaluation, negligible_gain: Node) -> Node:
         """Take in the evaluation of the trial, and return whether the descent is over."""
-        is_start = self.evaluations < 1.0
-        self.evaluations += 1.0
-        coordinates = self.window.coordinates(found.point)
-        with self.when(is_start):
-            self.coordinates, self.energy, self.gradient = coordinates, found.energy, 0.0
-            self.inverse_hessian.updates, self.stalls = 0.0, 0.0
-        self.inverse_hessian.begin_step()
-
-        gradient = self._usable_gradient(found)
-        step = self.window.shift_between(self.coordinates, coordinates)
-        change = where(equal(step, 0.0), 0.0, gradient - self.gradient)
-        products = step @ step, -(self.gradient @ step), step @ change, change @ change
-        gradient, step, change, step_squared, predicted, curvature, change_squared = (
-            self.program.hold(gradient, step, change, *products)
-        )
-        gain = self.energy - found.energy
-        is_finite = abs(found.energy) < math.inf
-        decreased = is_finite & decreases_enough(gain, predicted)
-        flattened = flattens_enough(curvature, predicted) & (change_squared < math.inf)
-        far_enough = self.line.has_tried_enough | (step_squared >= _LONGEST_STEP**2)
-        taken = decreased & (flattened | far_enough)
-        rounding = 2 * self.space.epsilon * abs(self.energy)
-        line_failed = ~is_start & ~taken & self._is_exhausted(step_squared, rounding)
-        # A failed quasi-Newton step gets a second chance along the gradient.
-        failed = (is_start & ~is_finite) | (line_failed & (self.inverse_hessian.updates < 1.0))
-
-        with self.when(taken | is_start):
-            self._move_to(found, coordinates, gradient)
-        with self.when(taken & flattened):
-            self.inverse_hessian.update(step, change, curvature)
-        stalled = line_failed | (taken & (gain <= apply(Op.LARGER, negligible_gain, rounding)))
-        self.stalls = where(stalled, self.stalls + 1.0, where(taken, 0.0, self.stalls))
-        self.inverse_hessian.updates = where(line_failed, 0.0, self.inverse_hessian.updates)
-        self.line.narrow(decreased, gain, predicted)
-        with self.when((taken | is_start | line_failed) & ~failed):
-            self._choose_direction()
-        return failed | (self.stalls >= _MOST_STALLS) | ~(self.derivative < 0.0)
 
     def _usable_gradient(self, found: Evaluation) -> Node:
         """The gradient in units of the window, with entries that are not finite set to 0."""
@@ -110,34 +66,8 @@ class Descent(Component):
         gradient = self.window.slope(found.point, found.gradient)
         return where(abs(gradient) < math.inf, gradient, 0.0)
 
-    def _is_exhausted(self, step_squared: Node, rounding: Node) -> Node:
-        """Whether a shorter step along this line could no longer change anything."""
-        no_gain = abs(self.line.length * self.derivative) <= rounding
-        return no_gain | (step_squared <= self.space.epsilon**2) | self.line.has_failed
-
     def _move_to(self, found: Evaluation, coordinates: Node, gradient: Node) -> None:
         self.x, self.coordinates = found.point, coordinates
         self.fun, self.gradient = found.fun, gradient
         if found.constraints is not None:
             self.energy, self.constraint_values = found.energy, found.constraints.values
-
-    def _choose_direction(self) -> None:
-        """Begin a line search: along the quasi-Newton step if there is one that leads down."""
-        inverse_hessian, space = self.inverse_hessian, self.space
-        downhill = self.hold(where(space.is_blocked(self.x, -self.gradient), 0.0, -self.gradient))
-        with self.when(inverse_hessian.updates > 0.0):
-            newton = self.hold(inverse_hessian.times(downhill))
-            blocked = space.is_blocked(self.x, newton) | space.is_blocked(self.x, -self.gradient)
-            self.direction = where(blocked, 0.0, newton)
-            derivative, longest = self.program.hold(
-                self.gradient @ self.direction, abs(self.direction).max()
-            )
-            self.derivative = derivative
-            self.line.begin(apply(Op.SMALLER, _LONGEST_STEP / longest, 1.0))
-            leads_down = (derivative < 0.0) & (longest < math.inf)
-            inverse_hessian.updates = where(leads_down, inverse_hessian.updates, 0.0)
-        with self.when(inverse_hessian.updates < 1.0):
-            longest = self.hold(abs(downhill).max())
-            self.direction = downhill * where(longest > 0.0, _FIRST_STEP / longest, 0.0)
-            self.derivative = self.gradient @ self.direction
-            self.line.begin(1.0)
