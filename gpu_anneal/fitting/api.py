@@ -109,7 +109,7 @@ def fit(
     with np.errstate(all="ignore"):
         whole, method, options = checked_call(misfit, bounds, (sets.axis,), keywords)
         parts, tried = _parts(wrapped, sets, whole, method)
-        with parameters.explaining_vectors(bounds):
+        with parameters.explaining_errors(whole.box.names):
             result = search(whole, parts, options)
         _require_harmless_padding(wrapped, sets, tried, whole, result)
 
@@ -120,7 +120,7 @@ def fit(
         points = _points(sets, sets.positions(numbers), in_a_row(batches, counts, sets.y.dtype))
         curve = fitted_curve(wrapped, sets, whole, result)
     result.settings.update(settings)
-    return _saved(
+    return _finished(
         Fit(**result, **estimates._asdict(), points=counts, data=points, curve=curve), options
     )
 
@@ -175,7 +175,7 @@ def least_squares(
         counts[cells] = values.shape[1]
     points = Points(in_a_row(batches, counts, np.dtype(float)))
     result.settings.update(settings)
-    return _saved(Fit(**result, **estimates._asdict(), points=counts, data=points), options)
+    return _finished(Fit(**result, **estimates._asdict(), points=counts, data=points), options)
 
 
 def _settings(loss: Any, f_scale: Any, absolute_sigma: Any) -> dict[str, Any]:
@@ -251,8 +251,10 @@ def _points(sets: DataSets, positions: np.ndarray, residuals: np.ndarray) -> Poi
     return Points(residuals, y, y - (residuals if sigma is None else residuals * sigma), sigma, x)
 
 
-def _saved(fit: Fit, options: Options) -> Fit:
-    """Add the estimates to the file that the search wrote, which stays resumable."""
+def _finished(fit: Fit, options: Options) -> Fit:
+    """Finish a fit, and add it to the file that the search wrote, which stays resumable."""
+    # Where no value was finite, the search reports just any point.
+    fit.x[np.isnan(fit.fun)] = np.nan
     if options.out is not None:
         from gpu_anneal.results.reading import load_state  # h5py is slow to import
         from gpu_anneal.results.writing import write_result

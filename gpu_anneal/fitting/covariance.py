@@ -19,8 +19,11 @@ _LEAST_SINGULAR_VALUE, _SAFETY_FACTOR = 1e-12, 3
 _TILTS = 1e-8, 0.1
 # A parameter has no effect if changing it by its size, or by 1, is lost in so many roundings.
 _ROUNDINGS = 100
-# A minimum is free of its constraints if a Gauss-Newton step would gain less than this share of it.
-_STATIONARY = 1e-6
+# A point is no minimum if a Gauss-Newton step would move it by a standard error. With constraints,
+# one of them is active if that step would gain this share of the value.
+_GAIN_AT_CONSTRAINT = 1e-6
+# Neither counts for a step that changes the model by less than this share.
+_CONVERGED = 1e-6
 
 
 class Estimates(NamedTuple):
@@ -46,7 +49,8 @@ class Minima(NamedTuple):
     """The best points of some cells, with the cell as the first axis of each array.
 
     `counts` are the numbers of residuals that are no padding. `is_free` marks the variables that
-    could move both ways, and `is_fixed` those whose bounds are equal.
+    could move both ways, and `is_fixed` those whose bounds are equal. `is_scattered` marks those
+    in which the chains that found the best value differ.
     """
 
     x: np.ndarray
@@ -55,17 +59,21 @@ class Minima(NamedTuple):
     counts: np.ndarray
     is_free: np.ndarray
     is_fixed: np.ndarray
+    is_scattered: np.ndarray
 
 
 def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: bool) -> Estimates:
     """The errors of the free parameters, with the others held where they are."""
     jacobians = minima.jacobians.values * loss.row_weights(minima.residuals)[..., None]
     lengths = _lengths(jacobians)
-    rounding = _EPSILON * (lengths * abs(minima.x)).max(axis=1, keepdims=True)
+    terms = (lengths * abs(minima.x)).max(axis=1, keepdims=True)  # the size of the model
+    rounding = _EPSILON * terms
     has_effect = lengths * np.maximum(abs(minima.x), 1) > _ROUNDINGS * rounding
     lengths = np.where(has_effect, lengths, np.inf)
     inverse, rank, is_loose = _inverse(jacobians / lengths[:, None], minima.jacobians.errors)
     undetermined = is_loose & minima.is_free
+    # A valley of equal fits may bend, and so move variables that are firm at this point of it.
+    undetermined |= undetermined.any(axis=1, keepdims=True) & minima.is_scattered & minima.is_free
 
     dof, fun = minima.counts - rank, loss(minima.residuals).sum(axis=1)
     variance = np.ones(len(dof))
@@ -78,10 +86,10 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
 
     stderr[undetermined | ((dof <= 0) & (not absolute_sigma))[:, None]] = np.inf
     stderr[~minima.is_free] = np.nan
-    if is_constrained:
-        slopes = np.einsum("crv,cr->cv", minima.jacobians.values, loss.slopes(minima.residuals))
-        gain = np.einsum("ci,cij,cj->c", slopes / lengths, inverse, slopes / lengths)
-        stderr[gain > _STATIONARY * fun + (_ROUNDINGS * rounding[:, 0]) ** 2] = np.nan
+    slopes = np.einsum("crv,cr->cv", minima.jacobians.values, loss.slopes(minima.residuals))
+    gain = np.einsum("ci,cij,cj->c", slopes / lengths, inverse, slopes / lengths)
+    allowed = fun * (_GAIN_AT_CONSTRAINT if is_constrained else 1 / np.maximum(dof, 1))
+    stderr[gain > allowed + (_CONVERGED * terms[:, 0]) ** 2] = np.nan
     stderr[minima.is_fixed] = 0
     return Estimates(stderr, _marked(cov, stderr), undetermined, dof)
 

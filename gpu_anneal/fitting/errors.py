@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gpu_anneal.problem.space import SAME_PLACE, Box
 from gpu_anneal.results.result import Result
 
 from .covariance import Estimates, Minima, estimate
@@ -43,6 +44,7 @@ def errors_at_best(
                 np.full(len(cells), rows) if counts is None else counts[cells],
                 is_free,
                 is_fixed,
+                _is_scattered(result, cells, box, own),
             )
             is_constrained = part.problem.constraints is not None
             found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)
@@ -50,6 +52,16 @@ def errors_at_best(
                 array[cells] = values
             batches.append((cells, residuals))
     return estimates, batches
+
+
+def _is_scattered(result: Result, cells: np.ndarray, box: Box, own: np.ndarray) -> np.ndarray:
+    """As (cell, variable), where the best chains differ in more than sign. `own` indexes `box`."""
+    values = result.chains.fun.reshape(np.size(result.fun), -1)[cells]
+    points = result.chains.x.reshape(-1, *result.chains.x.shape[-2:])[cells]
+    best = np.reshape(result.x, (-1, 1, len(result.names)))[cells]
+    is_best = values <= np.ravel(result.fun + result.tolerance)[cells, None]
+    distances = abs(box.places(abs(points), own) - box.places(abs(best), own))
+    return (is_best[..., None] & (distances > SAME_PLACE)).any(axis=1)
 
 
 def in_a_row(batches: Sequence[Batch], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:

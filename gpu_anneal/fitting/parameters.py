@@ -17,6 +17,7 @@ from gpu_anneal.problem.sweep import Each, possible_values
 _FREE = (None, None)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 _ONE_BY_ONE = "The model gets its parameters one by one: for a vector, write model(x, *p)"
+_ALL_AT_ONCE = "The model gets all x at once: use NumPy's functions, and np.where in place of if"
 _USE_BOUNDS = "for curve_fit's (lows, highs), write scipy.optimize.Bounds(lows, highs)"
 
 
@@ -54,12 +55,17 @@ def start(p0: Any, bounds: Mapping[str, Any]) -> Any:
 
 
 @contextmanager
-def explaining_vectors(bounds: Mapping[str, Any]) -> Iterator[None]:
-    """Add advice to an error that may come from a model that takes its parameters as one vector."""
+def explaining_errors(names: Sequence[str]) -> Iterator[None]:
+    """Add advice to an error of a model that expects other arguments than it gets."""
     try:
         yield
-    except (IndexError, TypeError) as error:
-        if len(bounds) == 1 and re.search("scalar|float64", str(error)):
+    except Exception as error:
+        # The engine calls a point x, which a model has for its data.
+        for k, note in enumerate(getattr(error, "__notes__", ())):
+            error.__notes__[k] = note.replace("with x = ", f"with {', '.join(names)} = ")
+        if re.search("Python scalars|truth value of an array", str(error)):
+            error.add_note(_ALL_AT_ONCE)
+        elif len(names) == 1 and re.search("scalar variable|numpy.float64", str(error)):
             error.add_note(_ONE_BY_ONE)
         raise
 

@@ -28,7 +28,7 @@ class Fit(Result):
         The value of each parameter, by name.
     stderr : ndarray, shape (variable,)
         The standard errors, in the order of `x`. It is 0 for a fixed parameter, infinite for one
-        whose error the data cannot tell, and NaN for one on a bound.
+        whose error the data cannot tell, and NaN for one on a bound or away from a minimum.
     cov : ndarray, shape (variable, variable)
         The covariance of the parameters, as `scipy.optimize.curve_fit` defines it.
     undetermined : ndarray of bool, shape (variable,)

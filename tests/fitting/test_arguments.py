@@ -142,6 +142,7 @@ IN_FRAME = {"x": "time", "y": "level", "data": FRAME}
         ({"model": lambda x, *p: 0}, "give bounds or p0"),
         ({"model": lambda x: x}, "then its parameters"),
         ({"model": lambda x, p: p[0] * x}, r"model\(x, \*p\)"),
+        ({"model": lambda x, a: a if x < 1 else 0}, r"(?s)called with a = .*np.where"),
         ({"model": lambda x, a: None}, "must return numbers, not None"),
         ({"model": lambda x, a: a * 1j * x}, "complex values, but y is real"),
         ({"args": (1,)}, "functools.partial"),

@@ -94,9 +94,25 @@ def test_parameters_that_only_act_together_are_undetermined(trace):
     assert repr(fit).count("undetermined") == 2
 
 
-def test_constant_data_do_not_determine_a_rate():
-    fit = ga.fit(decay, TIMES, np.full(30, 2.0), {"k": (0.1, 5)}, rng=1)
-    assert not fit.stderr[1] < 1
+@pytest.mark.parametrize("bounds", [None, {"k": (0.1, 5)}])
+def test_constant_data_do_not_determine_a_rate(bounds):
+    assert not ga.fit(decay, TIMES, np.full(30, 2.0), bounds, rng=1).stderr[1] < 1
+
+
+def test_a_point_that_is_no_minimum_has_no_errors():
+    fit = ga.fit(decay, TIMES, noisy(), BOX, method=ga.Classic(steps=3), chains=4, rng=1)
+    assert np.isnan(fit.stderr).all()
+    assert "no error estimate" in repr(fit)
+
+
+def test_data_without_noise_have_tiny_errors():
+    assert (ga.fit(decay, TIMES, decay(TIMES, *TRUTH), rng=1).stderr < 1e-9).all()
+
+
+def test_a_model_without_a_finite_value_has_no_parameters():
+    fit = ga.fit(lambda t, a: a * np.log(t - 1), TIMES, noisy(), rng=1)
+    assert not fit.success
+    assert np.isnan([fit.x, fit.stderr]).all()
 
 
 def test_a_parameter_on_a_bound_has_no_error_and_a_fixed_one_has_0():
