@@ -34,6 +34,7 @@ PARTS = {
     "cooperation": 0,
     "tracing": 0,
     "everyday": 0,
+    "estimates": 0,
 }
 MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 
@@ -89,6 +90,11 @@ MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pa
     default=Options.data_seed,
     show_default=True,
     help="The seed from which `everyday` draws its fits.",
+)
+@click.option(
+    "--nist",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="A folder of NIST's nonlinear regression files (*.dat), for `estimates`.",
 )
 @click.option("--quick", is_flag=True, help="Tiny sizes: checks the harness, measures nothing.")
 @click.option(

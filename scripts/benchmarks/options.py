@@ -28,6 +28,7 @@ class Options:
     count: int = 200  # fits in each mode but "sweeps"
     cells: int = 500  # fits in each sweep
     data_seed: int = 0
+    nist: Path | None = None  # a folder of NIST's nonlinear regression files
     quick: bool = False  # tiny sizes, which check the harness and measure nothing
     peer_seconds: float = 3.0
     gpu: bool = False

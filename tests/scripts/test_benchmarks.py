@@ -15,7 +15,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import gpu_anneal as ga
-from scripts.benchmarks import constraints, everyday, throughput
+from scripts.benchmarks import constraints, estimates, everyday, nist, throughput
 from scripts.benchmarks.cases import median_of_seeds
 from scripts.benchmarks.options import Options
 from scripts.benchmarks.peers import cpu_optimizers, numpy_loop
@@ -155,6 +155,23 @@ def test_everyday_poses_each_mode_and_counts_each_verdict(monkeypatch):
     assert {(each.name, len(each.values)) for each in (sweep.bounds, *sweep.args[1:])} == {
         ("case", 3)
     }
+
+
+def test_certified_digits_allow_for_signs_order_and_aliases(tmp_path):
+    (tmp_path / "Wave.dat").write_text(
+        "Data: 1 Response\nModel: Waves\n  y = b1*cos[ 2*pi*x/b2 ]\n  + b3  +  e\n"
+        "b1 = 1 1 2.0 0.1\nb2 = 1 1 4.0 0.25\nb3 = 1 1 7.0 0.3\nData: y x\n9 0\n7 1\n5 2\n"
+    )
+    reference = nist.read(tmp_path / "Wave.dat")
+    np.testing.assert_allclose(reference.model(reference.x, *reference.values), reference.y)
+    values, errors = np.array([7.007, 0.8, -2]), np.array([0.3, 0.01, 0.101])
+    assert estimates.digits_up_to_symmetry(values, errors, reference) == pytest.approx((3, 2))
+
+
+def test_the_table_of_groups_is_fitted_right():
+    options = Options(quick=True, only=("table",))
+    estimates.run(options)
+    assert options.tables[0].column("Rates found") == ["100.00%"] * 2
 
 
 def benchmark_on_own_cases(folder, source):
