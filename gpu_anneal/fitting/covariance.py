@@ -69,8 +69,12 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
     terms = (lengths * abs(minima.x)).max(axis=1, keepdims=True)  # the size of the model
     rounding = _EPSILON * terms
     has_effect = lengths * np.maximum(abs(minima.x), 1) > _ROUNDINGS * rounding
-    lengths = np.where(has_effect, lengths, np.inf)
-    inverse, rank, is_loose = _inverse(jacobians / lengths[:, None], minima.jacobians.errors)
+    lengths, errors = np.where(has_effect, lengths, np.inf), minima.jacobians.errors
+    inverse, rank, is_loose = _inverse(jacobians / lengths[:, None], errors)
+    if (has_effect & ~minima.is_free).any():
+        # A variable on a bound is held for the errors, but a valley may just end there.
+        lengths = np.where(minima.is_free, lengths, np.inf)
+        inverse, rank, _ = _inverse(jacobians / lengths[:, None], errors)
     undetermined = is_loose & minima.is_free
     # A valley of equal fits may bend, and so move variables that are firm at this point of it.
     undetermined |= undetermined.any(axis=1, keepdims=True) & minima.is_scattered & minima.is_free

@@ -36,13 +36,13 @@ def errors_at_best(
         for own in evaluator.batches(np.flatnonzero(has_best)):
             cells = part.cells[own]
             residuals, is_fixed = evaluator.values(x[cells], own), box.low[own] == box.high[own]
-            is_free, rows = ~(is_fixed | on_bound[cells] | box.integer), residuals.shape[1]
+            is_continuous, rows = ~(is_fixed | box.integer), residuals.shape[1]
             minima = Minima(
                 x[cells],
                 residuals,
-                evaluator.jacobians(x[cells], own, is_free, rows),
+                evaluator.jacobians(x[cells], own, is_continuous, rows),
                 np.full(len(cells), rows) if counts is None else counts[cells],
-                is_free,
+                is_continuous & ~on_bound[cells],
                 is_fixed,
                 _is_scattered(result, cells, box, own),
             )

@@ -81,17 +81,20 @@ def test_a_vectorized_model_gets_a_column_of_values_for_each_parameter():
 
 
 @pytest.mark.parametrize("trace", [True, False])
-def test_parameters_that_only_act_together_are_undetermined(trace):
+@pytest.mark.parametrize("a", [2, 10], ids=["inside", "on a bound"])
+def test_parameters_that_only_act_together_are_undetermined(trace, a):
     def redundant(t, a, b, k, c):
         return decay(t, a * b, k, c)
 
-    fit = ga.fit(redundant, TIMES, noisy(), [(0.1, 10), *BOX], trace=trace, rng=1)
-    assert fit.undetermined.tolist() == [True, True, False, False]
-    assert np.isinf(fit.stderr[:2]).all()
-    assert np.isnan(fit.cov[0, 1:]).all()
     plain = ga.fit(decay, TIMES, noisy(), rng=1)
+    start, stay = [a, plain.x[0] / a, *plain.x[1:]], {"method": ga.Classic(steps=1), "chains": 1}
+    fit = ga.fit(redundant, TIMES, noisy(), [(0.1, 10), *BOX], p0=start, trace=trace, rng=1, **stay)
+    assert fit.undetermined.tolist() == [a == 2, True, False, False]
+    assert not np.isfinite(fit.stderr[:2]).any()
+    assert np.isinf(fit.cov[1, 1])
+    assert np.isnan(fit.cov[1, 2:]).all()
     np.testing.assert_allclose(fit.stderr[2:], plain.stderr[1:], rtol=1e-4)
-    assert repr(fit).count("undetermined") == 2
+    assert "undetermined" in repr(fit).splitlines()[2]
 
 
 @pytest.mark.parametrize("bounds", [None, {"k": (0.1, 5)}])
