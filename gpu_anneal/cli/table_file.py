@@ -15,6 +15,7 @@ import pandas as pd
 # In order of preference, as a file with semicolons may also have a comma in every number.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 # The separator and the header are looked for in so many lines.
 _FIRST_LINES = 200
 _ENCODING_BYTES = 4
@@ -47,6 +48,7 @@ class TableFile:
             texts = table[position].astype("string").str.strip()
             table[position] = texts.mask(texts == "")
         table = table.dropna(how="all")
+        _warn_of_summary(table)
 
         columns = {position: _labels(table[position]) for position in labels}
         columns |= {position: table[position] for position in numbers}
@@ -110,6 +112,14 @@ class TableFile:
                 f"{self.path}, line {line}: {str(column[line])!r} in the column "
                 f"{self.headings[column.name]} {fault}"
             )
+
+
+def _warn_of_summary(table: pd.DataFrame) -> None:
+    """Warn if the last row looks like the totals that a spreadsheet adds."""
+    for line, row in table.tail(1).iterrows():
+        if row.astype(str).str.casefold().isin(_SUMMARIES).any():
+            text = f"Line {line} looks like a summary, but is fitted as data: delete it if it is"
+            warnings.warn(text, stacklevel=1)
 
 
 def _numerals(column: pd.Series) -> pd.Series:

@@ -106,6 +106,8 @@ def fit(
     wrapped = Model(model, sets.has_complex_x, np.iscomplexobj(sets.y))
     misfit = _misfit(model, wrapped.residuals, settings, keywords)
     keywords["x0"] = parameters.start(p0, bounds)
+    if sets.axis is not None:
+        keywords.setdefault("record", 0)  # the paths of many data sets would outweigh their data
     with np.errstate(all="ignore"):
         whole, method, options = checked_call(misfit, bounds, (sets.axis,), keywords)
         parts, tried = _parts(wrapped, sets, whole, method)

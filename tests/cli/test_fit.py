@@ -88,6 +88,11 @@ def test_the_way_a_table_was_saved_does_not_matter(text):
     assert columns.to_numpy().tolist() == [["u", 0.5, 1250.5], ["v", 1, -2]]
 
 
+def test_a_row_of_totals_gets_a_warning():
+    with pytest.warns(UserWarning, match="Line 4 looks like a summary"):
+        arguments_for(PLAIN + "Total,1.5,1248.5\n")
+
+
 def test_labels_that_differ_only_in_case_get_a_warning():
     with pytest.warns(UserWarning, match="'u' and 'U' are nearly the same"):
         arguments_for(PLAIN.replace("v,1", "U,1"), by=["who"])

@@ -21,7 +21,7 @@ def single():
 
 @pytest.fixture(scope="module")
 def sweep():
-    return ga.fit(decay, TIMES, ga.Each([noisy(), noisy(seed=1)], "data", LABELS), rng=1)
+    return ga.fit(decay, TIMES, ga.Each([noisy(), noisy(seed=1)], "data", LABELS), record=2, rng=1)
 
 
 @pytest.fixture(scope="module")

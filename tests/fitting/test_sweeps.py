@@ -38,7 +38,10 @@ def test_padding_changes_nothing():
 
 @pytest.mark.usefixtures("in_groups")
 def test_groups_change_nothing():
-    assert_each_as_alone(fit_all())
+    for record in (0, 2):
+        fits = fit_all(record=record)
+        assert_each_as_alone(fits)
+        assert fits.history.length.shape == (3, record)
 
 
 def test_one_long_data_set_does_not_lengthen_the_others():
