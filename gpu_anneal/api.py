@@ -29,7 +29,6 @@ _METHODS: dict[str, Callable[[], Method]] = {"adaptive": Adaptive, "classic": Cl
 _FROM_SCIPY = {
     "seed": "rng=",
     "maxiter": "maxfun= or maxtime=, or method=Classic(steps=...)",
-    "workers": "client=; a traced objective uses all cores as it is",
     "popsize": "chains=",
     "init": "x0=, with a row for each chain",
     "initial_temp": "method=Classic(temperature=...)",
@@ -66,6 +65,7 @@ def minimize(
     disp: bool | None = None,
     integrality: ArrayLike | None = None,
     constraints: Any = None,
+    workers: int | Callable[..., Any] = 1,
     client: Any = None,
     **unknown: Any,
 ) -> Result:
@@ -119,8 +119,11 @@ def minimize(
         True for each variable that must be a whole number.
     constraints : LinearConstraint, NonlinearConstraint, Bounds, dict, or a list of them, optional
         Constraints, as SciPy takes them.
+    workers : int or callable
+        The processes that evaluate a function which is not traced: a number, -1 for one on each
+        core, or a function like `map`. The result does not depend on it.
     client : dask.distributed.Client, optional
-        A cluster whose workers share the chains.
+        A cluster whose workers share the chains, or the points of a function that is not traced.
 
     Returns
     -------

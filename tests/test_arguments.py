@@ -61,7 +61,6 @@ def never_called(x):
         ({"chainz": 4}, "did you mean 'chains'"),
         ({"seed": 1}, "use rng="),
         ({"maxiter": 1}, "use maxfun="),
-        ({"workers": 2}, "use client="),
         ({"steps": 10}, r"Classic\(steps="),
     ],
 )

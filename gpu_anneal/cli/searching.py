@@ -24,6 +24,9 @@ _OPTIONS = (
     click.option(
         "--device", type=options.device, help="auto, cpu, gpu, or GPU numbers such as 0,1."
     ),
+    click.option(
+        "--workers", type=int, metavar="N", help="Processes for a black box; -1 for all cores."
+    ),
     click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
     click.option(
         "--dtype", type=click.Choice(["float64", "float32"]), help="Precision of the search."

@@ -7,6 +7,7 @@
 | Run | `run.py`, `attempts.py`, `progress.py`, `interrupts.py` | The search as a whole |
 | Batch | `batch.py`, `state.py` | The cells that are on a device together |
 | Driver | `driver.py`, `local.py`, `parallel.py`, `executors.py` | What moves a batch's chains |
+| Pool | `pools.py` | What spreads the points of a black box |
 | Stopping | `stopping.py` | The rules that give each cell its status |
 | Checkpoint | `checkpoint.py` | What is kept of a run, in memory and in its file |
 | Report | `report.py`, `recording.py`, `messages.py` | The result |

@@ -27,6 +27,7 @@ from gpu_anneal.methods.base import Method
 from gpu_anneal.objective import (
     BlackBox,
     Objective,
+    Pool,
     TracedObjective,
     VectorizedBlackBox,
     WrongKernel,
@@ -45,6 +46,7 @@ from .identity import settings_identity
 from .local import trial_cells, trial_run
 from .options import Options
 from .plan import Plan, algorithm_on, make_algorithm, make_plan
+from .pools import make_pool
 from .report import blank
 from .run import Run
 
@@ -59,11 +61,15 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
         if options.out is None
         else claim_output(options.out, overwrite=options.overwrite, resume=options.resume)
     )
-    with claim as path, closing(make_executor(options)) as executor:
+    with (
+        claim as path,
+        closing(make_executor(options)) as executor,
+        closing(make_pool(options, executor)) as pool,
+    ):
         began = perf_counter()
         is_resumed = path is not None and options.resume and path.exists()
         saved = SavedRun.read(path) if path and is_resumed else SavedRun()
-        objective = _make_objective(problem, options, saved.base)
+        objective = _make_objective(problem, options, pool, saved.base)
         plan = make_plan(objective, method, options, executor, saved.choices)
         if path and saved.base is not None:
             saved.require_same_run(plan, path)
@@ -82,7 +88,7 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
                     return result
                 plan, saved = _started_anew(plan.objective, plan, saved, card=run.next_card)
             except Exception as error:
-                if (fallback := _fallback(error, plan, saved)) is None:
+                if (fallback := _fallback(error, plan, saved, pool)) is None:
                     raise
                 plan, saved = fallback
 
@@ -94,28 +100,32 @@ def _unchanged(saved: SavedRun, path: Path) -> Result:
     return saved.base
 
 
-def _make_objective(problem: Problem, options: Options, earlier: Result | None = None) -> Objective:
+def _make_objective(
+    problem: Problem, options: Options, pool: Pool, earlier: Result | None = None
+) -> Objective:
     if options.vectorized:
         return VectorizedBlackBox(problem, "Not traced, as vectorized=True.")
     if not options.trace:
-        return BlackBox(problem, "Not traced, as trace=False.")
+        return BlackBox(problem, "Not traced, as trace=False.", pool)
     try:
         traced = TracedObjective.of(problem, warn_user)
     except Untraceable as refusal:
-        return _black_box_after(refusal, problem, options)
+        return _black_box_after(refusal, problem, options, pool)
     if earlier is not None and not earlier.traced:
-        return BlackBox(problem, "Not traced when the run began.")
+        return BlackBox(problem, "Not traced when the run began.", pool)
     return traced
 
 
-def _black_box_after(refusal: Untraceable, problem: Problem, options: Options) -> Objective:
+def _black_box_after(
+    refusal: Untraceable, problem: Problem, options: Options, pool: Pool
+) -> Objective:
     if options.fuse:
         raise ValueError(f"fuse=True needs a traced objective. {refusal}") from None
     warn_user(
         f"{refusal} Until then Python calls the function for every point, which is often a "
         "thousand times slower, so few chains run. Pass trace=False to accept that silently."
     )
-    return BlackBox(problem, f"Not traced: {refusal}")
+    return BlackBox(problem, f"Not traced: {refusal}", pool)
 
 
 def _compile_and_check(first_plan: Plan) -> None:
@@ -131,7 +141,9 @@ def _compile_and_check(first_plan: Plan) -> None:
                 plan.objective.check_kernel(cells, plan.algorithm.task.real, fields)
 
 
-def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun] | None:
+def _fallback(
+    error: Exception, plan: Plan, saved: SavedRun, pool: Pool
+) -> tuple[Plan, SavedRun] | None:
     """Choose a safer plan after an error, and return it with the saved run to resume from.
 
     Returns `None` if there is no fallback for this error, which the caller then raises.
@@ -142,9 +154,9 @@ def _fallback(error: Exception, plan: Plan, saved: SavedRun) -> tuple[Plan, Save
         warn_user(f"{error}. The search goes on {instead}.")
     elif is_wrong_kernel and not plan.options.fuse:
         refusal = Untraceable(f"this function faithfully ({error})", "pass trace=False")
-        return _as_black_box(refusal, plan, saved)
+        return _as_black_box(refusal, plan, saved, pool)
     elif isinstance(error, Untraceable) and plan.objective.is_traced:
-        return _as_black_box(error, plan, saved)
+        return _as_black_box(error, plan, saved, pool)
     elif _is_on_gpu_by_default(plan) and _comes_from_cupy(error):
         options = replace(plan.options, device="cpu")
         warn_user(f"The GPU failed ({type(error).__name__}: {error}). The CPU takes over.")
@@ -169,9 +181,11 @@ def _safer_than(plan: Plan) -> tuple[Options, str] | None:
     return None
 
 
-def _as_black_box(refusal: Untraceable, plan: Plan, saved: SavedRun) -> tuple[Plan, SavedRun]:
+def _as_black_box(
+    refusal: Untraceable, plan: Plan, saved: SavedRun, pool: Pool
+) -> tuple[Plan, SavedRun]:
     """Replan with the function called from Python, starting from the best points found so far."""
-    return _started_anew(_black_box_after(refusal, plan.problem, plan.options), plan, saved)
+    return _started_anew(_black_box_after(refusal, plan.problem, plan.options, pool), plan, saved)
 
 
 def _started_anew(
@@ -198,14 +212,14 @@ def _comes_from_cupy(error: Exception) -> bool:
 
 def forecast(problem: Problem, method: Method, options: Options, card: Card | None) -> Forecast:
     """The estimates for a run on a card, or on the CPU for `None`."""
-    objective = _make_objective(problem, options)
+    objective = _make_objective(problem, options, Pool())
     with closing(make_executor(options)) as executor:
         return Forecast.of(algorithm_on(objective, method, options, executor, card), options)
 
 
 def kernel_source(problem: Problem, method: Method, options: Options, cuda: bool) -> str:
     """The source of the kernels that a run on a GPU or on a CPU would compile."""
-    objective = _make_objective(problem, options)
+    objective = _make_objective(problem, options, Pool())
     assert isinstance(objective, TracedObjective)
     algorithm = make_algorithm(objective, method, options, _TYPICAL_CARD if cuda else None, True)
     layout = choose_layout(algorithm, algorithm.task.speed)

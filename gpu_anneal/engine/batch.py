@@ -24,7 +24,8 @@ _SHARE_FOR_QUICK_POLISH, _SHARE_FOR_POLISH = 0.02, 0.1
 class Batch:
     """Runs the search of a group of cells until `deadline`, then their final polish if needed.
 
-    The state before that polish is kept, so a resumed search goes on as if never stopped.
+    The state before that polish is kept, as is that within a step that was cut short. So a resumed
+    search goes on as if never stopped.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Batch:
             share, now = _SHARE_FOR_QUICK_POLISH if is_quick else _SHARE_FOR_POLISH, perf_counter()
             self._deadline = now + (1 - share) * (deadline - now)
         self._before_polish: Snapshot | None = None
+        self._within_step: Snapshot | None = None
         by_cell = snapshot.by_cell.copy()
         by_cell.status[stopping.resumes(plan.options, by_cell.status)] = Status.RUNNING
         self.driver = self._make_driver(plan, replace(snapshot, by_cell=by_cell))
@@ -58,12 +60,27 @@ class Batch:
         """Run a short slice of the search. Returns whether the chains reached a sample point."""
         driver = self.driver
         was_sampled = driver.is_running and driver.advance(self._deadline)
-        if driver.has_points:
+        if driver.open_step and driver.open_step.is_cut_short:
+            self._cut_step_short(Status.MAXTIME)
+        if driver.has_points and not driver.open_step:
             if perf_counter() >= self._deadline:
                 driver.stop(Status.MAXTIME)
             if self._can_polish and not driver.is_running and not driver.is_final:
                 self._begin_final_polish()
         return was_sampled
+
+    def stop(self, status: Status) -> None:
+        """Stop all running cells, with every value that they have paid for."""
+        if self.driver.open_step and self.driver.open_step.has_values:
+            self._cut_step_short(status)
+        self.driver.stop(status)
+
+    def _cut_step_short(self, status: Status) -> None:
+        if self._within_step is None and not self.driver.is_final:
+            self._within_step = self.driver.snapshot()
+            statuses = self._within_step.by_cell.status
+            statuses[statuses == Status.RUNNING] = status
+        self.driver.cut_step_short()
 
     def _begin_final_polish(self) -> None:
         """Start the final polish, if any cell needs one.
@@ -93,5 +110,5 @@ class Batch:
         return stopping.after_final_polish(self._before_polish.by_cell.status, status)
 
     def snapshot(self) -> Snapshot:
-        """The state to save for resuming: the current one, or that from before the final polish."""
-        return self._before_polish or self.driver.snapshot()
+        """The state to save for resuming: the latest that an unbroken search would have too."""
+        return self._within_step or self._before_polish or self.driver.snapshot()

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.methods.base import ChainView, Phase
+from gpu_anneal.objective import OpenStep
 from gpu_anneal.status import Status
 
 from . import recording, stopping
@@ -76,6 +77,15 @@ class Driver(ABC):
     def pending(self) -> list[Future[Any]]:
         """The futures of worker tasks in progress. `advance` can do nothing until one is done."""
         return []
+
+    @property
+    def open_step(self) -> OpenStep | None:
+        """The step of a black box that the active cells are in the middle of, if any."""
+        return None
+
+    def cut_step_short(self) -> None:
+        """Finish the `open_step` with the values that it has."""
+        raise NotImplementedError
 
     @property
     def is_running(self) -> bool:

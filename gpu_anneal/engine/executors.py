@@ -18,6 +18,7 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import cloudpickle
 import numpy as np
 
 from gpu_anneal.backends import gpu_status
@@ -132,6 +133,9 @@ class DaskExecutor(Executor):
         self.threads = list(client.nthreads().values())
         self.executor = client.get_executor(pure=False)
         self._names: dict[Plan, str] = {}
+        self._published: list[str] = []
+        # For the chains of a black box, of which only the points go to the cluster.
+        self.local = LocalExecutor([None])
 
     def workers(self, plan: Plan) -> int:
         return len(self.threads) if plan.backend.layout.cuda else sum(self.threads)
@@ -140,21 +144,31 @@ class DaskExecutor(Executor):
         return self.client.submit(_call_pickled, _pickled(function), pure=False).result()
 
     def submit(self, plan: Plan, task: Callable[[Plan], Answer]) -> Future[Answer]:
+        if plan not in self._names:
+            self._names[plan] = self.publish(plan.for_workers())
+        return self.submit_published(self._names[plan], partial(_run_on_cluster, task))
+
+    def publish(self, item: Any) -> str:
+        """Leave an object with the scheduler until the run ends. Returns its name."""
+        name = f"gpu-anneal-{uuid.uuid4().hex}"
+        self.client.publish_dataset(_pickled(item), name=name)
+        self._published.append(name)
+        return name
+
+    def submit_published(self, name: str, task: Callable[[Any], Answer]) -> Future[Answer]:
+        """Start a task on any worker, with the worker's copy of a published object."""
         import dask
 
-        if plan not in self._names:
-            name = f"gpu-anneal-{uuid.uuid4().hex}"
-            self.client.publish_dataset(_pickled(plan.for_workers()), name=name)
-            self._names[plan] = name
         # Dask advises `scatter` for large arguments, but scattered data die with their worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            return self.executor.submit(partial(_run_published, task, self._names[plan]))
+            return self.executor.submit(partial(_with_published, task, name))
 
     def close(self) -> None:
+        self.local.close()
         self.executor.shutdown(wait=False)
         # The error of a lost scheduler has been raised already.
         with suppress(OSError):
-            for name in self._names.values():
+            for name in self._published:
                 self.client.unpublish_dataset(name)
 
 
@@ -163,13 +177,16 @@ def _call_pickled(function: bytes) -> Any:
         return pickle.loads(function)()
 
 
-def _run_published(task: Callable[[Plan], Answer], name: str) -> Answer:
+def _with_published(task: Callable[[Any], Answer], name: str) -> Answer:
     from distributed import get_client
 
     if not hasattr(_worker, "fetch"):
         # A run has two plans at most: one for the search, and one for the final polish.
         _worker.fetch = lru_cache(2)(lambda name: pickle.loads(get_client().get_dataset(name)))
-    plan = _worker.fetch(name)
+    return task(_worker.fetch(name))
+
+
+def _run_on_cluster(task: Callable[[Plan], Answer], plan: Plan) -> Answer:
     if plan.backend.layout.cuda and "cupy" not in sys.modules:
         # This imports CuPy in a way that survives a cache folder which cannot be written.
         gpu_status()
@@ -178,8 +195,6 @@ def _run_published(task: Callable[[Plan], Answer], name: str) -> Answer:
 
 def _pickled(item: Any) -> bytes:
     """Pickle an object for another process, including its closures and deep graphs."""
-    import cloudpickle
-
     listed: set[Node] = set()
 
     class GraphPickler(cloudpickle.Pickler):

@@ -12,6 +12,7 @@ from gpu_anneal.backends import Launch, Population, on_host
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.methods.base import Phase
 from gpu_anneal.methods.state import Chain
+from gpu_anneal.objective import OpenStep
 
 from . import recording
 from .driver import Driver
@@ -139,6 +140,7 @@ class LocalDriver(Driver):
     def __init__(self, plan: Plan, snapshot: Snapshot, signals: DeferredSignals | None = None):
         super().__init__(plan, snapshot)
         self.signals = signals or DeferredSignals()
+        plan.stepper.reset(snapshot.known)
         self.state = DeviceState(plan, snapshot)
 
     def advance(self, deadline: float) -> bool:
@@ -155,6 +157,18 @@ class LocalDriver(Driver):
                 self._record(self.state.sample(), is_sample_point)
         return is_sample_point
 
+    @property
+    def open_step(self) -> OpenStep | None:
+        return self.plan.stepper.open_step
+
+    def cut_step_short(self) -> None:
+        assert self.open_step is not None
+        sample_point = self.next_sample()
+        self.open_step.finish()
+        self.step += 1
+        # Such a step is no ground for a verdict, but the preparation must lead on to the search.
+        self._record(self.state.sample(), self.step == sample_point, may_stop=self.step <= 0)
+
     def launch(self, until: int, deadline: float = math.inf) -> None:
         """Advance the active cells toward a step, for a short time. This only changes `step`."""
         state, phase, first, began = self.state, self.phase, self.step, perf_counter()
@@ -169,7 +183,7 @@ class LocalDriver(Driver):
         ):
             self.step = step
         self.plan.backend.wait()
-        self._note_timing(perf_counter() - began, self.step - first, chains)
+        self._note_timing(perf_counter() - began, max(self.step - first, 1), chains)
 
     def read(self, name: str, cells: np.ndarray) -> np.ndarray:
         return on_host(self.state.field(name, cells))
@@ -202,6 +216,7 @@ class LocalDriver(Driver):
             paths,
             self.is_final,
             self.polishes_every_chain,
+            step.known() if (step := self.open_step) and step.has_values else None,
         )
 
 

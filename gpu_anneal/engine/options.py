@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.backends import usable_cores
 from gpu_anneal.problem import checks
 
 _MOST_EVALUATIONS = 2**62
@@ -36,6 +37,7 @@ class Options:
     callback: Callable[..., Any] | None
     disp: bool | None
     client: Any
+    workers: int | Callable[..., Any]
 
     @property
     def has_limit(self) -> bool:
@@ -67,6 +69,7 @@ class Options:
             callback=given["callback"],
             disp=optional("disp", checks.flag),
             client=given["client"],
+            workers=_workers(given["workers"]),
         )
         options._check_together()
         return options
@@ -82,6 +85,13 @@ class Options:
             raise ValueError(
                 f"device={list(self.device)} names GPUs of this machine, but with client= each "
                 "worker uses its own: pass device='gpu'"
+            )
+        if self.workers != 1 and self.client is not None:
+            raise ValueError("workers= and client= are two ways to spread the work: pick one")
+        if self.workers != 1 and self.vectorized:
+            raise ValueError(
+                "workers= spreads calls of single points, and vectorized=True makes one call for "
+                "all: pick one"
             )
         if self.resume and self.out is None:
             raise ValueError("resume=True needs the file to continue: give out= too")
@@ -109,6 +119,17 @@ def _seed(rng: Any) -> int | None:
     if not isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence):
         checks.refuse("rng", rng, "an integer or a numpy.random.Generator", TypeError)
     return int(np.random.default_rng(rng).integers(2**63))
+
+
+def _workers(workers: Any) -> int | Callable[..., Any]:
+    if callable(workers):
+        return workers
+    wanted = "a number of processes, -1 for one on each core, or a function such as pool.map"
+    if not isinstance(workers, int | np.integer) or isinstance(workers, bool):
+        checks.refuse("workers", workers, wanted, TypeError)
+    if workers < 1 and workers != -1:
+        checks.refuse("workers", workers, wanted)
+    return usable_cores() if workers == -1 else int(workers)
 
 
 def _device(device: Any) -> str | tuple[int, ...]:

@@ -44,7 +44,7 @@ def advance_cells(
     driver, began = LocalDriver(plan, snapshot), perf_counter()
     while driver.is_running and not is_abandoned():
         driver.advance(math.inf)
-        if perf_counter() - began >= seconds and driver.has_points:
+        if perf_counter() - began >= seconds and driver.has_points and not driver.open_step:
             break
     return driver.snapshot(), {}, perf_counter() - began
 

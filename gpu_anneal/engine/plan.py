@@ -16,12 +16,12 @@ import numpy as np
 
 from gpu_anneal.backends import Backend, Card, Speed
 from gpu_anneal.methods.base import Algorithm, Method
-from gpu_anneal.methods.task import Task
+from gpu_anneal.methods.task import Calling, Task
 from gpu_anneal.objective import Objective, Stepper
 from gpu_anneal.problem.problem import Problem
 
 from . import devices, hardware, recording
-from .executors import Executor, LocalExecutor
+from .executors import DaskExecutor, Executor, LocalExecutor
 from .options import Options
 
 # The most state in one batch: enough to fill the device, and little enough to save often.
@@ -92,7 +92,7 @@ class Plan:
         return replace(
             self,
             objective=objective,
-            options=replace(self.options, callback=None, client=None),
+            options=replace(self.options, callback=None, client=None, workers=1),
             algorithm=self.method.algorithm(task, self.algorithm.chains, None),
             backend=replace(self.backend, gpu=None, threads=1),
             executor=LocalExecutor([None]),
@@ -197,6 +197,9 @@ def make_plan(
 
     `earlier` holds any `Plan.choices` of a resumed or retried run, which take precedence.
     """
+    if objective.calling is Calling.BY_POINT and isinstance(executor, DaskExecutor):
+        # Its chains stay here, and only their points travel. Any GPUs are the function's own.
+        options, executor = replace(options, client=None, device="cpu"), executor.local
     on_device = partial(algorithm_on, objective, method, options, executor)
     card = devices.choose_card(objective, options, executor, on_device, earlier)
     gpu = card is not None

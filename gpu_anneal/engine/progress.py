@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from gpu_anneal.objective import OpenStep
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import Status
 
@@ -41,6 +42,7 @@ class ProgressReporter:
             self.best[:] = problem.sign * np.ravel(earlier.fun)
             self.evaluations[:] = np.ravel(earlier.nfev)
             self.is_done[:] = ~stopping.resumes(plan.options, np.ravel(earlier.status))
+        self._told_evaluations = 0
         self._bar: Any = None
         self._shows_bar = plan.options.disp is not False
         self._redraw_at = perf_counter() + (0 if plan.options.disp else _QUIET_SECONDS)
@@ -52,15 +54,28 @@ class ProgressReporter:
         self.steps[own], self.is_done[own] = by_cell.step, by_cell.status != Status.RUNNING
         if self.plan.options.callback and batch.driver.has_points:
             self.x[own] = batch.driver.best_points()
+        if (step := batch.driver.open_step) and step.has_values:
+            self._note_open(step, counts=batch.driver.step >= 0)
 
-    def intermediate_result(self, batch: Batch) -> OptimizeResult:
-        """The argument of the callback, after a batch has advanced."""
+    def _note_open(self, step: OpenStep, counts: bool) -> None:
+        """Add what a step has found so far. Its points count unless it only prepares the search."""
+        np.add.at(self.evaluations, step.known()[:, 0].astype(int), 1)
+        for cell, x, value in zip(*step.feasible(), strict=True) if counts else ():
+            if value < self.best[cell]:
+                self.x[cell], self.best[cell] = x, value
+
+    def intermediate_result(self, batch: Batch, was_sampled: bool) -> OptimizeResult | None:
+        """The argument of the callback. `None` without a point, or with no news between samples."""
         self.note(batch)
+        has_point = batch.driver.has_points or (self.best[batch.cells] < np.inf).any()
+        if not has_point or not (was_sampled or self.evaluations.sum() > self._told_evaluations):
+            return None
+        self._told_evaluations = self.evaluations.sum()
         shape = self.plan.problem.sweep.shape
         return OptimizeResult(
             x=self.x.reshape(*shape, -1).copy(),
             fun=(self.plan.problem.sign * self.best).reshape(shape)[()],
-            nit=int(batch.driver.by_cell.step.max()) - 1,
+            nit=max(int(batch.driver.by_cell.step.max()) - 1, 0),
             nfev=self.evaluations.copy().reshape(shape)[()],
         )
 

@@ -25,6 +25,9 @@ from .progress import ProgressReporter
 from .report import report, with_status
 
 _POLL_SECONDS = 0.1
+# Between two samples of a black box, the callback is called after so long, or after this many times
+# as long as it took itself.
+_CALLBACK_SECONDS, _GAP_PER_CALLBACK = 0.04, 4
 # Batches that ran out of their share of `maxtime` get another turn if this much of it is left.
 _WORTH_ANOTHER_TURN = 0.2
 
@@ -46,6 +49,7 @@ class Run:
         self._evaluations_before_moving = devices.evaluations_before_moving(
             plan.objective, plan.algorithm, plan.options
         )
+        self._callback_due = self.began + saved.seconds + _CALLBACK_SECONDS
         # The GPU that the search stopped to move to, if it did.
         self.next_card: Card | None = None
 
@@ -102,7 +106,7 @@ class Run:
             for batch in self.active.copy():
                 was_sampled = batch.advance()
                 self.saved.seconds = perf_counter() - self.began
-                if was_sampled and self._callback_stops(batch):
+                if self._callback_stops(batch, was_sampled):
                     return Status.CALLBACK
                 if was_sampled and self._finds_faster_card(batch):
                     return Status.RUNNING
@@ -139,15 +143,21 @@ class Run:
         snapshot = saved.snapshot(self.plan, waiting.popleft())
         self.active.append(Batch(self.plan, snapshot, workers, self.signals, now + share))
 
-    def _callback_stops(self, batch: Batch) -> bool:
-        if self.options.callback is None or not batch.driver.has_points:
+    def _callback_stops(self, batch: Batch, was_sampled: bool) -> bool:
+        """Call the callback after a sample, and also in between if a black box is slow."""
+        began = perf_counter()
+        is_overdue = began >= self._callback_due and not self.plan.objective.is_traced
+        if self.options.callback is None or not (was_sampled or is_overdue):
             return False
-        intermediate = self.progress.intermediate_result(batch)
+        if (intermediate := self.progress.intermediate_result(batch, was_sampled)) is None:
+            return False
         try:
             with self.signals:
                 answer = self.options.callback(intermediate)
         except StopIteration:
             return True
+        now = perf_counter()
+        self._callback_due = now + max(_CALLBACK_SECONDS, _GAP_PER_CALLBACK * (now - began))
         return isinstance(answer, bool | np.bool_) and bool(answer)
 
     def _retire(self, batch: Batch) -> Exception | None:
@@ -159,7 +169,9 @@ class Run:
         """Store a batch's result and state in `saved`. Returns the error from `report`, if any."""
         by_cell = batch.driver.by_cell
         # Until its chains have started, a batch has nothing better than an earlier search had.
-        if not by_cell.evaluations.any() or (self.saved.base and not batch.driver.has_points):
+        step = batch.driver.open_step
+        has_values = by_cell.evaluations.any() or (step is not None and step.has_values)
+        if not has_values or (self.saved.base and not batch.driver.has_points):
             return None
         result, contradiction = report(batch)
         can_go_on = self.writer or self.options.maxtime is not None or Status.FAILED in batch.status
@@ -181,7 +193,7 @@ class Run:
     def _stop(self, status: Status) -> Result:
         """Stop all that is still running, and return the result."""
         for batch in self.active.copy():
-            batch.driver.stop(status)
+            batch.stop(status)
             self._retire(batch)
         return self._result(status)
 

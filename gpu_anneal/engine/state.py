@@ -74,6 +74,8 @@ class Snapshot:
     # Whether the search has stopped and this is its final polish, and if that is of every chain.
     is_final: bool = False
     polishes_every_chain: bool = False
+    # What a black box has already evaluated of the next step; see `OpenStep.known`.
+    known: np.ndarray | None = None
 
     @classmethod
     def fresh(
@@ -96,7 +98,7 @@ class Snapshot:
             for name in list(pieces[0].fields)
         }
         paths = np.concatenate([np.asarray(piece.paths) for piece in pieces], axis=1)
-        return replace(self, strides=pieces[0].strides, fields=fields, paths=paths)
+        return replace(self, strides=pieces[0].strides, fields=fields, paths=paths, known=None)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All arrays by name, for a checkpoint."""
@@ -106,6 +108,7 @@ class Snapshot:
             **{f"fields.{name}": values for name, values in self.fields.items()},
             "strides": self.strides,
             "paths": np.asarray(self.paths),
+            **({} if self.known is None else {"known": self.known}),
         }
 
     @classmethod
@@ -117,4 +120,5 @@ class Snapshot:
         by_cell, fields = under("by_cell."), under("fields.")
         status = CellStatus(samples=[by_cell.pop("samples")], **by_cell)
         chains = range(fields[Chain.fun].shape[1])
-        return cls(cells, chains, status, arrays["strides"], fields, arrays["paths"])
+        strides, paths, known = arrays["strides"], arrays["paths"], arrays.get("known")
+        return cls(cells, chains, status, strides, fields, paths, known=known)

@@ -3,16 +3,20 @@
 `Objective` in `base.py` is the one interface. Only estimates of cost depend on which kind it is.
 """
 
-from .base import Best, Candidates, Objective, Stepper
+from .base import Best, Candidates, Objective, OpenStep, Stepper
 from .black_box import BlackBox, VectorizedBlackBox
 from .referee import WrongKernel
 from .traced import TracedObjective
+from .worksheet import PointSheet, Pool
 
 __all__ = [
     "Best",
     "BlackBox",
     "Candidates",
     "Objective",
+    "OpenStep",
+    "PointSheet",
+    "Pool",
     "Stepper",
     "TracedObjective",
     "VectorizedBlackBox",

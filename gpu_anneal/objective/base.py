@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from gpu_anneal.backends import Backend, Launch, Population
+from gpu_anneal.calling import call_objective, call_vector
 from gpu_anneal.graph.node import Node, apply, data, reduce
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Variable
@@ -20,7 +21,6 @@ from gpu_anneal.methods.state import Evaluation, Feasibility
 from gpu_anneal.methods.task import Calling
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.records import Surface
-from gpu_anneal.tracing import call_objective, call_vector
 
 from .digest import digest
 
@@ -66,11 +66,40 @@ class Candidates(NamedTuple):
         return Best(self.points[every, leaders], lowest, self.violations[every, leaders])
 
 
+class OpenStep(ABC):
+    """A step of a black box that has begun, and whose values have not reached the chains yet."""
+
+    # Whether the deadline has ended the work before all points had a value.
+    is_cut_short = False
+
+    @property
+    @abstractmethod
+    def has_values(self) -> bool: ...
+
+    @abstractmethod
+    def known(self) -> np.ndarray:
+        """The evaluations so far, as rows of a cell, a point and the values there."""
+
+    @abstractmethod
+    def feasible(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The cell, point and minimised value of each chain that has a feasible answer so far."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Update the chains. Points that have not been evaluated count as NaN."""
+
+
 class Stepper(ABC):
     """Runs an algorithm's compiled steps: propose a point, evaluate it, update the chain."""
 
     # What each chain keeps in memory: the algorithm's state, and any that the stepper adds.
     state: Sequence[Variable]
+    # The step within which `run` last returned or raised, if it did. The next `run` continues it.
+    open_step: OpenStep | None = None
+
+    def reset(self, known: np.ndarray | None) -> None:
+        """Prepare for other chains. `known` is any `OpenStep.known` of their next step."""
+        self.open_step = None
 
     @abstractmethod
     def run(
@@ -85,7 +114,7 @@ class Stepper(ABC):
         """Run the steps of `launch`, yielding the step number whenever the state is consistent.
 
         `chains` are those that count; others only fill a block. The user's code runs inside
-        `interruptible`, and not past `deadline`.
+        `interruptible`, and not past `deadline`. A black box returns early if it is slow.
         """
 
 

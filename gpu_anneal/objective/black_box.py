@@ -7,23 +7,25 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
-from functools import lru_cache
-from time import perf_counter
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache, partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from gpu_anneal.backends import Backend, on_host
+from gpu_anneal.calling import PointFunction
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.methods.base import Algorithm, Stage
 from gpu_anneal.methods.task import Calling
-from gpu_anneal.tracing import call_in_loop
+from gpu_anneal.problem.problem import Problem
+from gpu_anneal.problem.sweep import Each
 
 from .base import Best, Candidates, Objective, Stepper, TrueValues
 from .digest import digest
-from .mailbox import Caller, MailboxStepper
+from .mailbox import MailboxStepper
+from .worksheet import PointSheet, Pool, VectorSheet
 
 # Constraints are recognised by so many bits of their values, as machines differ in the last ones.
 _RECOGNISED_BITS = 27
@@ -32,40 +34,11 @@ _REMEMBERED_CELLS = 1024
 _TRIAL_POINTS = 5
 
 
-class BlackBox(Objective):
-    """A function that Python calls once for each point, on the host."""
-
-    calling = Calling.BY_POINT
-    is_parallel = False
-    most_without_value = 5_000
-
-    def precision(self, requested: np.dtype) -> np.dtype:
-        return np.dtype(np.float64)
+class _Untraced(Objective):
+    """What all functions that Python calls have in common."""
 
     def evaluations_per_step(self, stage: type[Stage]) -> int:
         return 1 + 2 * len(self.problem.box.continuous) if stage.wants_gradient else 1
-
-    def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
-        xp = backend.xp if self.is_parallel else np
-        return MailboxStepper(
-            algorithm, backend, seed, xp, self._caller(xp), self.constraint_values
-        )
-
-    def _caller(self, xp: ModuleType) -> Caller:
-        func, args_at = self.problem.func, lru_cache(_REMEMBERED_CELLS)(self.problem.args_at)
-
-        def call(points: Array, cells: np.ndarray, deadline: float) -> tuple[Array, Any]:
-            chains, each, size = points.shape
-            values: list[float] = []
-            for x, cell in zip(points.reshape(-1, size), cells.repeat(each).tolist(), strict=True):
-                values.append(call_in_loop(func, x, args_at(cell)))
-                if perf_counter() > deadline:
-                    spent = np.clip(len(values) - each * np.arange(chains), 0, each)
-                    values += [math.nan] * (chains * each - len(values))
-                    return np.reshape(values, (chains, each)), spent
-            return np.array(values).reshape(chains, each), each
-
-        return call
 
     def fingerprint(self) -> dict[str, str]:
         found = super().fingerprint()
@@ -77,21 +50,69 @@ class BlackBox(Objective):
         return found
 
 
-class VectorizedBlackBox(BlackBox):
+class BlackBox(_Untraced):
+    """A function that Python calls once for each point, in a `pool`."""
+
+    calling = Calling.BY_POINT
+    is_parallel = False
+    most_without_value = 5_000
+
+    def __init__(self, problem: Problem, note: str, pool: Pool):
+        super().__init__(problem, note)
+        self._idle_pool = pool
+
+    @cached_property
+    def _pool(self) -> Pool:
+        """The pool, which starts on first use."""
+        problem = self.problem
+        swept = {
+            k: (item.values, problem.sweep.rows(item))
+            for k, item in enumerate(problem.args)
+            if isinstance(item, Each)
+        }
+        functions = problem.constraints.functions if problem.constraints else ()
+        constraints = [(each.func, each.args, each.lower.size) for each in functions]
+        self._idle_pool.start(PointFunction(problem.func, problem.args, swept, constraints))
+        return self._idle_pool
+
+    def precision(self, requested: np.dtype) -> np.dtype:
+        return np.dtype(np.float64)
+
+    def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
+        # Workers start while the kernels compile.
+        stepper = MailboxStepper(algorithm, backend, seed, np, partial(PointSheet, self._pool))
+        self._pool.wait_until_ready()
+        return stepper
+
+    def values(self, points: np.ndarray, cells: np.ndarray, backend: Backend) -> np.ndarray:
+        self._pool.wait_until_ready()
+        sheet = PointSheet(self._pool, points, cells)
+        sheet.work(math.inf, math.inf)
+        return sheet.answers().rows[:, 0]
+
+
+class VectorizedBlackBox(_Untraced):
     """A function that Python calls with all points at once, as arrays on the chains' device."""
 
     calling = Calling.VECTORIZED
-    is_parallel = True
-    most_without_value = Objective.most_without_value
 
-    def precision(self, requested: np.dtype) -> np.dtype:
-        return Objective.precision(self, requested)
+    def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
+        xp, call = backend.xp, self._caller(backend.xp)
+
+        def rows(points: Array, cells: np.ndarray) -> Array:
+            values = call(points, cells)[:, None]
+            if not self.problem.constraints:
+                return values
+            levels = xp.asarray(self.constraint_values(on_host(points)))
+            return xp.concatenate([values, levels], axis=1)
+
+        return MailboxStepper(algorithm, backend, seed, xp, partial(VectorSheet, rows))
 
     def runs_on_gpu(self, cupy: ModuleType) -> bool:
         """Whether a trial call of the function with CuPy arrays succeeds."""
-        points = cupy.asarray(self.problem.box.samples(_TRIAL_POINTS)[None])
+        points = cupy.asarray(self.problem.box.samples(_TRIAL_POINTS))
         try:
-            self._caller(cupy)(points, np.zeros(1, int), math.inf)
+            self._caller(cupy)(points, np.zeros(len(points), int))
         except Exception:
             return False
         return True
@@ -102,7 +123,8 @@ class VectorizedBlackBox(BlackBox):
             return None
         return np.array([self.problem.box.samples(_TRIAL_POINTS, cell) for cell in cells])
 
-    def _caller(self, xp: ModuleType) -> Caller:
+    def _caller(self, xp: ModuleType) -> Callable[[Array, np.ndarray], Array]:
+        """The objective as a function of points, as (point, variable), and the cell of each."""
         problem = self.problem
         shared = [_on_device(item, xp) for item in problem.args]
 
@@ -111,25 +133,19 @@ class VectorizedBlackBox(BlackBox):
             triples = zip(problem.args, shared, problem.args_at(cell), strict=True)
             return [moved if own is item else _on_device(own, xp) for item, moved, own in triples]
 
-        def call(points: Array, cells: np.ndarray, deadline: float) -> tuple[Array, Any]:
-            values = xp.zeros(points.shape[:2])
+        def call(points: Array, cells: np.ndarray) -> Array:
+            values = xp.zeros(len(points))
             edges = [0, *(np.flatnonzero(np.diff(cells)) + 1).tolist(), len(cells)]
             for start, end in itertools.pairwise(edges):
-                columns = points[start:end].reshape(-1, points.shape[-1]).T.copy()
-                found = _call_vectorized(problem.func, columns, args_at(int(cells[start])), xp)
-                values[start:end] = found.reshape(end - start, -1)
-            return values, points.shape[1]
+                columns, args = points[start:end].T.copy(), args_at(int(cells[start]))
+                values[start:end] = _call_vectorized(problem.func, columns, args, xp).ravel()
+            return values
 
         return call
 
     def values(self, points: np.ndarray, cells: np.ndarray, backend: Backend) -> np.ndarray:
-        def on_device() -> np.ndarray:
-            values, _ = self._caller(backend.xp)(
-                backend.xp.asarray(points[:, None]), cells, math.inf
-            )
-            return on_host(values)[:, 0]
-
-        return backend.call(on_device)
+        xp = backend.xp
+        return backend.call(lambda: on_host(self._caller(xp)(xp.asarray(points), cells)))
 
     def constraint_values(self, points: np.ndarray) -> np.ndarray:
         assert self.problem.constraints is not None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import partial
 from time import perf_counter
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -23,11 +24,11 @@ from gpu_anneal.graph.program import Program, Variable
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 
-from .base import Stepper, energy_of, tell
+from .base import OpenStep, Stepper, energy_of, tell
+from .worksheet import Worksheet
 
-# From points as (chain, point, variable), each chain's cell and a deadline, to the values as
-# (chain, point) and the evaluations that each chain has cost. Points past the deadline give NaN.
-Caller = Callable[[Array, np.ndarray, float], tuple[Array, Any]]
+# A black box returns to the run after so long, or else after one evaluation.
+PAUSE_SECONDS = 0.04
 
 
 class Mailbox(NamedTuple):
@@ -48,11 +49,27 @@ class Mailbox(NamedTuple):
     jacobian: Any
 
 
+class _Request(NamedTuple):
+    """What some chains ask for in a step. Each has `each` of the `points`, its centre first.
+
+    `cells` are by point, and `at` are the chains' mailboxes. `steps` are those of the finite
+    differences, if there are any.
+    """
+
+    points: Array
+    cells: np.ndarray
+    each: int
+    at: Mailbox
+    steps: Array | None
+
+
 class MailboxStepper(Stepper):
     """Runs each step as a kernel that proposes points, a Python call, and a kernel that updates.
 
-    `call` evaluates the objective on arrays of the module `xp`. Constraints get NumPy arrays.
+    `make_sheet` takes the points of a step, as an array of the module `xp`, and the cell of each.
     """
+
+    open_step: _Step | None
 
     def __init__(
         self,
@@ -60,11 +77,13 @@ class MailboxStepper(Stepper):
         backend: Backend,
         seed: int,
         xp: ModuleType,
-        call: Caller,
-        constraint_values: Callable[[np.ndarray], np.ndarray],
+        make_sheet: Callable[[Array, np.ndarray], Worksheet],
     ):
-        self.task, self.xp = algorithm.task, xp
-        self.call, self.constraint_values = call, constraint_values
+        self.task, self.xp, self._make_sheet = algorithm.task, xp, make_sheet
+        self.reset(None)
+        self._continuous = xp.asarray(self.task.problem.box.continuous)
+        # By side: the points of a stencil in which those variables move.
+        self._moved_rows = list(1 + xp.arange(2 * len(self._continuous)).reshape(2, -1))
         size, constraints = self.task.size, self.task.problem.constraints
         count = constraints.count if constraints else 0
         self.mailbox = Mailbox(
@@ -93,6 +112,11 @@ class MailboxStepper(Stepper):
         kernels = backend.kernels(programs, self.state)
         self.asks = dict(zip(algorithm.stages, kernels[::2], strict=True))
         self.tells = dict(zip(algorithm.stages, kernels[1::2], strict=True))
+
+    def reset(self, known: np.ndarray | None) -> None:
+        self.open_step, self._known = None, known
+        # The last table of blocks, and its `_addresses`.
+        self._addressed: tuple[Any, Any] = None, None
 
     def _asking(self, stage: Stage) -> Program:
         program, mailbox = stage.program, self.mailbox
@@ -133,33 +157,49 @@ class MailboxStepper(Stepper):
         interruptible: AbstractContextManager[Any],
         deadline: float,
     ) -> Iterator[int]:
-        ask, tell = self.asks[phase.stage], self.tells[phase.stage]
-        cells, addresses = self._addresses(population, launch.blocks, chains)
-        for step in range(launch.first, launch.last):
-            one_step = Launch(launch.blocks, step, step + 1, launch.parameters)
-            ask.run(population, one_step)
-            if phase.stage in self.always_ask:
-                asking = np.ones(len(cells), int)
-            else:
-                asking = on_host(population.integers.take(addresses.asking))
-            kinds = set(asking.tolist()) - {0}
-            if not kinds and phase.may_idle:
-                yield launch.last
+        pause = perf_counter() + PAUSE_SECONDS
+        for number in range(launch.first, launch.last):
+            if (step := self.open_step) is None:
+                one_step = Launch(launch.blocks, number, number + 1, launch.parameters)
+                requests = self._requests(phase.stage, population, one_step, chains)
+                if not requests:
+                    if phase.may_idle:
+                        yield launch.last
+                        return
+                    yield number + 1
+                    continue
+                tell = self.tells[phase.stage]
+                step = _Step(self, population, requests, partial(tell.run, population, one_step))
+                self.open_step = step
+            with interruptible:
+                has_ended = step.sheet.work(pause, deadline)
+            if not (has_ended and step.sheet.is_complete):
+                step.is_cut_short = has_ended
                 return
-            for sides in sorted(kinds):
-                (chosen,) = np.nonzero(asking == sides)
-                at = addresses
-                if len(chosen) < len(cells):
-                    rows = population.xp.asarray(chosen)
-                    at = Mailbox(*(by_chain[rows] for by_chain in at))
-                with interruptible:
-                    self._answer(
-                        population, cells[chosen], at, sides * phase.stage.wants_gradient, deadline
-                    )
-            tell.run(population, one_step)
-            yield step + 1
-            if perf_counter() > deadline:
+            step.finish()
+            yield number + 1
+            if perf_counter() > min(pause, deadline):
                 return
+
+    def _requests(
+        self, stage: type[Stage], population: Population, one_step: Launch, chains: range
+    ) -> list[_Request]:
+        """Have the chains propose points, and read them, grouped by their finite differences."""
+        if self._addressed[0] is not one_step.blocks:
+            self._addressed = one_step.blocks, self._addresses(population, one_step.blocks, chains)
+        cells, addresses = self._addressed[1]
+        self.asks[stage].run(population, one_step)
+        if stage in self.always_ask:
+            return [self._request(population, cells, addresses, sides=0)]
+        asking, requests = on_host(population.integers.take(addresses.asking)), []
+        for sides in sorted(set(asking.tolist()) - {0}):
+            (chosen,), at = np.nonzero(asking == sides), addresses
+            if len(chosen) < len(cells):
+                rows = population.xp.asarray(chosen)
+                at = Mailbox(*(by_chain[rows] for by_chain in at))
+            sides *= stage.wants_gradient
+            requests.append(self._request(population, cells[chosen], at, sides))
+        return requests
 
     def _addresses(
         self, population: Population, blocks: np.ndarray, chains: range
@@ -175,50 +215,123 @@ class MailboxStepper(Stepper):
 
         return blocks[rows, 1], Mailbox(*map(addresses, self.mailbox))
 
-    def _answer(
-        self, population: Population, cells: np.ndarray, at: Mailbox, sides: int, deadline: float
-    ) -> None:
-        """Evaluate the points in the mailboxes `at`, and write the values back into them.
+    def _request(
+        self, population: Population, cells: np.ndarray, at: Mailbox, sides: int
+    ) -> _Request:
+        """Read the points in the mailboxes `at`.
 
         `sides` is 0 for no gradient, 1 for one-sided finite differences, and 2 for two-sided ones.
         """
-        reals, to_device = population.reals, population.xp.asarray
-        wanted = (at.point, at.first_neighbours, at.second_neighbours)[: 1 + sides]
-        centres, *neighbours = (
-            reals.take(each) if self.xp is population.xp else on_host(reals.take(each))
-            for each in wanted
-        )
-        points, steps = self._stencil(centres, neighbours) if sides else (centres[:, None], None)
-        values, spent = self.call(points, cells, deadline)
+        take = population.reals.take
+        if self.xp is not population.xp:
+            take = partial(_take_to_host, population.reals)
+        if not sides:
+            return _Request(take(at.point), cells, 1, at, None)
+        neighbours = [take(each) for each in (at.first_neighbours, at.second_neighbours)[:sides]]
+        points, steps = self._stencil(take(at.point), neighbours)
+        _, each, size = points.shape
+        return _Request(points.reshape(-1, size), cells.repeat(each), each, at, steps)
+
+    def sheet(self, requests: list[_Request]) -> Worksheet:
+        """A worksheet with all points of a step."""
+        if len(requests) == 1:
+            sheet = self._make_sheet(requests[0].points, requests[0].cells)
+        else:
+            points, cells, *_ = zip(*requests, strict=True)
+            sheet = self._make_sheet(self.xp.concatenate(points), np.concatenate(cells))
+        if self._known is not None:
+            sheet.take_over(self._known)
+            self._known = None
+        return sheet
+
+    def deliver(self, population: Population, request: _Request, rows: Array, spent: Any) -> None:
+        """Write a request's `Answers.rows`, and each chain's evaluations, into its mailboxes."""
+        reals, to_device, problem = population.reals, population.xp.asarray, self.task.problem
+        _, _, each, at, steps = request
         population.integers[at.evaluations] = spent if isinstance(spent, int) else to_device(spent)
-        if self.task.problem.sign < 0:
-            values = -values
-        reals[at.fun] = to_device(values[:, 0])
-        if steps is not None:
-            reals[at.gradient] = to_device(self._differences(values, steps))
-        if self.task.problem.constraints:
-            flat = self.constraint_values(on_host(points).reshape(-1, self.task.size))
-            levels = self.xp.asarray(flat.reshape(*points.shape[:2], -1))
+        values = rows[:, 0] if problem.sign > 0 else -rows[:, 0]
+        if steps is None:
+            reals[at.fun] = to_device(values)
+        else:
+            reals[at.fun] = to_device(values[::each])
+            reals[at.gradient] = to_device(self._differences(values.reshape(-1, each), steps))
+        if problem.constraints:
+            levels = rows[:, 1:].reshape(-1, each, problem.constraints.count)
             reals[at.constraints] = to_device(levels[:, 0])
             if steps is not None:
                 reals[at.jacobian] = to_device(self._differences(levels, steps[..., None]))
 
     def _stencil(self, centres: Array, neighbours: list[Array]) -> tuple[Array, Array]:
         """The points to evaluate for finite differences, centre first, and the step sizes."""
-        continuous = self.task.problem.box.continuous
-        count = len(continuous)
+        continuous, count = self._continuous, len(self._continuous)
         points = centres[:, None].repeat(1 + len(neighbours) * count, axis=1)
         for side, moved in enumerate(neighbours):
-            points[:, 1 + side * count + np.arange(count), continuous] = moved[:, continuous]
+            points[:, self._moved_rows[side], continuous] = moved.take(continuous, axis=1)
         first, second, *_ = *neighbours, centres
-        return points, (first - second)[:, continuous]
+        return points, (first - second).take(continuous, axis=1)
 
     def _differences(self, values: Array, steps: Array) -> Array:
         """Finite-difference derivatives (chain, variable, ...) from the values at `_stencil`."""
         count = steps.shape[1]
         first = values[:, 1 : 1 + count]
         second = values[:, 1 + count :] if values.shape[1] > 1 + count else values[:, :1]
-        derivatives = self.xp.zeros((len(values), self.task.size, *values.shape[2:]))
         quotients = self.xp.where(steps == 0, 0, (first - second) / steps)
-        derivatives[:, self.task.problem.box.continuous] = quotients
+        if count == self.task.size:
+            return quotients
+        derivatives = self.xp.zeros((len(values), self.task.size, *values.shape[2:]))
+        derivatives[:, self._continuous] = quotients
         return derivatives
+
+
+def _take_to_host(values: Array, addresses: Array) -> np.ndarray:
+    return on_host(values.take(addresses))
+
+
+class _Step(OpenStep):
+    """One step's requests and their worksheet. `tell` runs the kernel that reads the answers."""
+
+    def __init__(
+        self,
+        stepper: MailboxStepper,
+        population: Population,
+        requests: list[_Request],
+        tell: Callable[[], None],
+    ):
+        self._stepper, self._population = stepper, population
+        self.sheet, self._tell = stepper.sheet(requests), tell
+        # Each request, with its points on the sheet.
+        self._parts: list[tuple[_Request, slice]] = []
+        end = 0
+        for request in requests:
+            start, end = end, end + len(request.cells)
+            self._parts.append((request, slice(start, end)))
+
+    @property
+    def has_values(self) -> bool:
+        return not self.sheet.is_blank
+
+    def known(self) -> np.ndarray:
+        rows, is_done = self.sheet.answers()
+        known = np.column_stack([self.sheet.cells, on_host(self.sheet.points), on_host(rows)])
+        return known if is_done is None else known[is_done]
+
+    def feasible(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        problem, sheet = self._stepper.task.problem, self.sheet
+        rows = on_host(sheet.answers().rows)
+        # The chains learn of no point beside a centre.
+        firsts = [np.r_[own][:: request.each] for request, own in self._parts]
+        centres = np.concatenate(firsts)
+        centres = centres[~np.isnan(rows[centres, 0])]
+        if constraints := problem.constraints:
+            violations = constraints.violations(rows[centres, 1:])
+            centres = centres[(violations <= constraints.tolerance).all(axis=1)]
+        return sheet.cells[centres], on_host(sheet.points)[centres], problem.sign * rows[centres, 0]
+
+    def finish(self) -> None:
+        rows, is_done = self.sheet.answers()
+        for request, own in self._parts:
+            each = request.each
+            spent = each if is_done is None else is_done[own].reshape(-1, each).sum(axis=1)
+            self._stepper.deliver(self._population, request, rows[own], spent)
+        self._tell()
+        self._stepper.open_step = None

@@ -17,14 +17,14 @@ Three words recur. To *refuse* is to raise `Untraceable`. A *guard* is the condi
 running code takes effect. To *fork* a branch is to run the function once for each outcome.
 """
 
-from .calling import call_in_loop, call_objective, call_vector
+from gpu_anneal.calling import call_objective, call_vector
+
 from .errors import Untraceable
 from .tracer import Traced, trace, trace_call
 
 __all__ = [
     "Traced",
     "Untraceable",
-    "call_in_loop",
     "call_objective",
     "call_vector",
     "trace",

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import importlib.util
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterable
-from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from types import FrameType
 
+from gpu_anneal.calling import is_library
+
 # A file and a line in it.
 SourceLine = tuple[str, int]
 
-_HERE = Path(__file__).parent
-_ENTRY = str(_HERE / "tracer.py")
-_OURS = (_HERE, _HERE.parent / "graph")
-_NUMERICAL = tuple(
-    Path(spec.origin).parent
-    for spec in map(importlib.util.find_spec, ("numpy", "scipy", "pandas"))
-    if spec is not None and spec.origin is not None
-)
-_STANDARD = Path(sysconfig.get_path("stdlib"))
+_ENTRY = str(Path(__file__).with_name("tracer.py"))
 
 USE_NUMPY = "write this step with NumPy's array operations"
 USE_ARRAYS = "convert the data with .to_numpy()"
@@ -52,16 +43,6 @@ class Untraceable(Exception):
     def __str__(self) -> str:
         where = "{}, line {}: ".format(*self.place) if self.place else ""
         return f"{where}cannot trace {self.what}. Instead, {self.remedy}."
-
-
-@cache
-def is_library(filename: str) -> bool:
-    """Whether a file belongs to Python, NumPy, SciPy, pandas or the tracer, and not to the user."""
-    path = Path(filename)
-    if filename.startswith("<frozen") or any(map(path.is_relative_to, _OURS + _NUMERICAL)):
-        return True
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    return path.is_relative_to(_STANDARD) and not installed
 
 
 def current_line() -> SourceLine | None:

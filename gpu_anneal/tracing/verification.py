@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.calling import call_objective, call_vector
 from gpu_anneal.graph.cost import walk, work
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.graph.operations import Op
 
-from .calling import call_objective, call_vector
 from .errors import Untraceable
 
 _POINTS = 6

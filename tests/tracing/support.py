@@ -5,12 +5,12 @@ import linecache
 import numpy as np
 import pytest
 
+from gpu_anneal.calling import call_vector
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.jacobian import jacobian
 from gpu_anneal.graph.node import in_order
 from gpu_anneal.tracing import trace
-from gpu_anneal.tracing.calling import call_vector
 
 MOST_VARIABLES_IN_FORWARD_MODE = 8
 

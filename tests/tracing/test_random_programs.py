@@ -7,9 +7,9 @@ import random
 import numpy as np
 import pytest
 
+from gpu_anneal.calling import call_vector
 from gpu_anneal.graph.node import symbol
 from gpu_anneal.tracing import Untraceable, trace_call
-from gpu_anneal.tracing.calling import call_vector
 from tests.support import ON_CARD, evaluate_on
 from tests.tracing.support import defined_by
 

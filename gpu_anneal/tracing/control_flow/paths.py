@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
+from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.graph.node import Node, where
-from gpu_anneal.tracing.calling import raised_explicitly
 from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import (
     MAX_PATHS,

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.calling import is_library
 from gpu_anneal.tracing.control_flow.merging import resolve
-from gpu_anneal.tracing.errors import is_library
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.rules.arrays import array
 from gpu_anneal.tracing.values.conversion import is_symbolic, lift

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.calling import raised_explicitly
+from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.tracing.control_flow.branches import (
     FunctionRegion,
     LoopRegion,

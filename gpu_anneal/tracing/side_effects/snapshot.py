@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_anneal.tracing.errors import is_library
+from gpu_anneal.calling import is_library
 from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.rewriting.source import nested_code
 from gpu_anneal.tracing.values.memory import owner_of

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import is_library
+from .libraries import is_library
 
 # How `math` words a domain error, before and since Python 3.14, and how `int` words NaN.
 _DOMAIN_ERRORS = ("math domain error", "expected a ", "cannot convert float NaN")
@@ -36,12 +36,17 @@ def call_objective(func: Callable[..., Any], point: np.ndarray, args: Sequence[A
         exceptions pass through, with the point in a note.
     """
     with np.errstate(all="ignore"):
-        return call_in_loop(func, point, args)
+        return call_in_loop(func, np.asarray(point, np.float64), args)
 
 
 def call_in_loop(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> float:
-    """`call_objective` for a hot loop, whose caller silences NumPy's warnings itself."""
-    result = _call(func, point, args)
+    """`call_objective` for a hot loop, whose caller passes float64 and silences NumPy itself."""
+    try:
+        result = func(point.copy(), *args)
+    except Exception as error:
+        if _means_no_value(error, point):
+            return math.nan
+        raise
     if isinstance(result, float):
         return float(result)
     values = _real_values(result, "one real number")
@@ -62,17 +67,20 @@ def call_vector(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]
         The values, flattened, or a single NaN if the function raises an arithmetic error.
     """
     with np.errstate(all="ignore"):
-        return _real_values(_call(func, point, args), "real numbers").ravel()
+        try:
+            result = func(np.array(point, np.float64), *args)
+        except Exception as error:
+            if _means_no_value(error, point):
+                return np.array([math.nan])
+            raise
+        return _real_values(result, "real numbers").ravel()
 
 
-def _call(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> Any:
-    try:
-        return func(np.array(point, np.float64), *args)
-    except Exception as error:
-        if _is_arithmetic(error):
-            return math.nan
+def _means_no_value(error: Exception, point: np.ndarray) -> bool:
+    """Whether an exception is arithmetic. Any other gets the point as a note."""
+    if not (is_arithmetic := _is_arithmetic(error)):
         error.add_note(f"The function was called with x = {np.asarray(point).tolist()}")
-        raise
+    return is_arithmetic
 
 
 def _is_arithmetic(error: Exception) -> bool:
