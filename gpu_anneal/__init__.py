@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._version import __version__
 
 if TYPE_CHECKING:
-    from .api import maximize, minimize, scipy_method, source
+    from .api import maximize, minimize, source
     from .fitting.api import fit, least_squares
     from .methods.adaptive import Adaptive
     from .methods.classic import Classic
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .results.fit import Fit
     from .results.reading import load
     from .results.result import Result
+    from .scipy._method import scipy_method
     from .status import Status
 
 __all__ = [
@@ -44,6 +45,7 @@ _HOMES = {
     "fit": "fitting.api",
     "least_squares": "fitting.api",
     "load": "results.reading",
+    "scipy_method": "scipy._method",
 }
 
 

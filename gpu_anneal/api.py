@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Collection
 from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from scipy.optimize import Bounds
 
 from gpu_anneal.backends import Card
 from gpu_anneal.engine.attempts import forecast, kernel_source, solve
@@ -37,6 +35,12 @@ _FROM_SCIPY = {
     "polish": "the default method, which polishes, or method='classic', which does not",
     "no_local_search": "method='classic'",
     "jac": "nothing: gradients come from the traced objective",
+    "maxfev": "maxfun=",
+}
+_OF_SCIPY = {
+    *_FROM_SCIPY,
+    *("strategy", "mutation", "recombination", "updating"),
+    *("minimizer_kwargs", "restart_temp_ratio", "visit", "accept"),
 }
 
 
@@ -199,58 +203,11 @@ def estimated_seconds(func: Any, bounds: Any, args: Any, card: Card | None) -> f
         return forecast(*_checked(maximize=False, **arguments), card).seconds
 
 
-def scipy_method(
-    fun: Callable[..., Any],
-    x0: ArrayLike,
-    args: Any = (),
-    *,
-    bounds: Any = None,
-    callback: Callable[[Any], Any] | None = None,
-    jac: Any = None,
-    hess: Any = None,
-    hessp: Any = None,
-    tol: float | None = None,
-    **options: Any,
-) -> Result:
-    """The search as a `method` for `scipy.optimize.minimize`.
-
-    Parameters
-    ----------
-    fun, x0, args, bounds, callback
-        As `scipy.optimize.minimize` passes them.
-    jac, hess, hessp, tol
-        Unused. Derivatives come from the traced function, and minima are polished until rounding
-        ends it.
-    **options
-        Keywords of `minimize`.
-
-    Returns
-    -------
-    Result
-    """
-    if jac is not None and jac == getattr(fun, "derivative", None):
-        # For jac=True, SciPy has wrapped the function in a cache, which could not be traced.
-        fun = partial(_first_result, vars(fun)["fun"])
-    if isinstance(bounds, Bounds):
-        bounds = Bounds(*np.broadcast_arrays(bounds.lb, bounds.ub, x0)[:2])
-    if callback is not None and "intermediate_result" not in inspect.signature(callback).parameters:
-        callback = partial(_with_point, callback)
-    return minimize(fun, bounds, args, x0=x0, callback=callback, **options)
-
-
 def checked_call(
     func: Any, bounds: Any, args: Any, keywords: dict[str, Any]
 ) -> tuple[Problem, Method, Options]:
     """The three things that the engine takes, for `minimize(func, bounds, args, **keywords)`."""
     return _checked(maximize=False, **_with_defaults(func, bounds, args, keywords))
-
-
-def _first_result(func: Callable[..., Any], x: np.ndarray, *args: Any) -> Any:
-    return func(x, *args)[0]
-
-
-def _with_point(callback: Callable[[np.ndarray], Any], intermediate_result: Any) -> None:
-    callback(intermediate_result.x)
 
 
 def _with_defaults(func: Any, bounds: Any, args: Any, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -263,7 +220,7 @@ def _with_defaults(func: Any, bounds: Any, args: Any, keywords: dict[str, Any]) 
 def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
     """The three things that the engine takes, from the arguments of `minimize`."""
     if given["unknown"]:
-        raise TypeError(_unknown_keyword(next(iter(given["unknown"]))))
+        raise TypeError(_unknown_keywords(given["unknown"]))
     options, method = Options.checked(**given), given["method"]
     if not isinstance(method, Method):
         method = _METHODS[checks.choice("method", method, _METHODS)]()
@@ -284,11 +241,22 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
     return problem, method, options
 
 
-def _unknown_keyword(name: str) -> str:
-    hint = checks.suggestion(name, inspect.signature(minimize).parameters)
-    if name in _FROM_SCIPY:
-        hint = f"; use {_FROM_SCIPY[name]}"
-    for kind in (Classic, Adaptive):
+def _unknown_keywords(names: Collection[str]) -> str:
+    lines = [f"There is no keyword {name!r}{_hint(name)}" for name in names]
+    if not _OF_SCIPY.isdisjoint(names):
+        lines.append(
+            "To keep SciPy's keywords, import differential_evolution, dual_annealing or curve_fit "
+            "from gpu_anneal.scipy"
+        )
+    return "\n".join(lines)
+
+
+def _hint(name: str) -> str:
+    for kind in (Adaptive, Classic):
         if name in kind.checks:
-            hint = f"; use method={kind.__name__}({name}=...)"
-    return f"There is no keyword {name!r}{hint}"
+            return f"; use method={kind.__name__}({name}=...)"
+    if name in _FROM_SCIPY:
+        return f"; use {_FROM_SCIPY[name]}"
+    if name in _OF_SCIPY:
+        return "; it only steers SciPy's algorithm"
+    return checks.suggestion(name, inspect.signature(minimize).parameters)

@@ -313,3 +313,8 @@ def test_damaged_cache(monkeypatch, tmp_path, fresh_findings):
         library.write_bytes(library.read_bytes()[:5000])
     compiler.load_library.cache_clear()
     assert run_twice(device="cpu") == ("native", [])
+
+
+def test_all_unknown_keywords_are_named_at_once():
+    with pytest.raises(TypeError, match=r"(?s)'seed'.*'visit'.*'chainz'.*gpu_anneal\.scipy"):
+        ga.minimize(never_called, B, seed=1, visit=2, chainz=1)

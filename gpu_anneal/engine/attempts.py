@@ -107,8 +107,9 @@ def _make_objective(
         return VectorizedBlackBox(problem, "Not traced, as vectorized=True.")
     if not options.trace:
         return BlackBox(problem, "Not traced, as trace=False.", pool)
+    limit = options.call_limit
     try:
-        traced = TracedObjective.of(problem, warn_user)
+        traced = TracedObjective.of(problem, warn_user, limit.count_call if limit else None)
     except Untraceable as refusal:
         return _black_box_after(refusal, problem, options, pool)
     if earlier is not None and not earlier.traced:
@@ -121,10 +122,13 @@ def _black_box_after(
 ) -> Objective:
     if options.fuse:
         raise ValueError(f"fuse=True needs a traced objective. {refusal}") from None
-    warn_user(
-        f"{refusal} Until then Python calls the function for every point, which is often a "
-        "thousand times slower, so few chains run. Pass trace=False to accept that silently."
-    )
+    if not options.is_drop_in:
+        is_alone = options.workers == 1 and options.client is None
+        warn_user(
+            f"{refusal} As it is, Python calls the function for every point, so few chains run. "
+            "Pass trace=False to accept that silently"
+            + (", and workers=-1 to share slow calls among all cores." if is_alone else ".")
+        )
     return BlackBox(problem, f"Not traced: {refusal}", pool)
 
 
@@ -153,7 +157,7 @@ def _fallback(
         options, instead = safer
         warn_user(f"{error}. The search goes on {instead}.")
     elif is_wrong_kernel and not plan.options.fuse:
-        refusal = Untraceable(f"this function faithfully ({error})", "pass trace=False")
+        refusal = Untraceable(f"this function faithfully ({error})")
         return _as_black_box(refusal, plan, saved, pool)
     elif isinstance(error, Untraceable) and plan.objective.is_traced:
         return _as_black_box(error, plan, saved, pool)

@@ -176,6 +176,9 @@ class LocalDriver(Driver):
         stride, paths_full = state.make_room_in_paths(first)
         chains = len(self.active) * len(state.chains)
         steps = self._steps_within(min(_LAUNCH_SECONDS, deadline - began), chains)
+        options = self.plan.options
+        if options.is_drop_in and options.callback and not self.plan.objective.is_traced:
+            steps = 1
         parameters = phase.start, phase.end - phase.start, phase.variant, stride
         launch = Launch(state.blocks, first, min(until, paths_full, first + steps), parameters)
         for step in self.plan.stepper.run(

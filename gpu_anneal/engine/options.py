@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
@@ -12,8 +12,30 @@ import numpy as np
 
 from gpu_anneal.backends import usable_cores
 from gpu_anneal.problem import checks
+from gpu_anneal.tracing import Untraceable
 
 _MOST_EVALUATIONS = 2**62
+# Tracing may take this share of a limit on calls. With fewer than so many, it could not succeed.
+_SHARE_FOR_TRACING, _FEWEST_FOR_TRACING = 0.25, 10
+
+
+@dataclass
+class CallLimit:
+    """The `most` calls of a function that proves to be a black box, and those that tracing `used`.
+
+    Tracing leaves at least `reserved` calls for the search.
+    """
+
+    most: int
+    reserved: int
+    used: int = 0
+
+    def count_call(self) -> None:
+        """Allow the tracer a call, or else refuse the function."""
+        allowed = min(_SHARE_FOR_TRACING * self.most, self.most - self.reserved)
+        if self.used + 1 > allowed or allowed < _FEWEST_FOR_TRACING:
+            raise Untraceable(f"this function within a small share of {self.most} calls")
+        self.used += 1
 
 
 @dataclass(frozen=True)
@@ -38,6 +60,16 @@ class Options:
     disp: bool | None
     client: Any
     workers: int | Callable[..., Any]
+    # These two are for `gpu_anneal.scipy`. A drop-in for SciPy does not warn of a black box, and
+    # calls back after each of its steps, with a way to read the chains.
+    call_limit: CallLimit | None = None
+    is_drop_in: bool = False
+
+    def for_black_box(self) -> Options:
+        """These options, with what tracing has left of any `call_limit` as `maxfun`."""
+        if (limit := self.call_limit) is None:
+            return self
+        return replace(self, maxfun=min(limit.most - limit.used, self.maxfun or _MOST_EVALUATIONS))
 
     @property
     def has_limit(self) -> bool:

@@ -197,6 +197,8 @@ def make_plan(
 
     `earlier` holds any `Plan.choices` of a resumed or retried run, which take precedence.
     """
+    if not objective.is_traced:
+        options = options.for_black_box()
     if objective.calling is Calling.BY_POINT and isinstance(executor, DaskExecutor):
         # Its chains stay here, and only their points travel. Any GPUs are the function's own.
         options, executor = replace(options, client=None, device="cpu"), executor.local

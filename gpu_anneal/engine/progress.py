@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from scipy.optimize import OptimizeResult
 
+from gpu_anneal.methods.state import Chain
 from gpu_anneal.objective import OpenStep
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import Status
@@ -72,12 +74,15 @@ class ProgressReporter:
             return None
         self._told_evaluations = self.evaluations.sum()
         shape = self.plan.problem.sweep.shape
-        return OptimizeResult(
+        found = OptimizeResult(
             x=self.x.reshape(*shape, -1).copy(),
             fun=(self.plan.problem.sign * self.best).reshape(shape)[()],
             nit=max(int(batch.driver.by_cell.step.max()) - 1, 0),
             nfev=self.evaluations.copy().reshape(shape)[()],
         )
+        if self.plan.options.is_drop_in:
+            found.read_chains = partial(_current_points, batch)
+        return found
 
     def draw(self, active: Sequence[Batch], seconds: float) -> None:
         """Redraw the progress bar, if it is enabled and enough time has passed."""
@@ -125,6 +130,12 @@ class ProgressReporter:
         if not shares and len(self.is_done) == 1:
             return 1.0 if self.is_done[0] else None
         return float(max(self.is_done.mean(), *shares, 0))
+
+
+def _current_points(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """The point and the value of each chain of the first cell."""
+    chains = batch.driver.view(np.arange(1))
+    return chains.read(Chain.x)[0], chains.read(Chain.fun)[0]
 
 
 def _open_bar(disp: bool | None) -> Any:

@@ -146,7 +146,9 @@ class Run:
     def _callback_stops(self, batch: Batch, was_sampled: bool) -> bool:
         """Call the callback after a sample, and also in between if a black box is slow."""
         began = perf_counter()
-        is_overdue = began >= self._callback_due and not self.plan.objective.is_traced
+        is_overdue = not self.plan.objective.is_traced and (
+            self.options.is_drop_in or began >= self._callback_due
+        )
         if self.options.callback is None or not (was_sampled or is_overdue):
             return False
         if (intermediate := self.progress.intermediate_result(batch, was_sampled)) is None:

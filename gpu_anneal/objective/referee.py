@@ -105,7 +105,6 @@ class Referee:
             error = Untraceable(
                 f"constraints whose graph holds at x = {x[k].tolist()}, "
                 f"where they are violated by {violations[k]}",
-                "pass trace=False",
             )
         return Best(x, true, violations, refuted | wrongly_feasible, error)
 
@@ -138,7 +137,6 @@ class Referee:
             f"this function faithfully: at x = {points[0].tolist()} it gives "
             f"{self.problem.sign * value_at(points[0])}, and the compiled kernel "
             f"{self.problem.sign * claimed[0]}",
-            "pass trace=False",
         )
         return points[leader], true[leader], fault
 

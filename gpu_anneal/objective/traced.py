@@ -51,14 +51,22 @@ class TracedObjective(Objective):
         self._referee = Referee(self)
 
     @classmethod
-    def of(cls, problem: Problem, warn: Callable[[str], None]) -> TracedObjective:
-        """Trace a problem's function and constraints, or raise `Untraceable`."""
+    def of(
+        cls,
+        problem: Problem,
+        warn: Callable[[str], None],
+        before_call: Callable[[], None] | None = None,
+    ) -> TracedObjective:
+        """Trace a problem's function and constraints, or raise `Untraceable`.
+
+        `before_call` is that of `trace`, for the function alone.
+        """
         box, sweep = problem.box, problem.sweep
         low, high = box.walls()
         low, high = low.min(axis=0), high.max(axis=0)
         trace_in_box = partial(trace, low=low, high=high, integer=box.integer, samples=box.samples)
         args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
-        traced = trace_in_box(problem.func, args=args, sign=problem.sign)
+        traced = trace_in_box(problem.func, args=args, sign=problem.sign, before_call=before_call)
         parts = []
         for each in problem.constraints.functions if problem.constraints else ():
             part = trace_in_box(each.func, args=each.args, scalar=False)

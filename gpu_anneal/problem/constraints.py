@@ -62,13 +62,22 @@ class Constraints:
 
 def make_constraints(given: Any, box: Box, vectorized: bool) -> Constraints | None:
     """Check the argument `constraints`, which is one constraint or a list of them."""
-    items = () if given is None else given if isinstance(given, list | tuple) else [given]
-    made = (_constraint(f"constraints[{k}]", item, box, vectorized) for k, item in enumerate(items))
+    made = (_constraint(name, item, box, vectorized) for name, item in _named(given))
     functions = tuple(function for function in made if function.lower.size)
     if not functions:
         return None
     limits = np.hstack([(each.lower, each.upper, each.tolerance) for each in functions])
     return Constraints(functions, *limits)
+
+
+def unpacked(given: Any, size: int) -> list[tuple[Callable[..., Any], tuple[Any, ...], Any, Any]]:
+    """The function, args, lower limit and upper limit of each of the `constraints`."""
+    return [_parts(name, item, size) for name, item in _named(given)]
+
+
+def _named(given: Any) -> list[tuple[str, Any]]:
+    items = () if given is None else given if isinstance(given, list | tuple | set) else [given]
+    return [(f"constraints[{k}]", item) for k, item in enumerate(items)]
 
 
 def as_arguments(args: Any) -> tuple[Any, ...]:

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
 
-from gpu_anneal.calling import is_library
-
-# A file and a line in it.
-SourceLine = tuple[str, int]
+from gpu_anneal.calling.libraries import PACKAGE, installed_package, is_library
 
 _ENTRY = str(Path(__file__).with_name("tracer.py"))
 
-USE_NUMPY = "write this step with NumPy's array operations"
 USE_ARRAYS = "convert the data with .to_numpy()"
-USE_CALLBACK = "leave that out, and watch the search with callback= or result.history"
+USE_CALLBACK = "if that only reports progress, leave it out and pass a callback"
+
+
+class SourceLine(NamedTuple):
+    """The place of a cause: a line of the user's, if one led there.
+
+    `package` is set if the cause lies deeper, in an installed package that the user cannot edit.
+    """
+
+    file: str | None = None
+    line: int | None = None
+    package: str | None = None
 
 
 class Untraceable(Exception):
@@ -28,33 +37,43 @@ class Untraceable(Exception):
     ----------
     what : str
         The cause, worded to follow "cannot trace".
-    remedy : str
-        What to write instead, worded to follow "Instead,".
-    place : tuple of str and int, optional
-        The file and the line of the cause.
+    remedy : str, optional
+        What to write instead, worded to follow "Instead,". Only one that is known to work.
+    place : SourceLine, optional
+        Where the cause is.
     """
 
-    def __init__(self, what: str, remedy: str = USE_NUMPY, place: SourceLine | None = None):
+    def __init__(self, what: str, remedy: str | None = None, place: SourceLine | None = None):
         super().__init__(what, remedy, place)
         self.what = what
         self.remedy = remedy
         self.place = place
 
     def __str__(self) -> str:
-        where = "{}, line {}: ".format(*self.place) if self.place else ""
-        return f"{where}cannot trace {self.what}. Instead, {self.remedy}."
+        file, line, package = self.place or SourceLine()
+        start = f"{file}, line {line}: cannot trace" if file else "gpu_anneal cannot trace"
+        if package and file:
+            return f"{start} this call into the package {package}."
+        if package:
+            return f"{start} {self.what}, in the package {package}."
+        return f"{start} {self.what}." + (f" Instead, {self.remedy}." if self.remedy else "")
 
 
 def current_line() -> SourceLine | None:
     """The innermost line of the user's code on the call stack, within the traced function."""
-    frames = traceback.walk_stack(sys._getframe())
-    return _first_of_users(takewhile(lambda each: each[0].f_code.co_filename != _ENTRY, frames))
+    return _users_line(_lines(_traced_frames()))
+
+
+def line_of_definition(code: CodeType, its_globals: Mapping[str, Any]) -> SourceLine | None:
+    """The line that defines a function if it is the user's, or else the user's that calls it."""
+    own = _file_of(code, its_globals), code.co_firstlineno
+    return _users_line([own, *_lines(_traced_frames())])
 
 
 def from_error(error: BaseException) -> Untraceable:
     """The `Untraceable` for an exception that was raised while the function ran on stand-ins."""
-    place = _first_of_users(reversed(list(traceback.walk_tb(error.__traceback__))))
-    return Untraceable(f"this line ({describe_error(error)})", place=place)
+    place = _users_line(_lines(reversed(list(traceback.walk_tb(error.__traceback__)))))
+    return Untraceable(f"this code ({describe_error(error)})", place=place)
 
 
 def describe_error(error: BaseException) -> str:
@@ -62,6 +81,34 @@ def describe_error(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).splitlines()[0]
 
 
-def _first_of_users(frames: Iterable[tuple[FrameType, int]]) -> SourceLine | None:
-    places = ((frame.f_code.co_filename, line) for frame, line in frames)
-    return next((place for place in places if not is_library(place[0])), None)
+def _users_line(lines: Iterable[tuple[str, int]]) -> SourceLine | None:
+    """The first of some files and lines, innermost first, that is the user's own."""
+    package = None
+    for file, line in lines:
+        if _is_ours_or_numerical(file):
+            continue
+        if (installed := installed_package(file)) is None:
+            return SourceLine(file, line, package)
+        package = installed
+    return SourceLine(package=package) if package else None
+
+
+def _traced_frames() -> list[tuple[FrameType, int]]:
+    frames = traceback.walk_stack(sys._getframe())
+    return list(takewhile(lambda each: each[0].f_code.co_filename != _ENTRY, frames))
+
+
+def _lines(frames: Iterable[tuple[FrameType, int]]) -> Iterator[tuple[str, int]]:
+    return ((_file_of(frame.f_code, frame.f_globals), line) for frame, line in frames)
+
+
+def _file_of(code: CodeType, its_globals: Mapping[str, Any]) -> str:
+    """The file of some code. What a package generates, as for a dataclass, counts as its own."""
+    module_file = str(its_globals.get("__file__"))
+    is_generated = code.co_filename.startswith("<") and installed_package(module_file)
+    return module_file if is_generated else code.co_filename
+
+
+@cache
+def _is_ours_or_numerical(file: str) -> bool:
+    return is_library(file) or Path(file).is_relative_to(PACKAGE)

@@ -19,7 +19,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, constant, data
 from gpu_anneal.graph.operations import Kind, Op
 
-from .errors import USE_NUMPY, SourceLine, Untraceable, current_line
+from .errors import SourceLine, Untraceable, current_line
 from .external_float import ExternalFloat
 from .ranges import Ranges
 
@@ -302,7 +302,7 @@ def active(recording: Recording) -> Iterator[None]:
             shadow.array[...] = shadow.before
 
 
-def refuse(what: str, remedy: str = USE_NUMPY) -> NoReturn:
+def refuse(what: str, remedy: str | None = None) -> NoReturn:
     """Raise `Untraceable` for the line of the user's code that is running."""
     current().interrupt(Untraceable(what, remedy, current_line()))
 

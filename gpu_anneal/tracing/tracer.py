@@ -21,7 +21,7 @@ from gpu_anneal.graph.shapes import reshape
 from . import rules  # noqa: F401 (importing the rules registers them)
 from .control_flow.merging import resolve
 from .control_flow.paths import explore
-from .errors import SourceLine, Untraceable, describe_error
+from .errors import SourceLine, Untraceable, describe_error, line_of_definition
 from .ranges import Ranges
 from .recording import Recording, TraceContext
 from .rewriting import hooks
@@ -65,6 +65,7 @@ def trace(
     integer: np.ndarray | bool = False,
     sign: float = 0.0,
     samples: Callable[[int], np.ndarray] | None = None,
+    before_call: Callable[[], None] | None = None,
 ) -> Traced:
     """Turn `func(x, *args)` into a graph, and check the graph against the function.
 
@@ -86,6 +87,8 @@ def trace(
         and the infinity that can never be optimal for equal.
     samples : callable, optional
         Gives so many points at which to check the graph. By default they are uniform.
+    before_call : callable, optional
+        Runs before each call of the function, on numbers or on stand-ins. It may refuse.
 
     Returns
     -------
@@ -99,12 +102,12 @@ def trace(
     """
     low, high = np.asarray(low, float), np.asarray(high, float)
     point = symbol(low.shape)
-    verifier = Verifier(func, args, scalar, low, high, integer, sign, samples)
+    verifier = Verifier(func, args, scalar, low, high, integer, sign, samples, before_call)
     with _tracing(func, verifier):
         # The first call fills any caches of constants.
         verifier.sample([0])
         monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
-        value = _graph_of(func, (point, *args), monitor, Ranges(point, low, high))
+        value = _graph_of(func, (point, *args), monitor, Ranges(point, low, high), before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         verifier.verify(point, value)
     return Traced(point, value, monitor.notes())
@@ -133,7 +136,7 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
     """
     with _tracing(func):
         monitor = SideEffectMonitor(_named_roots(func, ()), lambda: None)
-        return _graph_of(func, operands, monitor, None, _NodeAdapter)
+        return _graph_of(func, operands, monitor, None, None, _NodeAdapter)
 
 
 @contextmanager
@@ -148,11 +151,8 @@ def _tracing(func: Callable[..., Any], verifier: Verifier | None = None) -> Iter
     except Exception as error:
         if verifier is not None and error is verifier.function_error:
             raise
-        raise Untraceable(
-            f"this function ({describe_error(error)})",
-            "write it as a plain Python function of NumPy arrays",
-            _definition(func),
-        ) from error
+        what = f"this function ({describe_error(error)})"
+        raise Untraceable(what, place=_definition(func)) from error
 
 
 def _named_roots(func: Any, args: Sequence[Any]) -> dict[str, Any]:
@@ -165,6 +165,7 @@ def _graph_of(
     operands: Sequence[Any],
     monitor: SideEffectMonitor,
     ranges: Ranges | None,
+    before_call: Callable[[], None] | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
 ) -> Node:
     """The graph of `func(*operands)`, with all its paths joined and its loops rolled."""
@@ -176,6 +177,8 @@ def _graph_of(
     )
 
     def call(recording: Recording) -> Node:
+        if before_call:
+            before_call()
         adapted = traced_callable(func)
         recording.outermost = _code_of(adapted)
         return result_node(adapted(*(_stand_in(item, convert_object) for item in operands)))
@@ -241,4 +244,4 @@ def _code_of(func: Any) -> CodeType | None:
 def _definition(func: Any) -> SourceLine | None:
     """The line on which a function is defined, for a refusal that has no line of its own."""
     code = _code_of(inspect.getattr_static(func, "__wrapped__", func))
-    return (code.co_filename, code.co_firstlineno) if code else None
+    return line_of_definition(code, {}) if code else None

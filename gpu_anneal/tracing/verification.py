@@ -49,6 +49,7 @@ class Verifier:
     integer: np.ndarray | bool = False
     sign: float = 0.0
     samples: Callable[[int], np.ndarray] | None = None
+    before_call: Callable[[], None] | None = None
     # What the function raised on real numbers, which is the user's to see.
     function_error: Exception | None = None
 
@@ -70,6 +71,8 @@ class Verifier:
     def call(self, point: np.ndarray, cell: int | np.integer) -> np.ndarray:
         """The real function's values at one point, with the swept arguments of one cell."""
         args = [arg.arg.at(cell).copy() if isinstance(arg, Node) else arg for arg in self.args]
+        if self.before_call:
+            self.before_call()
         call = call_objective if self.scalar else call_vector
         try:
             return np.atleast_1d(call(self.func, point, args))

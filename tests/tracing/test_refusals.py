@@ -3,10 +3,12 @@
 import inspect
 import itertools
 import random
+import runpy
+import time
 
 import numpy as np
 import pytest
-from scipy import integrate, special
+from scipy import integrate, optimize, special
 
 from gpu_anneal.tracing import Untraceable, recording, trace
 from tests.tracing.support import box, defined_by
@@ -104,6 +106,47 @@ def test_a_refusal_names_the_line_the_cause_and_a_remedy(func, words):
     with pytest.raises(Untraceable, match=words) as refusal:
         trace(func, *box(2))
     assert str(refusal.value).startswith(f"{__file__}, line {line}: ")
+
+
+def sleeps(x):
+    time.sleep(0)
+    return x[0]
+
+
+@pytest.mark.parametrize(
+    ("func", "cause"),
+    [
+        (sleeps, "time.sleep"),
+        (lambda x: np.linalg.eigvals(np.diag(x)).real.max(), "eigvals"),
+        (lambda x: optimize.brentq(lambda t: t - x[0], -9, 9), "brentq"),
+        (lambda x: optimize.fsolve(lambda t: t - x[0], 1.0)[0], "fsolve"),
+    ],
+)
+def test_no_remedy_is_given_where_none_would_work(func, cause, capfd):
+    with pytest.raises(Untraceable, match=cause) as refusal:
+        trace(func, *box(2))
+    assert "Instead" not in str(refusal.value)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "body", ["print(end='')", "assert x[0] < 1.999", "exec('x + 1'); x.ctypes"]
+)
+def test_a_cause_inside_a_package_is_put_at_the_users_call(body, tmp_path):
+    file = tmp_path / "site-packages" / "surrogate" / "model.py"
+    file.parent.mkdir(parents=True)
+    file.write_text(f"def predict(x):\n    {body}\n    return x[0]\n")
+    predict = runpy.run_path(str(file))["predict"]
+
+    def func(x):
+        return predict(x)
+
+    with pytest.raises(Untraceable) as refusal:
+        trace(func, *box(1))
+    place = f"{__file__}, line {func.__code__.co_firstlineno + 1}"
+    assert str(refusal.value) == f"{place}: cannot trace this call into the package surrogate."
+    with pytest.raises(Untraceable, match=r"^gpu_anneal cannot .* package surrogate\.$"):
+        trace(predict, *box(1))
 
 
 @pytest.mark.parametrize("make", [np.ones, lambda shape: list(np.ones(shape))])

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import math
 import operator
+import sys
 import warnings
 from collections import deque
 from collections.abc import Callable
@@ -45,7 +47,8 @@ _CHANGE_PANDAS = frozenset({"pop", "insert", "update"})
 _INPUTS = {"clip": 3, "dot": 2, "round": 2, "cumsum": 3, "cumprod": 3}
 _READ_CONTAINERS = frozenset({"get", "items", "keys", "values", "copy", "count", "index"})
 _RECORD_METHODS = ("._make", "._replace", "._asdict")
-_UNREPEATABLE = ("numpy.random", "random", "secrets", "time", "datetime", "uuid")
+_NOT_RANDOM = ("time", "datetime", "uuid")
+_UNREPEATABLE = ("numpy.random", "random", "secrets", *_NOT_RANDOM)
 _MAKE_GENERATORS = ("default_rng", "RandomState", "Random")
 
 
@@ -197,8 +200,11 @@ def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> An
         seeded.append(function(*arguments, **options))
         return seeded[-1]
     if not any(owner is generator for generator in seeded):
+        name = name_of(function)
+        if name.startswith(_NOT_RANDOM):
+            refuse(name)
         refuse(
-            f"{name_of(function)}, which differs from call to call",
+            f"{name}, which differs from call to call",
             "draw random numbers once, outside the function, and pass them in args",
         )
     current().require_unguarded()
@@ -207,11 +213,16 @@ def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> An
 
 def _named_refusal(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """Call a SciPy function that has no rule, and name it if it fails on a stand-in."""
+    name = name_of(function)
     try:
-        return function(*arguments, **options)
-    except Untraceable as refusal:
-        if refusal.what == NEEDS_A_NUMBER:
-            refusal.what = describe_call(function)
-        if ".integrate." in name_of(function):
-            refusal.remedy = "integrate with fixed steps, in a `for` loop or with np.trapezoid"
+        # MINPACK prints the traceback of a refusal before it passes it on.
+        with contextlib.redirect_stderr(io.StringIO() if ".optimize." in name else sys.stderr):
+            return function(*arguments, **options)
+    except Exception as error:
+        # SciPy may have raised another error in place of the refusal.
+        if isinstance(refusal := current().interruption or error, Untraceable):
+            if refusal.what == NEEDS_A_NUMBER:
+                refusal.what = describe_call(function)
+            if ".integrate." in name:
+                refusal.remedy = "integrate with fixed steps, in a `for` loop or with np.trapezoid"
         raise

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.errors import Untraceable
+from gpu_anneal.tracing.errors import Untraceable, line_of_definition
 from gpu_anneal.tracing.recording import current
 from gpu_anneal.tracing.values.conversion import writable
 
@@ -44,7 +44,7 @@ def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
     steps = _instructions(code)
     if what := _unsupported_construct(code, steps):
         what += " in a function whose source cannot be found"
-        place = code.co_filename, code.co_firstlineno
+        place = line_of_definition(code, function.__globals__)
         current().interrupt(Untraceable(what, "define it in a file or a notebook", place))
     # Nothing would confine its effects to one arm of a caller's branch.
     if any(map(_may_have_effects, steps)):

@@ -84,7 +84,7 @@ def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], Callable[..., Any]]
     )
 
 
-def _refusal(what: str, remedy: str) -> Callable[..., NoReturn]:
+def _refusal(what: str, remedy: str | None = None) -> Callable[..., NoReturn]:
     """A method that refuses whenever it is called."""
     return lambda *_, **__: refuse(what, remedy)
 
@@ -151,9 +151,7 @@ class Symbolic:
             refuse(f"the array attribute .{name}")
         raise AttributeError(f"a traced value has no attribute {name!r}")
 
-    __array__ = __float__ = __complex__ = _refusal(
-        NEEDS_A_NUMBER, "write this step with the NumPy and SciPy functions that trace"
-    )
+    __array__ = __float__ = __complex__ = _refusal(NEEDS_A_NUMBER)
     __index__ = __int__ = _refusal(
         "a count or a position that depends on the variables",
         "keep shapes and loop lengths fixed, and mask with np.where",
