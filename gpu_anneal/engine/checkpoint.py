@@ -138,7 +138,7 @@ class SavedRun:
             best = np.reshape(self.base.x, (-1, 1, plan.problem.size))[own]
             starts = np.concatenate([best, starts], axis=1)[:, : plan.algorithm.chains]
             evaluations = np.ravel(self.base.nfev)[own]
-        by_cell = CellStatus.fresh(plan.algorithm.first_step, evaluations)
+        by_cell = CellStatus.fresh(plan.first_step, evaluations)
         fields = plan.algorithm.initial_fields(np.array(cells), plan.algorithm.chains)
         return Snapshot.fresh(cells, plan.algorithm.chains, by_cell, fields | {Chain.x: starts})
 

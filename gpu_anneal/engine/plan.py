@@ -64,6 +64,13 @@ class Plan:
             cells[first : first + self.cells_per_batch] for first in cells[:: self.cells_per_batch]
         ]
 
+    @property
+    def first_step(self) -> int:
+        """The step to begin at. SciPy's smallest limits leave no evaluations for a preparation."""
+        first, options = self.algorithm.first_step, self.options
+        is_too_dear = -first * self.algorithm.chains > (options.maxfun or math.inf) / 2
+        return 0 if options.is_drop_in and is_too_dear else first
+
     @cached_property
     def stepper(self) -> Stepper:
         """The compiled kernels. They have scratch space, so each thread needs its own plan."""

@@ -6,6 +6,7 @@ unless a better one turns up. So of several equal minima, the user gets the one 
 
 from __future__ import annotations
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -14,15 +15,15 @@ from typing import Any
 import numpy as np
 from scipy.optimize import OptimizeWarning
 
-from gpu_anneal.api import checked_call, minimize
+from gpu_anneal.api import minimize
 from gpu_anneal.engine.options import CallLimit
 from gpu_anneal.fitting.api import least_squares
 from gpu_anneal.fitting.losses import LOSSES, Loss
 from gpu_anneal.fitting.residuals import Misfit
-from gpu_anneal.objective import TracedObjective
 from gpu_anneal.status import Status
 
 from ._local_fit import LocalFit, LocalFitter
+from ._search import traces
 
 # A minimum is better if it is lower by this share, and by this share of the data's own squares.
 _LEAST_GAIN, _ROUNDING = 1e-6, 1e-15
@@ -114,19 +115,12 @@ class _GlobalFitter:
         """A fit that is better than SciPy's, or else that one."""
         if self.loss.get("loss", "linear") not in LOSSES:
             return found
-        return self._compiled(found) if self._traces() else self._as_black_box(found)
-
-    def _traces(self) -> bool:
         local = self.local
         limit = CallLimit(local.calls_left, reserved=0)
-        problem, _, _ = checked_call(self.misfit, local.box, (), {"x0": local.start})
-        try:
-            TracedObjective.of(problem, lambda note: None, limit.count_call)
-        # Apart from a refusal, the model may raise anything where SciPy would never call it.
-        except Exception:
-            local.calls += limit.used
-            return False
-        return True
+        if traces(self.misfit, local.box, (), limit, x0=local.start):
+            return self._compiled(found)
+        local.calls += limit.used
+        return self._as_black_box(found)
 
     def _is_better(self, value: float, found: LocalFit, gain: float = _LEAST_GAIN) -> bool:
         if found.failure is not None:
@@ -166,10 +160,26 @@ class _GlobalFitter:
             return found
         # SciPy only fills in its report, as its finite differences are less exact than the graph.
         local.calls = 0
-        polished = local.fit(fit.x)
+        signs = self._signs_of_start(fit.x)
+        x, cov = signs * fit.x, np.outer(signs, signs) * fit.cov
+        polished = local.fit(x)
         details, *_ = report = polished.report if polished.failure is None else ({}, fit.message, 1)
-        details.update(nfev=int(fit.nfev), fvec=np.ravel(self.residuals(fit.x)))
-        return LocalFit(fit.x, np.where(np.isnan(fit.cov), np.inf, fit.cov), report)
+        details.update(nfev=int(fit.nfev), fvec=np.ravel(self.residuals(x)))
+        return LocalFit(x, np.where(np.isfinite(cov), cov, np.inf), report)
+
+    def _signs_of_start(self, x: np.ndarray) -> np.ndarray:
+        """Factors of 1 or -1 that restore the start's signs where those do not matter.
+
+        That is so for one parameter, as a peak's width, or for two, as a sine's height and rate.
+        """
+        signs, value, (low, high) = np.ones(len(x)), self.misfit(x), self.local.box.T
+        (others,) = np.nonzero((x * self.local.start < 0) & (low <= -x) & (-x <= high))
+        for group in map(list, [*zip(others), *itertools.combinations(others, 2)]):
+            tried = signs.copy()
+            tried[group] = -1
+            if math.isclose(self._value_or_nan(tried * x), value, rel_tol=_ROUNDING):
+                signs = tried
+        return signs
 
     def _known(self, found: LocalFit) -> np.ndarray:
         return np.array([self.local.start] if found.failure else [self.local.start, found.popt])

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import OptimizeResult
+from scipy.optimize import NonlinearConstraint, OptimizeResult
 
 from gpu_anneal.calling import call_vector
+from gpu_anneal.engine.options import CallLimit
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.constraints import unpacked
 from gpu_anneal.status import Status
 
-from ._search import arguments, limits, one_seed, search, takes_result
+from ._search import arguments, limits, one_seed, search, takes_result, traces
 
 # SciPy's default, and its smallest population.
 _MAXITER, _LEAST_MEMBERS = 1000, 5
@@ -74,7 +75,7 @@ def differential_evolution(
     Returns
     -------
     scipy.optimize.OptimizeResult
-        With SciPy's fields. `details` is the whole `gpu_anneal.Result`.
+        With SciPy's fields. `traced` says whether the function was compiled.
 
     Examples
     --------
@@ -88,12 +89,23 @@ def differential_evolution(
         warnings.warn("differential_evolution: 'workers' overrides 'vectorized'", stacklevel=2)
         vectorized = False
     generations = _Generations(members, maxiter, tol, callback)
+    args, starts, most_calls = arguments(args), _starts(box, init, x0), (maxiter + 1) * members
+    limit = CallLimit(most_calls, reserved=members)
+    if vectorized:
+        # Compiled for single points, the function is faster than on any number of columns.
+        by_point = _for_one_point(func)
+        limits_by_point = [
+            NonlinearConstraint(_for_one_point(each, *more), lower, upper)
+            for each, more, lower, upper in unpacked(constraints, len(box))
+        ]
+        if traces(by_point, box, args, limit, x0=starts, constraints=limits_by_point):
+            func, constraints, vectorized = by_point, limits_by_point, False
     found = search(
         func,
         box,
-        arguments(args),
-        most_calls=(maxiter + 1) * members,
-        x0=_starts(box, init, x0),
+        args,
+        most_calls=most_calls - limit.used,
+        x0=starts,
         rng=one_seed("differential_evolution", rng, seed),
         callback=None if callback is None else generations.report,
         disp=bool(disp),
@@ -106,7 +118,7 @@ def differential_evolution(
     )
     result = generations.result(found, found.chains.x, found.chains.fun)
     message = _CONVERGED if found.success else _MESSAGES.get(found.status, found.message)
-    result.update(success=bool(found.success), message=message, details=found)
+    result.update(success=bool(found.success), message=message, traced=found.traced)
     if found.maxcv is not None:
         result.constr = _violations(constraints, result.x, bool(vectorized))
         result.constr_violation = result.maxcv = float(found.maxcv)
@@ -154,6 +166,10 @@ class _Generations:
             return 0.0
         tiny = np.finfo(float).eps
         return float(self.tol / (values.std() / (abs(values.mean()) + tiny) + tiny))
+
+
+def _for_one_point(func: Callable[..., Any], *own_args: Any) -> Callable[..., Any]:
+    return lambda x, *args: np.ravel(func(x[:, None], *own_args, *args))
 
 
 def _members(box: np.ndarray, popsize: Any, init: Any) -> int:

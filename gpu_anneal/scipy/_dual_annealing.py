@@ -60,8 +60,8 @@ def dual_annealing(
     Returns
     -------
     scipy.optimize.OptimizeResult
-        With SciPy's fields. As there, a search that has used up `maxiter` is a `success`. `details`
-        is the whole `gpu_anneal.Result`, whose own `success` needs evidence of the minimum.
+        With SciPy's fields. As there, a search that has used up `maxiter` is a `success`. `traced`
+        says whether the function was compiled.
 
     Examples
     --------
@@ -106,7 +106,7 @@ def dual_annealing(
         njev=0,
         nhev=0,
         message=[message],
-        details=found,
+        traced=found.traced,
     )
 
 

@@ -13,6 +13,7 @@ from scipy.optimize import Bounds
 from gpu_anneal.api import checked_call
 from gpu_anneal.engine.attempts import solve
 from gpu_anneal.engine.options import CallLimit
+from gpu_anneal.objective import TracedObjective
 from gpu_anneal.results.result import Result
 
 _SEEDS = 2**63
@@ -35,6 +36,20 @@ def search(
     if limit and not result.traced:
         result["nfev"] = result.nfev + limit.used
     return result
+
+
+def traces(
+    func: Callable[..., Any], bounds: Any, args: Any, limit: CallLimit, **keywords: Any
+) -> bool:
+    """Whether `minimize` would trace a problem. The calls that this takes count toward `limit`."""
+    with np.errstate(all="ignore"):
+        problem, _, _ = checked_call(func, bounds, args, keywords)
+        try:
+            TracedObjective.of(problem, lambda note: None, limit.count_call)
+        # Apart from a refusal, the function may raise anything where SciPy would never call it.
+        except Exception:
+            return False
+    return True
 
 
 def arguments(args: Any) -> tuple[Any, ...]:

@@ -33,6 +33,7 @@ PARTS = {
     "bbob": 0,
     "cooperation": 0,
     "tracing": 0,
+    "workers": 0,
     "everyday": 0,
     "estimates": 0,
 }

@@ -68,6 +68,16 @@ def test_a_minimum_far_from_the_start_is_found(rate):
     )
 
 
+def test_a_sign_that_does_not_matter_is_that_of_the_start():
+    def peak(t, height, place, width):
+        return height * np.exp(-(((t - place) / width) ** 2))
+
+    t = np.linspace(400, 700, 100)
+    for width in (-1, 1):
+        popt, _ = curve_fit(peak, t, peak(t, 50, 550, 8), [1, 1, width])
+        np.testing.assert_allclose(popt, [50, 550, 8 * width], rtol=1e-6)
+
+
 def test_a_black_box_is_searched_within_maxfev():
     calls = []
     popt, _ = curve_fit(logged(calls), T, Y, [1, 2], maxfev=5000)

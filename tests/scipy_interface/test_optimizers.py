@@ -46,7 +46,7 @@ def test_the_result_has_scipys_fields(optimizer):
     for name in set(theirs) - {"jac"}:
         assert np.shape(ours[name]) == np.shape(theirs[name]), name
         assert np.asarray(ours[name]).dtype.kind == np.asarray(theirs[name]).dtype.kind, name
-    assert (ours.success, ours.details.traced) == (True, True)
+    assert (ours.success, ours.traced) == (True, True)
     np.testing.assert_allclose(ours.x, 1, atol=1e-6)
 
 
@@ -142,9 +142,20 @@ def test_constraints_and_integers():
     np.testing.assert_allclose(whole.x, [1, 0.8], atol=1e-6)
 
 
-def test_a_vectorized_function_gets_columns():
-    result = differential_evolution(lambda x: (x * x).sum(axis=0), BOX, vectorized=True, seed=1)
-    assert result.fun < 1e-10
+@pytest.mark.parametrize("copy", [np.asarray, lambda x: np.frombuffer(x.tobytes()).reshape(2, -1)])
+def test_a_vectorized_function_gets_columns(copy):
+    above = NonlinearConstraint(lambda x: x[:1, :], 1, np.inf)
+    result = differential_evolution(
+        lambda x: (copy(x)[:, :] ** 2).sum(axis=0), BOX, vectorized=True, constraints=above, seed=1
+    )
+    assert result.traced == (copy is np.asarray)
+    np.testing.assert_allclose(result.x, [1, 0], atol=1e-3)
+
+
+def test_the_smallest_limit_gives_a_point_under_constraints(black_box):
+    anywhere = LinearConstraint([[1, 1]], -9, 9)
+    result = differential_evolution(black_box, BOX, maxiter=0, popsize=1, constraints=anywhere)
+    assert result.fun == rosen(result.x)
 
 
 def test_the_method_keeps_to_scipys_limits(black_box):
