@@ -35,6 +35,13 @@ class Evaluated(NamedTuple):
     seconds: float
 
 
+class Numbered(NamedTuple):
+    """The values at the point with this number."""
+
+    number: int
+    value: Value
+
+
 class Parcel:
     """A `PointFunction` that any pickler can send, lambdas and a notebook's functions included.
 
@@ -64,9 +71,10 @@ class Parcel:
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, self.packed
 
-    def __call__(self, item: tuple[np.ndarray, int]) -> Value:
-        """The values at a point and its cell, as a `map` asks for them."""
-        return evaluate(self.function, [item], seconds=0).values[0]
+    def __call__(self, numbered: tuple[int, tuple[np.ndarray, int]]) -> Numbered:
+        """Evaluate one point for a `map`. It keeps its number, as some maps change the order."""
+        number, item = numbered
+        return Numbered(number, evaluate(self.function, [item], seconds=0).values[0])
 
 
 def evaluate(function: PointFunction, items: Items, seconds: float) -> Evaluated:

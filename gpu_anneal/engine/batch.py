@@ -93,7 +93,9 @@ class Batch:
         is_needed = np.isfinite(by_cell.best) & (
             every_chain | stopping.is_cut_short(by_cell.status)
         )
-        if not is_needed.any():
+        # A slow function may have used up the time for the polish in one last call.
+        is_too_late = not plan.objective.is_parallel and perf_counter() >= self._last_deadline
+        if is_too_late or not is_needed.any():
             return
         self._before_polish = self.driver.snapshot()
         if every_chain or not plan.stays_on_device:

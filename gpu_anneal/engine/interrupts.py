@@ -56,7 +56,8 @@ class DeferredSignals:
 
     def __enter__(self) -> None:
         self._immediate = True
-        self.deliver()
+        if self._pending is not None:
+            self.deliver()
 
     def __exit__(self, *exception: object) -> None:
         self._immediate = False

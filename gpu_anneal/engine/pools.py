@@ -20,6 +20,7 @@ from gpu_anneal.calling import PointFunction
 from gpu_anneal.calling.worker import (
     Evaluated,
     Items,
+    Numbered,
     Parcel,
     begin_process,
     evaluate,
@@ -60,27 +61,21 @@ class MapPool(Pool):
         self._parcel = Parcel(function)
 
     def fill(self, sheet: PointSheet) -> Iterator[None]:
-        left = sheet.left()
-        values = self._map(self._parcel, [sheet.item(k) for k in left])
-        for k, value in _paired(left, values):
-            sheet.values[k] = value
-            # The values in a list have all been paid for, and none must be left behind.
-            if not isinstance(values, list):
+        answers = self._map(self._parcel, [(k, sheet.item(k)) for k in sheet.left()])
+        for answer in answers if isinstance(answers, Iterable) else ():
+            if not isinstance(answer, Numbered):
+                break
+            sheet.values[answer.number] = answer.value
+            # The answers in a list have all been paid for, and none must be left behind.
+            if not isinstance(answers, list):
                 yield
                 if sheet.is_late:
                     return
-
-
-def _paired(numbers: list[int], values: Any) -> Iterator[tuple[int, Any]]:
-    """Pair the numbers of points with what a `map` returned, which must be a value for each."""
-    each = iter(values if isinstance(values, Iterable) else ())
-    for k in numbers:
-        if not isinstance(value := next(each, None), float | list):
+        if not sheet.is_complete:
             raise TypeError(
-                "workers(f, items) must return f(item) for each item, in order, as map does. "
-                f"It gave {value!r}"
+                "workers(f, items) must give f(item) for each item, as map does. For Dask, pass "
+                "client= instead"
             )
-        yield k, value
 
 
 class _TaskPool(Pool, ABC):

@@ -157,7 +157,7 @@ class MailboxStepper(Stepper):
         interruptible: AbstractContextManager[Any],
         deadline: float,
     ) -> Iterator[int]:
-        pause = perf_counter() + PAUSE_SECONDS
+        pause = min(perf_counter() + PAUSE_SECONDS, deadline)
         for number in range(launch.first, launch.last):
             if (step := self.open_step) is None:
                 one_step = Launch(launch.blocks, number, number + 1, launch.parameters)
@@ -173,12 +173,12 @@ class MailboxStepper(Stepper):
                 self.open_step = step
             with interruptible:
                 has_ended = step.sheet.work(pause, deadline)
-            if not (has_ended and step.sheet.is_complete):
+            if not step.sheet.is_complete:
                 step.is_cut_short = has_ended
                 return
             step.finish()
             yield number + 1
-            if perf_counter() > min(pause, deadline):
+            if perf_counter() > pause:
                 return
 
     def _requests(

@@ -13,8 +13,6 @@ import numpy as np
 from gpu_anneal.calling.point_function import PointFunction, Value
 from gpu_anneal.graph.interpreter import Array
 
-_ENDED = object()
-
 
 class Answers(NamedTuple):
     """A row for each point: the objective's value, and then those of any constraints.
@@ -92,15 +90,18 @@ class PointSheet(Worksheet):
         self._filling = pool.fill(self)
 
     def work(self, pause: float, deadline: float) -> bool:
-        self.pause, self.deadline = min(pause, deadline), deadline
-        while next(self._filling, _ENDED) is not _ENDED:
+        self.pause, self.deadline = pause, deadline
+        for _ in self._filling:
             if perf_counter() > pause and not self.is_complete:
-                return False
-        return True
+                break
+        else:
+            return True
+        return False
 
     def answers(self) -> Answers:
         if self.is_complete:
-            return Answers(np.array(self.values).reshape(len(self.values), -1))
+            rows = np.array(self.values)
+            return Answers(rows[:, None] if rows.ndim == 1 else rows)
         is_done = np.array([value is not None for value in self.values])
         rows = np.full((len(is_done), self.pool.function.columns), np.nan)
         known = [value for value in self.values if value is not None]

@@ -84,7 +84,7 @@ def test_maxtime_ends_within_a_step_and_resuming_continues_it(tmp_path):
     )
     stopped = black_box(func, maxtime=0.5, **keywords)
     assert (stopped.status, stopped.nfev) == (Status.MAXTIME, len(func.values))
-    assert stopped.nfev <= 10
+    assert stopped.nfev <= 9
     assert_same_bits(black_box(rastrigin), black_box(rastrigin, **keywords))
 
 

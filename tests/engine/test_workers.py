@@ -69,7 +69,11 @@ def test_even_one_chain_is_spread_and_nothing_runs_here(tmp_path):
 def test_any_map_gives_the_same_bits():
     alone, spawn = black_box(), multiprocessing.get_context("spawn")
     with ThreadPoolExecutor(2) as threads, ProcessPoolExecutor(1, spawn) as processes:
-        for workers in (map, threads.map, lambda f, items: list(processes.map(f, items))):
+        for workers in (
+            threads.map,
+            lambda f, items: list(processes.map(f, items)),
+            lambda f, items: map(f, reversed(items)),
+        ):
             assert_same_bits(alone, black_box(workers=workers))
 
 
