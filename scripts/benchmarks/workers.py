@@ -1,5 +1,6 @@
 """What a black box gains from workers, and what the search itself costs for each evaluation."""
 
+import itertools
 import time
 from typing import Any
 
@@ -10,7 +11,8 @@ import gpu_anneal as ga
 from .options import Options
 from .tables import ratio
 
-_SLOW_SECONDS, _SLOW_EVALUATIONS = 0.05, 300
+_SLOW_SECONDS = 0.05
+_LIMITS = [{"maxtime": 8}, {"maxfun": 200}]
 # Many short runs, of which the fastest is the least disturbed by other programs.
 _QUICK_EVALUATIONS, _QUICK_RUNS = 6000, 30
 _SIZES = (2, 10)
@@ -22,22 +24,24 @@ def run(options: Options) -> None:
 
 
 def _speed_up(options: Options) -> None:
-    seconds, count = (0.0, 20) if options.quick else (_SLOW_SECONDS, _SLOW_EVALUATIONS)
+    seconds = 0.0 if options.quick else _SLOW_SECONDS
+    limits = [{"maxfun": 20}] if options.quick else _LIMITS
 
     def slow(x: np.ndarray) -> float:
         time.sleep(seconds)
         return _quick(x)
 
-    def rate(size: int, **keywords: Any) -> float:
-        result = _search(slow, size, maxfun=count, **keywords)
-        return float(result.nfev / result.seconds)
-
     title = f"Evaluations per second of a function that sleeps for {1000 * seconds:g} ms"
-    with options.table(title, "Variables", "Chains", "1 worker", "2 workers", "Gain") as table:
-        for size, chains in ((size, chains) for size in _SIZES for chains in (None, 6)):
-            alone, shared = (rate(size, chains=chains, workers=workers) for workers in (1, 2))
-            table.add(size, chains or "Default", alone, shared, ratio(shared, alone))
-        table.note(f"With maxfun={count}. Starting the workers does not count.")
+    columns = "Variables", "Limit", "Chains", "1 worker", "2 workers", "Gain"
+    with options.table(title, *columns) as table:
+        for size, limit in itertools.product(_SIZES, limits):
+            results = [_search(slow, size, workers=workers, **limit) for workers in (1, 2)]
+            alone, shared = (float(result.nfev / result.seconds) for result in results)
+            named = ", ".join(f"{name}={value}" for name, value in limit.items())
+            table.add(
+                size, named, results[0].settings["chains"], alone, shared, ratio(shared, alone)
+            )
+        table.note("Starting the workers does not count.")
 
 
 def _own_cost(options: Options) -> None:

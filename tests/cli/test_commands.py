@@ -464,3 +464,9 @@ def test_plot_and_export():
     assert Path("run.csv").read_text() == command("export run.h5").stdout
     (best,) = csv.DictReader(io.StringIO(command("export run.h5 --table best").stdout))
     assert float(best["fun"]) == result.fun
+
+
+def test_workers_call_a_model_file_in_other_processes():
+    model = "import os\nbounds = [(0, 1)]\ndef objective(x):\n    return os.getpid()\n"
+    Path("model.py").write_text(model)
+    assert json_of("run model.py --no-trace --workers 2 --maxfun 4")["fun"] != os.getpid()

@@ -3,6 +3,7 @@
 import os
 import pickle
 import threading
+import time
 from functools import partial
 
 import numpy as np
@@ -168,6 +169,17 @@ def test_a_black_box_spreads_over_processes_and_survives_the_death_of_one(client
     assert "killed" in names
     assert str(os.getpid()) not in names
     assert len(names) >= 3
+
+
+def test_a_cluster_gets_the_points_of_a_single_chain(client, tmp_path):
+    def signed(x, shift):
+        (tmp_path / str(os.getpid())).touch()
+        time.sleep(0.002)
+        return rastrigin(x, shift)
+
+    keywords = {"trace": False, "chains": 1, "maxfun": 150}
+    assert_same_bits(search(**keywords), search(func=signed, client=client, **keywords))
+    assert len(os.listdir(tmp_path)) == 2
 
 
 def test_an_error_on_a_worker_reaches_the_caller(client):
