@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from .pickling import pickled
 from .point_function import PointFunction, Value
 
 # Points, each with its cell.
@@ -63,7 +64,7 @@ class Parcel:
     def packed(self) -> tuple[str, bytes]:
         """A unique name, and the pickled function."""
         try:
-            return uuid.uuid4().hex, cloudpickle.dumps(self.function)
+            return uuid.uuid4().hex, pickled(self.function)
         except Exception as error:
             error.add_note(_ADVICE)
             raise
@@ -99,10 +100,10 @@ def evaluate(function: PointFunction, items: Items, seconds: float) -> Evaluated
 
 
 @lru_cache(1)
-def _received(name: str, pickled: bytes) -> Parcel:
+def _received(name: str, contents: bytes) -> Parcel:
     """The parcel with these contents. A `map` sends it with each task, but it is unpacked once."""
     parcel = Parcel.__new__(Parcel)
-    parcel.packed = name, pickled
+    parcel.packed = name, contents
     return parcel
 
 

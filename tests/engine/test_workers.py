@@ -1,5 +1,6 @@
 """Workers change where a black box is called, and nothing else."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -75,6 +76,36 @@ def test_any_map_gives_the_same_bits():
             lambda f, items: map(f, reversed(items)),
         ):
             assert_same_bits(alone, black_box(workers=workers))
+
+
+MODULE = """
+import threading
+class NoMesh(Exception): pass
+level, lock = 0, threading.Lock()
+def plain(x, shift): return level
+def locked(x, shift):
+    with lock: return 5
+def failing(x, shift): raise NoMesh
+"""
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    (tmp_path / "simulator.py").write_text(MODULE)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("simulator")
+    del sys.modules["simulator"]
+
+
+def test_workers_see_a_module_as_the_script_has_left_it(module):
+    module.level = 3
+    assert black_box(func=module.plain, maxfun=9, workers=2).fun == 3
+    with pytest.raises(module.NoMesh):
+        black_box(func=module.failing, workers=2)
+
+
+def test_a_module_that_cannot_be_copied_is_imported(module):
+    assert black_box(func=module.locked, maxfun=9, workers=2).fun == 5
 
 
 def test_a_map_needs_no_pickling_unless_it_pickles():
