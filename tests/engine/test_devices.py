@@ -9,6 +9,7 @@ import gpu_anneal as ga
 from gpu_anneal import api
 from gpu_anneal.backends import Card, probe
 from gpu_anneal.engine import attempts, devices, plan
+from gpu_anneal.objective import Pool
 from tests.backends import host_cupy
 from tests.runs import H100, RTX_3060, after, assert_same_bits, rastrigin, search
 from tests.support import using
@@ -115,7 +116,7 @@ def test_a_graph_on_arrays_has_a_budget_of_minutes_at_most():
 
     arguments = api._with_defaults(long_loop, [(0, 1)] * 2, (), {"fuse": False})
     problem, method, options = api._checked(maximize=False, **arguments)
-    objective = attempts._make_objective(problem, options)
+    objective = attempts._make_objective(problem, options, Pool())
     algorithm = plan.make_algorithm(objective, method, options, None, compiled=False)
     assert algorithm.budget.most_evaluations / algorithm.chains < 3000
 
