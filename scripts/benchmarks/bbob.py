@@ -1,102 +1,99 @@
-"""Black boxes: COCO's 24 BBOB functions, beside `dual_annealing` with the same `maxfun`."""
+"""Black boxes: COCO's 24 BBOB functions, beside IPOP-CMA and `dual_annealing`, at three budgets."""
 
 import itertools
-import math
-import time
-from collections.abc import Callable
-from typing import Any
+import warnings
+from contextlib import suppress
 
 import numpy as np
-from scipy.optimize import dual_annealing
 
 import gpu_anneal as ga
 
 from .options import Options
-from .tables import Table, ratio
+from .peers.cpu_optimizers import OPTIMIZERS
+from .processes import in_parallel
+from .tables import ratio
 
 # COCO's distances from the minimum.
 _TARGETS = np.logspace(2, -8, 51)
-_MEASURES = ("targets", "evaluations", "seconds")
+_FUNCTIONS, _SIZES = range(1, 25), (5, 10, 20)
+# In evaluations for each variable.
+_BUDGETS = (30, 200, 2000)
+_OURS, _PEERS = "gpu_anneal", ("IPOP-CMA", "dual_annealing")
 
 
-class _Watched:
-    """Keeps the best value within the budget, which `dual_annealing` may overrun."""
+class _Spent(Exception):
+    pass
 
-    def __init__(self, function: Callable[[np.ndarray], float], budget: int):
-        self.function, self.budget = function, budget
-        self.best, self.evaluations = math.inf, 0
+
+class _Recorded:
+    """One instance of a function, which keeps its distances from the minimum within a budget."""
+
+    def __init__(self, number: int, size: int, instance: int, budget: int):
+        import cocoex
+
+        self.function = cocoex.BareProblem("bbob", number, size, instance)
+        self.bounds, self.budget = [(-5.0, 5.0)] * size, budget
+        self.values: list[float] = []
 
     def __call__(self, x: np.ndarray) -> float:
-        value = self.function(x)
-        self.evaluations += 1
-        if value < self.best and self.evaluations <= self.budget:
-            self.best = value
-        return value
+        if len(self.values) == self.budget:
+            raise _Spent
+        self.values.append(self.function(x))
+        return self.values[-1]
+
+    def targets_within(self, evaluations: int) -> int:
+        distance = min(self.values[:evaluations]) - self.function.best_value()
+        return np.count_nonzero(distance <= _TARGETS)
 
 
-def _ours(function: _Watched, bounds: list, seed: int) -> None:
-    ga.minimize(
-        function, bounds, maxfun=function.budget, trace=False, device="cpu", rng=seed, disp=False
-    )
+def _ours(number: int, size: int, instance: int, budgets: tuple[int, ...]) -> list[int]:
+    reached = []
+    for budget in size * np.array(budgets):
+        function = _Recorded(number, size, instance, budget)
+        settings = {"trace": False, "device": "cpu", "disp": False}
+        ga.minimize(function, function.bounds, maxfun=budget, rng=instance, **settings)
+        reached.append(function.targets_within(budget))
+    return reached
 
 
-def _theirs(function: _Watched, bounds: list, seed: int) -> None:
-    dual_annealing(function, bounds, maxfun=function.budget, seed=seed)
+def _peer(who: str, number: int, size: int, instance: int, budgets: tuple[int, ...]) -> list[int]:
+    """The peers make no use of their budget, so one run serves for all."""
+    function = _Recorded(number, size, instance, size * max(budgets))
+    restarts = np.random.default_rng(instance)
+    with suppress(_Spent), warnings.catch_warnings(action="ignore"):
+        while True:
+            OPTIMIZERS[who](function, function.bounds, int(restarts.integers(1, 2**31)))
+    return [function.targets_within(size * budget) for budget in budgets]
 
 
-_CONTESTANTS = {"gpu_anneal": _ours, "dual_annealing": _theirs}
+def _targets(who: str, *problem: object) -> list[int]:
+    return _ours(*problem) if who == _OURS else _peer(who, *problem)
 
 
 def run(options: Options) -> None:
-    functions, per_variable = ((1, 15), 200) if options.quick else (range(1, 25), 10_000)
-    rows = {f"f{f}_d{size}": (f, size) for size, f in itertools.product((5, 10), functions)}
-    columns = [f"{who} {measure}" for measure in _MEASURES for who in _CONTESTANTS]
-    title = f"BBOB as black boxes on the CPU, {per_variable:,} evaluations per variable"
-    with options.table(title, "Function", *columns) as table:
-        if table.attempt("Warming up", _measure, _ours, 1, 5, 100, 0) is None:
-            return
-        for name, (number, size) in options.in_time(options.chosen(rows), table):
-            means = [
-                table.attempt(f"{who} on {name}", _mean, solve, number, size, per_variable, options)
-                for who, solve in _CONTESTANTS.items()
-            ]
-            if None not in means:
-                table.add(name, *itertools.chain(*zip(*means, strict=True)))
+    functions, sizes, budgets = _FUNCTIONS, _SIZES, _BUDGETS
+    if options.quick:
+        functions, sizes, budgets = (1, 15), sizes[:1], budgets[:1]
+    # The search was tuned on the first four instances.
+    instances = range(5, 5 + options.seeds)
+    everyone = _OURS, *_PEERS
+    keys = itertools.product(everyone, functions, sizes, instances)
+    jobs = in_parallel(_targets, {key: (*key, budgets) for key in keys})
+
+    def mean_targets(who: str, size: int) -> np.ndarray:
+        found = [jobs[who, f, size, i].result() for f in functions for i in instances]
+        return np.sum(found, axis=0) / len(instances)
+
+    title = f"BBOB as black boxes: targets reached, of {len(_TARGETS) * len(functions):,}"
+    columns = "Variables", "Evaluations for each", *everyone, "Over the better peer"
+    with options.table(title, *columns) as table:
+        for size in sizes:
+            found = [table.attempt(f"{who} in {size}", mean_targets, who, size) for who in everyone]
+            for k, budget in enumerate(budgets):
+                ours, *theirs = (None if each is None else float(each[k]) for each in found)
+                best = max(filter(None, theirs), default=None)
+                table.add(size, budget, ours, *theirs, ratio(ours, best))
         table.note(
-            f"Means over {options.seeds} instances, one call each with only `maxfun` set; "
-            "times include any compiling. "
-            f"There are {len(_TARGETS)} targets, from 1e2 to 1e-8 above the minimum."
+            f"Means over {len(instances)} instances, with only `maxfun` set. The peers restart. "
+            f"Each function has {len(_TARGETS)} targets, from 1e2 to 1e-8 above its minimum."
         )
-        _sum_up(table)
-
-
-def _mean(solve: Any, number: int, size: int, per_variable: int, options: Options) -> list[float]:
-    runs = [_measure(solve, number, size, per_variable, seed) for seed in range(options.seeds)]
-    return np.mean(runs, axis=0).tolist()
-
-
-def _measure(
-    solve: Any, number: int, size: int, per_variable: int, seed: int
-) -> tuple[int, int, float]:
-    import cocoex
-
-    problem = cocoex.BareProblem("bbob", number, size, seed + 1)
-    watched = _Watched(problem, per_variable * size)
-    began = time.perf_counter()
-    solve(watched, [(-5.0, 5.0)] * size, seed)
-    seconds = time.perf_counter() - began
-    reached = np.count_nonzero(watched.best - problem.best_value() <= _TARGETS)
-    return reached, watched.evaluations, seconds
-
-
-def _sum_up(table: Table) -> None:
-    for who in _CONTESTANTS:
-        targets, _, seconds = (sum(table.column(f"{who} {measure}")) for measure in _MEASURES)
-        table.note(
-            f"{who}: {targets:,.1f} of {len(_TARGETS) * len(table.rows):,} targets "
-            f"in {seconds:.1f} s."
-        )
-    ours, theirs = (np.array(table.column(f"{who} targets")) for who in _CONTESTANTS)
-    table.note(f"More targets on {sum(ours > theirs)} functions, fewer on {sum(ours < theirs)}.")
-    ours, theirs = (table.column(f"{who} seconds") for who in _CONTESTANTS)
-    table.note_ratios("Speed-up", map(ratio, theirs, ours))

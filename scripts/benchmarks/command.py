@@ -31,6 +31,7 @@ PARTS = {
     "scaling": 25,
     "target": 125,
     "bbob": 0,
+    "tuning": 0,
     "cooperation": 0,
     "tracing": 0,
     "workers": 0,

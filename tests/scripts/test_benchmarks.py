@@ -143,15 +143,15 @@ def test_everyday_poses_each_mode_and_counts_each_verdict(monkeypatch):
         return SimpleNamespace(fun=fun, success=turn != 1, seconds=2.0, traced=True)
 
     monkeypatch.setattr(ga, "minimize", minimize)
-    options = Options(only=("planck",), count=3, cells=3)
+    options = Options(only=("lognormal",), count=3, cells=3)
     everyday.run(options)
     totals = [table.rows[-1] for table in options.tables]
     assert totals == [("All", 3, 2, 1, 1, 2.0)] * 3 + [("All", 12, 8, 4, 4, 2.0)]
 
     traced, black_box, no_bounds, sweep = calls[:12:3]
     assert (hasattr(traced, "trace"), black_box.trace) == (False, False)
-    assert no_bounds.bounds == [(None, None)] * 2 != traced.bounds
-    assert sweep.args[0].__name__ == "planck"
+    assert no_bounds.bounds == [(None, None)] * 3 != traced.bounds
+    assert sweep.args[0].__name__ == "lognormal"
     assert {(each.name, len(each.values)) for each in (sweep.bounds, *sweep.args[1:])} == {
         ("case", 3)
     }
