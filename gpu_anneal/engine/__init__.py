@@ -3,7 +3,7 @@
 | Concept | Files | Is |
 |---|---|---|
 | Options | `options.py` | The user's keywords, checked |
-| Plan | `plan.py`, `hardware.py` | All that is settled before the search, compiled and checked |
+| Plan | `plan.py`, `devices.py`, `hardware.py` | All that is settled before the search |
 | Run | `run.py`, `attempts.py`, `progress.py`, `interrupts.py` | The search as a whole |
 | Batch | `batch.py`, `state.py` | The cells that are on a device together |
 | Driver | `driver.py`, `local.py`, `parallel.py`, `executors.py` | What moves a batch's chains |

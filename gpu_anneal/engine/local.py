@@ -164,8 +164,8 @@ class LocalDriver(Driver):
     def cut_step_short(self) -> None:
         assert self.open_step is not None
         sample_point = self.next_sample()
+        self.step += self.open_step.length
         self.open_step.finish()
-        self.step += 1
         # Such a step is no ground for a verdict, but the preparation must lead on to the search.
         self._record(self.state.sample(), self.step == sample_point, may_stop=self.step <= 0)
 
@@ -179,8 +179,14 @@ class LocalDriver(Driver):
         options = self.plan.options
         if options.is_drop_in and options.callback and not self.plan.objective.is_traced:
             steps = 1
+        until = min(until, paths_full)
+        last = min(until, first + steps)
+        if not self.plan.objective.is_parallel:
+            # Steps that workers could share are not split.
+            size, elapsed = self.plan.problem.size, last - 1 - phase.start
+            last = min(until, last - 1 + phase.stage.independent_steps(size, elapsed))
         parameters = phase.start, phase.end - phase.start, phase.variant, stride
-        launch = Launch(state.blocks, first, min(until, paths_full, first + steps), parameters)
+        launch = Launch(state.blocks, first, last, parameters)
         for step in self.plan.stepper.run(
             phase, state.population, launch, state.chains, self.signals, deadline
         ):

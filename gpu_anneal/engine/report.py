@@ -80,7 +80,9 @@ def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
     """The best point of each cell, re-evaluated by the user's function if the batch has stopped."""
     plan, driver = batch.plan, batch.driver
     scales, real = driver.plan.algorithm.value_scale(chains), plan.algorithm.task.real
-    values = chains.read(Chain.best_fun)
+    values = np.where(
+        driver.plan.algorithm.passed_over(chains), np.inf, chains.read(Chain.best_fun)
+    )
     candidates = Candidates(chains.cells, record.x, values, record.maxcv, scales, real)
     if driver.is_running or not driver.has_points:
         return candidates.best()

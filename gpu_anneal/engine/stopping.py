@@ -94,7 +94,7 @@ def steps_within_maxfun(maxfun: int, evaluations: np.ndarray, per_step: int) -> 
 def evaluations_for_polish(plan: Plan) -> int:
     """The part of `maxfun` that the search leaves for the final polish."""
     phase = plan.algorithm.final_polish(0, every_chain=False)
-    if phase is None or plan.options.maxfun is None:
+    if phase is None or plan.options.maxfun is None or not plan.algorithm.saves_for_polish:
         return 0
     steps = _POLISH_STEPS + _POLISH_STEPS_PER_VARIABLE * plan.problem.size
     wanted = steps * plan.objective.evaluations_per_step(phase.stage)

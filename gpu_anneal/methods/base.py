@@ -44,6 +44,15 @@ class Stage(Component, ABC):
     # Whether the stage computes in single precision, even in a search in double.
     is_rough: ClassVar[bool] = False
 
+    @classmethod
+    def independent_steps(cls, variables: int, elapsed: int) -> int:
+        """How many steps can be asked for together, once so many of the phase have elapsed.
+
+        Neither `ask` nor `is_active` of those may depend on their `tell`. It lets the workers of a
+        black box share the points of a single chain.
+        """
+        return 1
+
     def is_active(self) -> Node:
         """Whether the chain evaluates a point in this step."""
         return constant(True, Kind.BOOL)
@@ -161,6 +170,8 @@ class Algorithm(ABC):
     group_size = 1
     # The step after the last, if that is known from the start.
     last_step: int | None = None
+    # Whether the search leaves a part of `maxfun` for the final polish.
+    saves_for_polish = True
 
     def __init__(self, task: Task, chains: int):
         self.task = task
@@ -221,6 +232,10 @@ class Algorithm(ABC):
     def tolerance(self, chains: ChainView) -> np.ndarray:
         """The largest difference at which two objective values count as equal, for each cell."""
         return _DEFAULT_TOLERANCE * self.value_scale(chains)
+
+    def passed_over(self, chains: ChainView) -> Any:
+        """A mask (cell, chain) of best points not to report, since another is as good."""
+        return False
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         """Whether the final polish has put each cell's success in doubt.

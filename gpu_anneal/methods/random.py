@@ -100,6 +100,12 @@ class Random:
             self._named[name] = self.symmetric(size)
         return self._named[name]
 
+    def named_normal(self, name: str, size: Size) -> Node:
+        """Like `named`, from the standard normal distribution."""
+        if name not in self._named:
+            self._named[name] = self.standard_normal(size)
+        return self._named[name]
+
     def random(self, size: Size = None) -> Node:
         return abs(self.symmetric(size))
 

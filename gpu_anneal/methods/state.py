@@ -21,7 +21,7 @@ from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import PARAMETERS, STEP, Program, Variable
 
 from .random import Random
-from .task import Task
+from .task import Task, brood_size
 
 # Numbers that come with each launch. The first three describe the current `Phase`. The last is the
 # number of steps that share one row of a recorded path.
@@ -38,10 +38,10 @@ class StateVariable(Variable):
 class Field:
     """The declaration of a state variable, as an attribute of a `Component`.
 
-    Each dimension is a length, "variable", "constraint", or "triangle" for half of a matrix of the
-    variables. A field with an `alias` needs no memory of its own in a problem without constraints,
-    where it always equals that other field. Read from the class, a field gives its name, by which
-    the host finds it.
+    Each dimension is a length, "variable", "constraint", "triangle" for half of a matrix of the
+    variables, or "brood" for `brood_size`. A field with an `alias` needs no memory of its own in a
+    problem without constraints, where it always equals that other field. Read from the class, a
+    field gives its name, by which the host finds it.
     """
 
     def __init__(
@@ -108,6 +108,7 @@ class Component:
         lengths = {
             "variable": self.task.size,
             "triangle": self.task.size * (self.task.size + 1) // 2,
+            "brood": brood_size(self.task.size),
             "constraint": constraints.count if constraints else 0,
         }
         shape = tuple(lengths[d] if isinstance(d, str) else d for d in field.dimensions)

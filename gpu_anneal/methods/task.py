@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -49,6 +50,8 @@ class Task:
     seed: int = 0
     # For a sum of squares, the work of its normal equations as a multiple of the objective's.
     normal_equations_cost: float | None = None
+    # Whether a black box gets so few chains that its evaluations must be scarce.
+    is_frugal: bool = False
 
     @property
     def is_least_squares(self) -> bool:
@@ -101,6 +104,11 @@ class Task:
         if maxfun is not None:
             chains = min(chains, maxfun // evaluations_each)
         return max(chains, 1, self.problem.starts.shape[1])
+
+
+def brood_size(variables: int) -> int:
+    """The samples that an evolution strategy ranks together; even, for the sake of workers."""
+    return 4 + 2 * round(1.5 * math.log(variables))
 
 
 def _power_of_two_at_most(number: int) -> int:

@@ -71,6 +71,8 @@ class OpenStep(ABC):
 
     # Whether the deadline has ended the work before all points had a value.
     is_cut_short = False
+    # The number of independent steps that it stands for.
+    length: int
 
     @property
     @abstractmethod

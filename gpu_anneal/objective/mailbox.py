@@ -2,6 +2,7 @@
 
 Each stage becomes two kernels. The first leaves the point that a chain asks for in its mailbox,
 which is a few more state variables. Python puts the values there, and the second kernel reads them.
+A mailbox may have several slots, so that steps which are independent count as one here.
 """
 
 from __future__ import annotations
@@ -20,21 +21,27 @@ from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import Array
 from gpu_anneal.graph.node import constant, equal, where
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.program import Program, Variable
+from gpu_anneal.graph.program import STEP, Program, Variable
+from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
+from gpu_anneal.methods.state import PHASE_START
+from gpu_anneal.methods.task import Calling
 
 from .base import OpenStep, Stepper, energy_of, tell
 from .worksheet import Worksheet
 
 # A black box returns to the run after so long, or else after one evaluation.
 PAUSE_SECONDS = 0.04
+# The slots of a mailbox, if a function that is called by point has any use for more than one.
+_MOST_SLOTS = 20
 
 
 class Mailbox(NamedTuple):
     """The state variables through which a chain passes a point to Python and gets its values.
 
-    The same tuple also holds their indices in the flat state array, for a set of chains.
+    Their first axis is the slot. The same tuple also holds their indices in the flat state array,
+    for a set of chains and slots.
     """
 
     # 0 for a chain that asks for nothing, or else the sides of its finite differences.
@@ -86,17 +93,21 @@ class MailboxStepper(Stepper):
         self._moved_rows = list(1 + xp.arange(2 * len(self._continuous)).reshape(2, -1))
         size, constraints = self.task.size, self.task.problem.constraints
         count = constraints.count if constraints else 0
+        looks_ahead = any(kind.independent_steps(size, 0) > 1 for kind in algorithm.stages)
+        is_by_point = self.task.calling is Calling.BY_POINT
+        slots = self._slots = _MOST_SLOTS if looks_ahead and is_by_point else 1
         self.mailbox = Mailbox(
-            Variable("asking", (), Kind.INT),
-            Variable("asked_x", (size,)),
-            Variable("first_neighbours", (size,)),
-            Variable("second_neighbours", (size,)),
-            Variable("told_fun"),
-            Variable("told_gradient", (size,)),
-            Variable("told_evaluations", (), Kind.INT),
-            Variable("told_constraints", (count,)),
-            Variable("told_jacobian", (size, count)),
+            Variable("asking", (slots,), Kind.INT),
+            Variable("asked_x", (slots, size)),
+            Variable("first_neighbours", (slots, size)),
+            Variable("second_neighbours", (slots, size)),
+            Variable("told_fun", (slots,)),
+            Variable("told_gradient", (slots, size)),
+            Variable("told_evaluations", (slots,), Kind.INT),
+            Variable("told_constraints", (slots, count)),
+            Variable("told_jacobian", (slots, size, count)),
         )
+        self._slot = (STEP - PHASE_START) % slots
         self.state = [*algorithm.state, *self.mailbox]
         programs = []
         # In these stages every chain asks for one value, so the host need not wait to see which do.
@@ -115,27 +126,27 @@ class MailboxStepper(Stepper):
 
     def reset(self, known: np.ndarray | None) -> None:
         self.open_step, self._known = None, known
-        # The last table of blocks, and its `_addresses`.
-        self._addressed: tuple[Any, Any] = None, None
+        # The last table of blocks, and its `_addresses` by the slots.
+        self._addressed: tuple[Any, dict[range, tuple[np.ndarray, Mailbox]]] = None, {}
 
     def _asking(self, stage: Stage) -> Program:
         program, mailbox = stage.program, self.mailbox
-        program.assign(mailbox.asking, where(stage.is_active(), constant(1, Kind.INT), 0))
-        with program.when(program.read(mailbox.asking) > 0):
-            program.assign(mailbox.point, stage.ask())
+        post, is_active = partial(program.assign, row=self._slot), stage.hold(stage.is_active())
+        post(mailbox.asking, where(is_active, constant(1, Kind.INT), 0))
+        with program.when(is_active):
+            post(mailbox.point, point := stage.hold(stage.ask()))
             if stage.wants_gradient:
-                point = program.read(mailbox.point)
-                first, second = stage.neighbours(point)
-                program.assign(mailbox.first_neighbours, first)
-                program.assign(mailbox.second_neighbours, second)
-                with program.when(abs(program.read(mailbox.second_neighbours) - point).max() > 0.0):
-                    program.assign(mailbox.asking, 2)
+                first, second = program.hold(*stage.neighbours(point))
+                post(mailbox.first_neighbours, first)
+                post(mailbox.second_neighbours, second)
+                with program.when(abs(second - point).max() > 0.0):
+                    post(mailbox.asking, 2)
         return program
 
     def _telling(self, stage: Stage) -> Program:
         program = stage.program
-        with program.when(program.read(self.mailbox.asking) > 0):
-            told = Mailbox(*map(program.read, self.mailbox))
+        told = Mailbox(*(rows(program.read(variable), self._slot) for variable in self.mailbox))
+        with program.when(told.asking > 0):
             stage.chain.evaluations += told.evaluations
             if self.task.problem.constraints:
                 # Differences are taken of smooth functions, and only then put through the kinks.
@@ -157,63 +168,74 @@ class MailboxStepper(Stepper):
         interruptible: AbstractContextManager[Any],
         deadline: float,
     ) -> Iterator[int]:
-        pause = min(perf_counter() + PAUSE_SECONDS, deadline)
-        for number in range(launch.first, launch.last):
+        pause, number = min(perf_counter() + PAUSE_SECONDS, deadline), launch.first
+        while number < launch.last:
             if (step := self.open_step) is None:
-                one_step = Launch(launch.blocks, number, number + 1, launch.parameters)
-                requests = self._requests(phase.stage, population, one_step, chains)
+                elapsed = number - phase.start
+                count = min(phase.stage.independent_steps(self.task.size, elapsed), self._slots)
+                last = min(number + count, launch.last)
+                together = Launch(launch.blocks, number, last, launch.parameters)
+                slots = range(first := elapsed % self._slots, first + last - number)
+                requests = self._requests(phase.stage, population, together, chains, slots)
                 if not requests:
                     if phase.may_idle:
                         yield launch.last
                         return
-                    yield number + 1
+                    yield (number := last)
                     continue
-                tell = self.tells[phase.stage]
-                step = _Step(self, population, requests, partial(tell.run, population, one_step))
-                self.open_step = step
+                tell = partial(self.tells[phase.stage].run, population, together)
+                step = self.open_step = _Step(self, population, requests, tell, len(slots))
             with interruptible:
                 has_ended = step.sheet.work(pause, deadline)
             if not step.sheet.is_complete:
                 step.is_cut_short = has_ended
                 return
             step.finish()
-            yield number + 1
+            yield (number := number + step.length)
             if perf_counter() > pause:
                 return
 
     def _requests(
-        self, stage: type[Stage], population: Population, one_step: Launch, chains: range
+        self,
+        stage: type[Stage],
+        population: Population,
+        launch: Launch,
+        chains: range,
+        slots: range,
     ) -> list[_Request]:
         """Have the chains propose points, and read them, grouped by their finite differences."""
-        if self._addressed[0] is not one_step.blocks:
-            self._addressed = one_step.blocks, self._addresses(population, one_step.blocks, chains)
-        cells, addresses = self._addressed[1]
-        self.asks[stage].run(population, one_step)
+        if self._addressed[0] is not launch.blocks:
+            self._addressed = launch.blocks, {}
+        if slots not in (by_slots := self._addressed[1]):
+            by_slots[slots] = self._addresses(population, launch.blocks, chains, slots)
+        cells, addresses = by_slots[slots]
+        self.asks[stage].run(population, launch)
         if stage in self.always_ask:
             return [self._request(population, cells, addresses, sides=0)]
         asking, requests = on_host(population.integers.take(addresses.asking)), []
         for sides in sorted(set(asking.tolist()) - {0}):
             (chosen,), at = np.nonzero(asking == sides), addresses
             if len(chosen) < len(cells):
-                rows = population.xp.asarray(chosen)
-                at = Mailbox(*(by_chain[rows] for by_chain in at))
+                on_device = population.xp.asarray(chosen)
+                at = Mailbox(*(by_chain[on_device] for by_chain in at))
             sides *= stage.wants_gradient
             requests.append(self._request(population, cells[chosen], at, sides))
         return requests
 
     def _addresses(
-        self, population: Population, blocks: np.ndarray, chains: range
+        self, population: Population, blocks: np.ndarray, chains: range, slots: range
     ) -> tuple[np.ndarray, Mailbox]:
-        """For each chain in `blocks`: its cell, and its mailbox's indices in the flat state."""
+        """For each chain in `blocks` and each slot: its cell, and its indices in the flat state."""
         width = population.width
-        rows, members = np.nonzero(blocks[:, 2:] + np.arange(width) < chains.stop)
-        first = blocks[rows, 0].astype(np.intp) * (population.state.shape[1] * width) + members
+        in_table, members = np.nonzero(blocks[:, 2:] + np.arange(width) < chains.stop)
+        first = blocks[in_table, 0].astype(np.intp) * (population.state.shape[1] * width) + members
 
         def addresses(variable: Variable) -> Array:
-            slots = population.offsets[variable] + np.arange(variable.size).reshape(variable.shape)
-            return population.xp.asarray(np.add.outer(first, slots * width))
+            elements = np.arange(variable.size).reshape(variable.shape).take(slots, 0, mode="wrap")
+            flat = np.add.outer(first, (population.offsets[variable] + elements) * width)
+            return population.xp.asarray(flat.reshape(len(first) * len(slots), *variable.shape[1:]))
 
-        return blocks[rows, 1], Mailbox(*map(addresses, self.mailbox))
+        return blocks[in_table, 1].repeat(len(slots)), Mailbox(*map(addresses, self.mailbox))
 
     def _request(
         self, population: Population, cells: np.ndarray, at: Mailbox, sides: int
@@ -296,7 +318,9 @@ class _Step(OpenStep):
         population: Population,
         requests: list[_Request],
         tell: Callable[[], None],
+        length: int,
     ):
+        self.length = length
         self._stepper, self._population = stepper, population
         self.sheet, self._tell = stepper.sheet(requests), tell
         # Each request, with its points on the sheet.

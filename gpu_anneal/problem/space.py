@@ -209,6 +209,11 @@ class Space:
             point = where(_pick(self.integer, variable), apply(Op.FLOOR, point + 0.5), point)
         return clamp(point, _pick(self.low, variable), _pick(self.high, variable))
 
+    def mirrored(self, point: Node) -> Node:
+        """A point, reflected once in any bound that it lies beyond."""
+        inside = clamp(point, self.low, self.high)
+        return inside + (inside - point)
+
     def at_least_one(self, change: Node, variable: Node | None = None) -> Node:
         """A change of the variables, lengthened where it would not get an integer to the next."""
         if self.integer is None:

@@ -118,7 +118,7 @@ def test_single_precision_is_finished_in_double():
 def test_a_black_box_gets_a_modest_budget():
     result = ga.minimize(rugged, BOX[:4], trace=False, target=-1, rng=0)
     assert len(result.chains.fun) <= 8
-    assert result.nfev <= 10_000 * 4
+    assert result.nfev <= 20_000 * 4
 
 
 def test_resampling_shares_points_within_groups_only():

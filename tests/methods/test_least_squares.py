@@ -78,6 +78,21 @@ def test_weights_may_be_swept():
     np.testing.assert_allclose(result.x, [reference()] * 2, rtol=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wave_without_bounds_does_not_fit_the_rounding_of_an_alias(seed):
+    days = np.arange(1.0, 101)
+    levels = np.random.default_rng(0).normal(np.sin(days / 3), 0.5)
+
+    def wave(p):
+        angles = days / p[1]
+        return np.sum((p[0] * np.sin(angles) + p[2] * np.cos(angles) + p[3] - levels) ** 2)
+
+    bounded = search(wave, [(-2, 2), (1, 9), (-2, 2), (-2, 2)], args=())
+    result = search(wave, [(None, None)] * 4, args=(), rng=seed, maxfun=2_000_000)
+    assert result.success
+    assert result.fun == pytest.approx(bounded.fun, rel=1e-10)
+
+
 def test_an_infinite_slope_stops_only_its_own_variable():
     def rooted(p):
         return misfit([np.sqrt(p[0]), *p[1:]], LEVELS - 3 * np.exp(-3 * TIMES))

@@ -23,7 +23,7 @@ def test_a_search_in_single_precision_reports_in_double(run, vectorized):
 @pytest.mark.parametrize("trace", [True, False])
 def test_no_record_includes_the_penalty(trace):
     ring = NonlinearConstraint(lambda x: x @ x, 9, 9)
-    result = search(constraints=ring, trace=trace, chains=4, maxfun=6000)
+    result = search(constraints=ring, trace=trace, chains=4, maxfun=8000)
     history, chains = result.history, result.chains
     moves = np.isfinite(history.fun)
     for points, values in (

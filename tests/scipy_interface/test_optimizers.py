@@ -76,7 +76,7 @@ def test_maxfun_also_limits_a_traced_function():
 @both
 def test_every_kind_of_seed_repeats_a_run(optimizer, black_box):
     def run(**seed):
-        return optimizer(black_box, BOX, maxiter=1, **seed).fun
+        return optimizer(black_box, [(-2, 30)] * len(BOX), maxiter=1, **seed).fun
 
     for make in (int, np.random.RandomState, np.random.default_rng):
         assert run(seed=make(1)) == run(rng=make(1)) != run(seed=make(2))
@@ -121,7 +121,7 @@ def test_a_callback_stops_the_search(optimizer, callback, black_box):
     result = optimizer(black_box, BOX, callback=callback, seed=1)
     assert not result.success
     assert "stop early" in str(result.message)
-    assert result.nfev < 60
+    assert result.nfev < 100
 
 
 def test_dual_annealing_calls_back_for_improvements_only(black_box):

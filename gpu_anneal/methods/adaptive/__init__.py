@@ -1,14 +1,18 @@
-"""The default method: rounds in which each chain anneals, hops, challenges and polishes.
+"""The default method: rounds in which each chain evolves, anneals, hops, challenges and polishes.
 
 | File | Holds |
 |---|---|
 | `rounds.py` | The settings, and the sequence of phases. Start here |
-| `magnitudes.py` | The window, linear or over many decades, that a chain searches in a round |
+| `design.py` | The first round of a black box |
+| `evolution.py` | The evolution strategy, for rugged and rotated valleys |
+| `effort.py`, `rest.py` | How much of a round goes to it |
+| `windows.py`, `magnitudes.py` | The window, linear or over many decades, of each chain |
 | `anneal.py`, `moves.py`, `temperature.py` | Annealing from a fresh random point |
 | `hop.py`, `polish.py` | Basin hopping, and the refinement of each chain's best point |
 | `quench.py` | The stage that runs the local search for both |
 | `challenge.py` | Tests of each best point: its noise, and whether it lies on a plateau |
-| `evidence.py` | When the chains have shown enough |
+| `single_precision.py` | Annealing and hopping in float32, where a check allows it |
+| `evidence.py`, `verdict.py` | When the chains have shown enough |
 | `budget.py`, `traced_budget.py` | How many chains run, and for how long |
 | `exchange.py` | Cooperation between chains |
 """

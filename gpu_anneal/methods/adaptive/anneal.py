@@ -15,10 +15,11 @@ from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.metropolis import accepts
 from gpu_anneal.methods.penalty import Penalty
-from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation
+from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation, Field
 from gpu_anneal.methods.window import ChainWindow
 
 from .moves import AllVariables, OneVariable, Outcome, WideStep
+from .rest import Rest
 from .temperature import REJECTIONS_PER_COOLING, Thermostat
 
 # One step in this many moves all variables. The others move one, taking them in turn.
@@ -37,10 +38,13 @@ class Annealing(Stage):
     With constraints, the steps before 0 sample random points to set the penalty weights.
     """
 
+    # 1 if the chain goes on from its best point instead, and stays cold. The host sets it.
+    refines = Field()
+
     def __init__(self, chain: Chain):
         super().__init__(chain)
         self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
-        self.window = ChainWindow(chain)
+        self.window, self.rest = ChainWindow(chain), Rest(chain)
         self.one_variable, self.all_variables = OneVariable(chain), AllVariables(chain)
 
         # Remainders are only defined for numbers that are not negative.
@@ -50,6 +54,9 @@ class Annealing(Stage):
         self.elapsed = STEP - PHASE_START
         share, most = PHASE_LENGTH // _DESCENT_DIVISOR, _MOST_DESCENT_STEPS * self.task.size
         self.descent_steps = where(share < most, share, most)
+
+    def is_active(self) -> Node:
+        return self.rest.is_awake()
 
     def energy(self, fun: Node, values: Node) -> Node:
         return self.penalty.energy(fun, values)
@@ -72,7 +79,7 @@ class Annealing(Stage):
             new = window.point_at(where(is_start, window.anywhere(uniform), there))
             self.program.assign(point, self.space.nearest(new))
             with self.when(is_start):
-                anywhere = window.as_sample(new, uniform)
+                anywhere = where(self.refines > 0.0, chain.best_x, window.as_sample(new, uniform))
                 self.program.assign(
                     point, where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
                 )
@@ -98,6 +105,7 @@ class Annealing(Stage):
         chain, thermostat = self.chain, self.thermostat
         chain.temperature = thermostat.energy_scale * exp(self.random.uniform(_COOLEST, _HOTTEST))
         chain.initial_temperature = chain.temperature
+        chain.temperature *= 1.0 - self.refines
         rejections = _USUAL_REJECTION_RATE * apply(Op.INT_TO_REAL, PHASE_LENGTH)
         coolings = rejections * (1 / REJECTIONS_PER_COOLING) + 1.0
         thermostat.cooling = exp(-_DECADES * math.log(10) / coolings)

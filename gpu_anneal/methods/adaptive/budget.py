@@ -23,6 +23,13 @@ _AFFORDABLE_STEPS = 200
 _VECTORIZED_CHAINS_ON_CPU, _VECTORIZED_CHAINS_ON_GPU = 128, 2048
 _BLACK_BOX_ANNEALING_STEPS_PER_VARIABLE, _BLACK_BOX_HOPPING_STEPS = 40, 20
 _BLACK_BOX_STEPS_BETWEEN_SAMPLES = 64
+# Evolution's steps for each variable, up to so many variables. By point, one chain takes them all.
+_VECTORIZED_EVOLUTION_STEPS, _BY_POINT_EVOLUTION_STEPS = 180, 300
+_MOST_EVOLVED_VARIABLES = 100
+# The budget is then this many times as large, so that the other stages keep their time.
+_BUDGET_WITH_EVOLUTION = 3
+# With a `maxfun` of so many for each variable, all chains begin at once.
+_AMPLE_EVALUATIONS = 4000
 # They have at least so many chains, or groups, for each that must agree.
 _CHAINS_PER_WITNESS = 1.5
 # The budget of each chain, for each variable; larger if vectorized, or with constraints.
@@ -64,6 +71,10 @@ class Budget:
     least_if_degenerate: float = 0.0
     # The share of the least evaluations that is enough where `Evidence.is_unanimous`.
     share_if_unanimous: float = 1.0
+    # The most that evolution may take of a round; 0 if it has no part in the search.
+    evolution_steps: int = 0
+    # The chains that take part in a first round of `design.py`; 0 for the usual first round.
+    scouts: int = 0
     # From the second round on, each is this many times as long as the last.
     growth: float = 2.0
     # The share of a full polish that the first round gets. It grows with the rounds.
@@ -92,6 +103,19 @@ def _usual_chains(task: Task) -> int:
     return max(BLACK_BOX_CHAINS, witnesses) * (GROUP_SIZE if task.settings["exchange"] else 1)
 
 
+def _evolution_steps(task: Task) -> int:
+    is_vectorized = task.calling is Calling.VECTORIZED
+    each = _VECTORIZED_EVOLUTION_STEPS if is_vectorized else _BY_POINT_EVOLUTION_STEPS
+    return each * task.size if task.size <= _MOST_EVOLVED_VARIABLES else 0
+
+
+def _scouts(task: Task, chains: int, maxfun: int | None) -> int:
+    """All chains, or one if evaluations are scarce. In wide bounds, a design would find nothing."""
+    if task.problem.box.is_wide.any() or not _evolution_steps(task):
+        return 0
+    return 1 if maxfun and maxfun < _AMPLE_EVALUATIONS * task.size else chains
+
+
 def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budget:
     chains = chains or default_chains(task, task.share_of_chains(_usual_chains(task)), maxfun)
     is_larger = task.calling is Calling.VECTORIZED or task.problem.constraints
@@ -109,14 +133,16 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
         least_if_unclear=_BLACK_BOX_LEAST_IF_UNCLEAR * usual,
         most_if_unclear=_BLACK_BOX_MOST_IF_UNCLEAR * most,
         for_magnitudes=_BLACK_BOX_LEAST_IF_UNCLEAR * usual,
-        most_evaluations=most,
+        most_evaluations=_BUDGET_WITH_EVOLUTION * most if _evolution_steps(task) else most,
         crowding=crowding,
+        evolution_steps=_evolution_steps(task),
     )
     if task.calling is Calling.VECTORIZED:
         return budget
     return replace(
         budget,
         least_if_degenerate=_FEW_CHAINS_LEAST_IF_DEGENERATE * usual,
+        scouts=_scouts(task, chains, maxfun),
         growth=_FEW_CHAINS_GROWTH,
         # A polish with constraints is a series of descents, and only the last is feasible.
         first_polish=1.0 if task.problem.constraints else _FEW_CHAINS_FIRST_POLISH,

@@ -18,6 +18,7 @@ from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Chain, Evaluati
 from .challenge import Noise
 from .hop import Hopping
 from .polish import Polishing
+from .rest import Rest
 from .temperature import Thermostat
 
 # The variants of a phase of this stage. The first is the default.
@@ -37,6 +38,7 @@ class Quenching(Stage):
         self.descent = (LevenbergMarquardt if self.task.is_least_squares else QuasiNewton)(chain)
         self.hopping, self.polishing = Hopping(chain, self.descent), Polishing(chain, self.descent)
         self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.rest = Rest(chain)
         self.is_first_step = equal(STEP, PHASE_START)
         self.hops = equal(PHASE_VARIANT, HOP)
 
@@ -46,7 +48,7 @@ class Quenching(Stage):
         return where(is_smooth, smooth, self.penalty.energy(fun, values))
 
     def is_active(self) -> Node:
-        return self.hops | self.polishing.is_needed()
+        return self.rest.is_awake() & (self.hops | self.polishing.is_needed())
 
     def neighbours(self, point: Node) -> tuple[Node, Node]:
         share = Noise(self.chain).difference_step()
@@ -66,8 +68,10 @@ class Quenching(Stage):
 
         rounding = where(self.hops, self.thermostat.rounding(found.energy), 0.0)
         replaces_best = self.is_first_step & (self.polishing.is_outdated > 0.0)
+        is_suspect = self.hops & ~self.is_first_step & self.descent.is_in_needle(found)
+        margin = where(is_suspect, math.inf, rounding)
         self.chain.keep_if_best(
-            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=rounding
+            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=margin
         )
         negligible_gain = where(self.hops, self.hopping.negligible_gain(rounding), 0.0)
         descent_is_over = self.descent.tell(found, negligible_gain)

@@ -27,20 +27,23 @@ from gpu_anneal.methods.base import (
 )
 from gpu_anneal.methods.penalty import PROBES
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.methods.task import Calling, Task
-from gpu_anneal.methods.window import ChainWindow
+from gpu_anneal.methods.task import BLACK_BOX_CHAINS, Calling, Task
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.sweep import Each
 
-from . import exchange, polish, single_precision
+from . import design, exchange, polish, single_precision, windows
 from .anneal import Annealing
 from .budget import black_box_budget
 from .challenge import Challenge, Noise, challenge_steps
+from .design import Design, Focusing
+from .effort import Effort
 from .evidence import Evidence
-from .magnitudes import FEW, HALF, MOST, Centres, Magnitudes
+from .evolution import Evolution
+from .magnitudes import Magnitudes
 from .quench import POLISH, Quenching
-from .temperature import Thermostat
+from .rest import Rest
 from .traced_budget import traced_budget
+from .verdict import verdict
 
 # One more round from here still fits a step counter of 32 bits.
 _LAST_ROUND_START = 2**29
@@ -50,12 +53,6 @@ _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
 # The trials of each variable in a challenge grow with the rounds, up to so many.
 _MOST_TRIALS = 64
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
-# A search gives up after so many times its least work with no feasible point, or no second value.
-_PATIENCE_FOR_FEASIBLE, _PATIENCE_FOR_CONSTANT = 8, 4
-# A search that lacks nothing but time for its best value to stand may overrun by this factor.
-_OVERRUN = 2
-# Where unanimous chains may hurry, their best value need stand this many times less long.
-_CREDIT_IF_UNANIMOUS = 2
 # Rounding in single precision must stay below this share of a typical change of the objective.
 _RESOLUTION = 0.01
 
@@ -98,7 +95,7 @@ class Adaptive(Method):
 
 
 class Rounds(Algorithm):
-    """A run of the default method: ever longer rounds of anneal, hop, challenge and polish.
+    """A run of the default method: ever longer rounds of evolve, anneal, hop, challenge, polish.
 
     It ends when enough chains agree on the best value, or the budget is spent.
     """
@@ -106,11 +103,16 @@ class Rounds(Algorithm):
     def __init__(self, task: Task, chains: int | None, maxfun: int | None):
         budget_for = traced_budget if task.calling is Calling.TRACED else black_box_budget
         self.budget = budget_for(task, chains, maxfun)
-        super().__init__(task, self.budget.chains)
+        is_frugal = task.calling is Calling.BY_POINT and self.budget.chains < BLACK_BOX_CHAINS
+        super().__init__(replace(task, is_frugal=is_frugal), self.budget.chains)
+        # A lone chain's new descent would know less than the one that it interrupts.
+        self.saves_for_polish = self.budget.scouts != 1
         self.step_cost = self.budget.step_cost or self.step_cost
         self.is_rough = self.step_cost.in_single > task.share_in_single
         rough_stages = single_precision.STAGES if self.is_rough else ()
         self.stages = (Quenching, *rough_stages, Annealing, Challenge)
+        self.stages += (Evolution,) if self.budget.evolution_steps else ()
+        self.stages += (Design, Focusing) if self.budget.scouts else ()
         self.effort = task.setting_by_cell("effort")
         self.agree = task.setting_by_cell("agree")
         self.group_size = exchange.GROUP_SIZE if task.settings["exchange"] else 1
@@ -124,139 +126,93 @@ class Rounds(Algorithm):
             yield Phase(Annealing, -PROBES, 0, sample_every=PROBES)
         start = 0
         for number in itertools.count():
-            length = self.budget.length(number)
-            # The first round only draws a start: many problems yield to a local search at once.
-            annealing_steps = round(self.budget.annealing_steps * length) if number else 1
-            hopping_steps = round(self.budget.hopping_steps * length)
-            testing_steps = challenge_steps(self.task.size, min(round(length), _MOST_TRIALS))
-            polish_share = min(self.budget.first_polish * length, 1.0)
-
-            annealing = self._phase(Annealing, start, annealing_steps)
-            hopping = self._phase(Quenching, annealing.end, hopping_steps)
-            challenge = self._phase(Challenge, hopping.end, testing_steps)
-            if self.is_rough:
-                challenge = replace(challenge, before_samples=single_precision.PrecisionCheck)
-            if self.is_rough and number:
-                yield from single_precision.with_rough_stages(annealing, hopping)
-            else:
-                yield from (annealing, hopping)
-            yield challenge
-            yield (polishing := self._polish(challenge.end, polish_share))
-
-            start = polishing.end
-            if start > _LAST_ROUND_START:
+            is_scouting = number == 0 and self.budget.scouts
+            phases = self._scouting() if is_scouting else self._round(number, start)
+            yield from phases
+            if (start := phases[-1].end) > _LAST_ROUND_START:
                 return
+
+    def _round(self, number: int, start: int) -> list[Phase]:
+        budget, length, phases = self.budget, self.budget.length(number), []
+        if number and budget.evolution_steps:
+            steps = round(budget.evolution_steps * length)
+            phases.append(replace(self._phase(Evolution, start, steps), may_idle=True))
+            start += steps
+        # The first round only draws a start: many problems yield to a local search at once.
+        annealing_steps = round(budget.annealing_steps * length) if number else 1
+        testing_steps = challenge_steps(self.task.size, min(round(length), _MOST_TRIALS))
+
+        annealing = self._phase(Annealing, start, annealing_steps)
+        hopping = self._phase(Quenching, annealing.end, round(budget.hopping_steps * length))
+        challenge = self._phase(Challenge, hopping.end, testing_steps)
+        polishing = self._polish(challenge.end, min(budget.first_polish * length, 1.0))
+        if self.is_rough:
+            challenge = replace(challenge, before_samples=single_precision.PrecisionCheck)
+        if self.is_rough and number:
+            phases += single_precision.with_rough_stages(annealing, hopping)
+        else:
+            phases += [annealing, hopping]
+        return [*phases, challenge, polishing]
+
+    def _scouting(self) -> list[Phase]:
+        """The first round of a black box."""
+        filling = self._phase(Design, 0, design.steps(self.task.size))
+        focusing = replace(self._phase(Focusing, filling.end, design.FOCUSING_STEPS), may_idle=True)
+        return [filling, focusing, self._polish(focusing.end, self.budget.first_polish)]
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         spent = chains.evaluations / self.effort[chains.cells]
-        share = self.budget.share_if_unanimous
-        if not _ends_round(phase) or spent.max() < share * self.budget.least_evaluations:
+        earliest = self.budget.share_if_unanimous * self.budget.least_evaluations
+        if not _ends_round(phase) or spent.max() < earliest:
             return Assessment()
-        evidence, agree = Evidence(self, chains), self.agree[chains.cells]
-        may_hurry = evidence.is_unanimous if share < 1 else False
-        is_ripe = spent >= np.where(may_hurry, share, 1) * self.budget.least(evidence.is_unclear)
-        credit = self.budget.crowding * np.where(may_hurry, _CREDIT_IF_UNANIMOUS, 1)
-        if (is_early := spent < self.budget.least_if_degenerate).any():
-            is_ripe &= ~(is_early & evidence.is_degenerate)
-        after_next_round = self.budget.growth * spent
-        if self.is_rough:
-            is_passed = chains.read(single_precision.PrecisionCheck.is_passed)[:, 0] > 0
-            after_next_round /= np.where(is_passed, self.budget.gain_if_rough, 1)
-        most = self.budget.most(evidence.is_unclear | evidence.has_wide_bounds)
-        most_if_promising = self.budget.most_if_unclear * np.where(
-            evidence.witnesses >= agree, _OVERRUN, 1
-        )
-        return Assessment(
-            convinced=is_ripe & evidence.is_convincing(agree, credit),
-            unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
-            cannot_confirm=(is_ripe & (self.groups < agree)) | self._is_constant(evidence, spent),
-            nothing_found=self._has_found_nothing(evidence, spent),
-            budget_spent=after_next_round > most,
-            next_evaluations=(self.budget.growth - 1) * chains.evaluations,
-            promising=(evidence.witnesses > 1) & (after_next_round <= most_if_promising),
-        )
-
-    def _is_constant(self, evidence: Evidence, spent: np.ndarray) -> np.ndarray:
-        return ~evidence.has_varied & (
-            spent >= _PATIENCE_FOR_CONSTANT * self.budget.least_if_unclear
-        )
-
-    def _has_found_nothing(self, evidence: Evidence, spent: np.ndarray) -> np.ndarray:
-        patience = _PATIENCE_FOR_FEASIBLE if self.task.problem.constraints else 1
-        return (evidence.best == np.inf) & (spent >= patience * self.budget.least_if_unclear)
+        pace = single_precision.pace(chains, self.budget) if self.is_rough else 1.0
+        return verdict(Evidence(self, chains), self.budget, spent, self.agree[chains.cells], pace)
 
     def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
-        starts, hints = self.task.problem.starts[cells], None
-        if starts.size:
-            points = np.nan_to_num(starts[:, np.arange(chains) % starts.shape[1]])
-            hints = Centres(points, are_own=np.zeros(points.shape[:2], bool))
-        shares = np.where(self.task.problem.box.is_wide[cells], HALF, MOST)
-        return Magnitudes(self.task, cells).for_round(0, chains, shares, hints)
+        fields = windows.for_first_round(self.task, cells, chains)
+        if self.budget.scouts:
+            fields |= design.before_design(self.task, cells, chains, self.budget.scouts)
+        return fields
 
     def between_phases(self, phase: Phase, chains: ChainView) -> dict[str, np.ndarray]:
-        """Resample chains after annealing if asked to, and set windows for a polish or a round."""
+        following = self.phase_at(phase.end)
+        if following is None:
+            return {}
+        if _ends_round(phase):
+            return self._before_round(following, chains)
+        if phase.stage is Design:
+            return design.after_design(chains)
+        if phase.stage is Focusing:
+            return design.after_focusing(chains)
+        if phase.stage is Evolution:
+            return Effort(Evidence(self, chains)).after_evolution()
         if phase.stage is Annealing and phase.start > 0 and self.group_size > 1:
             return {Chain.x: exchange.resampled(chains)}
+        if following.stage is Challenge and self.budget.evolution_steps:
+            return Effort(Evidence(self, chains)).after_hopping()
         if phase.stage is Challenge:
-            # Within tight bounds, a value that an even search left near 0 says nothing of its
-            # scale, and a window of its size would only slow the descent.
-            is_tight = ~self.task.problem.box.is_wide[chains.cells, None]
-            stay_even = is_tight & (chains.read(ChainWindow.is_whole) > 0)
-            points = chains.read(Chain.best_x)
-            return Magnitudes(self.task, chains.cells).for_polish(points, stay_even)
-        if _ends_round(phase):
-            repeats = self.repeat_a_start(chains, chains.read(Chain.best_energy) < np.inf)
-            return self._new_windows(phase.end, chains, repeats) | self._begun_anew(chains, repeats)
+            fields = windows.for_polish(self.task, chains)
+            if self.task.is_least_squares and self.task.problem.box.is_wide.any():
+                fields |= self._erased(chains, Evidence(self, chains).fits_rounding)
+            return fields
         return {}
 
-    def _new_windows(
-        self, start: int, chains: ChainView, repeats: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        evidence = Evidence(self, chains)
-        shares, centres = self._even_shares(evidence), self._centres(evidence, repeats)
-        fields = Magnitudes(self.task, chains.cells).for_round(start, self.chains, shares, centres)
-        # The scale of the energy only holds for the window that it was measured in.
-        is_same = chains.read(ChainWindow.is_whole) * fields[ChainWindow.is_whole]
+    def _before_round(self, first: Phase, chains: ChainView) -> dict[str, np.ndarray]:
+        evidence, agree = Evidence(self, chains), self.agree[chains.cells]
+        repeats = self.repeat_a_start(chains, evidence.values < np.inf)
+        fields = windows.for_round(evidence, self.budget, first.start, agree, repeats)
+        if first.stage is Evolution:
+            fields |= Effort(evidence).before_evolution(first, agree)
         if self.is_rough:
             fields |= single_precision.permissions(evidence)
-        return fields | {Thermostat.energy_scale: is_same * chains.read(Thermostat.energy_scale)}
+        return fields | self._erased(chains, repeats)
 
-    def _even_shares(self, evidence: Evidence) -> np.ndarray:
-        """By cell, the share of the chains that are to search the whole box evenly."""
-        is_too_coarse = evidence.needs_magnitudes & ~evidence.has_even_runner_up
-        # Until the other windows have had a fair chance, an even search has proved nothing.
-        is_early = evidence.chains.evaluations <= self.budget.for_magnitudes
-        is_in_doubt = (
-            evidence.needs_magnitudes
-            | evidence.is_on_plateau
-            | (evidence.has_wide_bounds & is_early)
-        )
-        return np.select([is_too_coarse, is_in_doubt], [FEW, HALF], MOST)
-
-    def _centres(self, evidence: Evidence, repeats: np.ndarray) -> Centres:
-        """The point for each chain to zoom in on, without the variables in which it is flat.
-
-        That is the chain's own best. But where the bounds do not tell the sizes of the variables,
-        the chains that lag behind take them from the best point, until it has enough witnesses.
-        """
-        chains, values = evidence.chains, evidence.values
-        has_point = (values < np.inf) & ~repeats
-        own = np.where(has_point[..., None], evidence.points, 0.0)
-        own[chains.read(Challenge.is_flat) > 0] = 0.0
-        needs_help = (evidence.has_wide_bounds | evidence.needs_magnitudes) & ~(
-            evidence.has_many_witnesses(self.agree[chains.cells])
-        )
-        follows = needs_help[:, None] & ~evidence.has_best_value
-        leaders = own[np.arange(len(own)), values.argmin(axis=1), None]
-        return Centres(np.where(follows[..., None], leaders, own), are_own=~follows)
-
-    def _begun_anew(self, chains: ChainView, repeats: np.ndarray) -> dict[str, np.ndarray]:
-        """State changes that erase the best value of chains which duplicated another's start."""
-        if not repeats.any():
+    def _erased(self, chains: ChainView, chosen: np.ndarray) -> dict[str, np.ndarray]:
+        """State changes that erase the best value of some chains."""
+        if not chosen.any():
             return {}
         names = Chain.best_energy, Chain.best_fun, Chain.best_violation, polish.Polishing.energy
-        initial = {name: self.variables[name].initial for name in names}
-        return {name: np.where(repeats, initial[name], chains.read(name)) for name in names}
+        return {name: np.where(chosen, np.inf, chains.read(name)) for name in names}
 
     def is_at_start(self, chains: ChainView) -> np.ndarray:
         first_polish = next(phase for phase in self.phases() if _ends_round(phase))
@@ -270,11 +226,13 @@ class Rounds(Algorithm):
         return replace(phase, active_chains=1, sample_every=phase.sample_every // _SOONER_IF_ALONE)
 
     def before_final_polish(self, chains: ChainView, every_chain: bool) -> dict[str, np.ndarray]:
-        windows = Magnitudes(self.task, chains.cells).for_polish(chains.read(Chain.best_x))
+        points = chains.read(Chain.best_x)
+        fields = Magnitudes(self.task, chains.cells).for_polish(points)
+        fields[Rest.is_resting] = np.zeros(points.shape[:2])
         if not every_chain:
-            return windows | polish.only_the_leader(chains)
+            return fields | polish.only_the_leader(chains)
         finer_noise = {Noise.level: chains.read(Noise.level) * _DOUBLE_OVER_SINGLE_ROUNDING}
-        return windows | polish.every_chain_again(chains) | finer_noise
+        return fields | polish.every_chain_again(chains) | finer_noise
 
     def remarks(self, chains: ChainView) -> dict[Remark, np.ndarray]:
         evidence = Evidence(self, chains)
@@ -289,6 +247,9 @@ class Rounds(Algorithm):
 
     def tolerance(self, chains: ChainView) -> np.ndarray:
         return Evidence(self, chains).tolerance
+
+    def passed_over(self, chains: ChainView) -> Any:
+        return self.task.is_least_squares and Evidence(self, chains).is_noisy_twin
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         doubtful = hits < self.agree[chains.cells]

@@ -16,10 +16,11 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.methods.base import Phase, Stage, Substitute
+from gpu_anneal.methods.base import ChainView, Phase, Stage, Substitute
 from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
 
 from .anneal import Annealing
+from .budget import Budget
 from .evidence import Evidence
 from .quench import Quenching
 from .temperature import Thermostat
@@ -130,6 +131,11 @@ def with_rough_stages(annealing: Phase, hopping: Phase) -> list[Phase]:
 def _made_rough(phase: Phase, stage: type[Stage]) -> Phase:
     substitute = Substitute(stage, PrecisionCheck.is_passed)
     return replace(phase, substitute=substitute, before_samples=FollowLead)
+
+
+def pace(chains: ChainView, budget: Budget) -> np.ndarray:
+    """By cell, its evaluations in a second over those that it would make in double precision."""
+    return np.where(chains.read(PrecisionCheck.is_passed)[:, 0] > 0, budget.gain_if_rough, 1)
 
 
 def permissions(evidence: Evidence) -> dict[str, np.ndarray]:

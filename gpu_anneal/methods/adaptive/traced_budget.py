@@ -55,6 +55,9 @@ _HOST_SECONDS = 1e-6
 # Steps of the first round. Hopping grows with the variables only up to so many.
 _ANNEALING_STEPS_PER_VARIABLE = 12
 _HOPPING_STEPS, _HOPPING_STEPS_PER_VARIABLE, _MOST_HOPPING_VARIABLES = 40, 4, 128
+# Evolution may take this many times the steps of those two. Beyond so many variables, its matrix
+# costs more than the rest of a step.
+_EVOLUTION_OVER_REST, _MOST_EVOLVED_VARIABLES = 3, 40
 # With its challenge and polish, that round takes about so many times its hopping.
 _FIRST_ROUND_OVER_HOPPING = 4
 
@@ -97,6 +100,13 @@ class _Sizing:
         self.chains_on_cpu = task.share_of_chains(usual)
 
     @property
+    def evolution_steps(self) -> int:
+        size = self.task.size
+        if self.task.is_least_squares or size > _MOST_EVOLVED_VARIABLES:
+            return 0
+        return _EVOLUTION_OVER_REST * (_ANNEALING_STEPS_PER_VARIABLE * size + self.hopping_steps)
+
+    @property
     def share_if_unanimous(self) -> float:
         if not self.task.is_least_squares:
             return 1.0
@@ -137,7 +147,9 @@ class _Sizing:
 
     def least_evaluations(self, chains: int) -> float:
         """Those of each cell before a verdict, if the budget allows."""
-        size, counted = self.task.size, min(chains, self.chains_on_cpu)
+        size, counted = self.task.size, float(min(chains, self.chains_on_cpu))
+        # Steps that solve normal equations get as much further as they cost more.
+        counted *= _WORK_PER_OBJECTIVE / self.exact.objective
         least = _LEAST_STEPS * size * counted
         if not self.task.compiled:
             return least
@@ -188,6 +200,7 @@ class _Sizing:
             for_magnitudes=_SHARE_FOR_MAGNITUDES * if_unclear,
             first_polish=_FIRST_POLISH_OF_FITS if task.is_least_squares else 1.0,
             share_if_unanimous=self.share_if_unanimous,
+            evolution_steps=self.evolution_steps,
             crowding=chains / self.chains_on_cpu,
             step_cost=cost,
             seconds_to_verdict=self.seconds_to_verdict(chains),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from gpu_anneal.graph.node import Node, equal, where
+from gpu_anneal.graph.node import Node, clamp, equal, where
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import full, ramp, rows
 from gpu_anneal.methods.state import Chain, Component, Field
@@ -15,6 +15,8 @@ from gpu_anneal.methods.state import Chain, Component, Field
 # Up to this many variables the whole matrix is cheap, and far better at kinks than a few pairs.
 _MOST_DENSE_VARIABLES = 32
 _PAIRS = 8
+# One update scales the whole matrix up by no more than this.
+_MOST_GROWTH = 10.0
 
 
 class InverseHessian(Component, ABC):
@@ -52,8 +54,12 @@ class Bfgs(InverseHessian):
             diagonal = equal(ramp(step.shape)[:, None], ramp(step.shape))
             self.matrix = where(diagonal, curvature / (change @ change), 0.0)
         image = self.hold(self.matrix @ change * (1.0 / curvature))
+        # BFGS soon corrects a matrix that is too large, but takes long over one that is too small:
+        # Oren and Luenberger, "Self-scaling variable metric algorithms" (1974).
+        growth = self.hold(clamp(1.0 / (image @ change), 1.0, _MOST_GROWTH))
+        image = self.hold(growth * image)
         along = self.hold(step * ((1.0 + image @ change) / (2.0 * curvature)) - image)
-        self.matrix = self.matrix + step[:, None] * along + along[:, None] * step
+        self.matrix = growth * self.matrix + step[:, None] * along + along[:, None] * step
         self.updates += 1.0
 
     def times(self, vector: Node) -> Node:

@@ -10,7 +10,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
-from gpu_anneal.graph.node import Node, where
+from gpu_anneal.graph.node import Node, constant, where
+from gpu_anneal.graph.operations import Kind
 from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
 from gpu_anneal.methods.window import ChainWindow
 
@@ -59,6 +60,10 @@ class Descent(Component, ABC):
     @abstractmethod
     def tell(self, found: Evaluation, negligible_gain: Node) -> Node:
         """Take in the evaluation of the trial, and return whether the descent is over."""
+
+    def is_in_needle(self, found: Evaluation) -> Node:
+        """Whether a point lies in a basin so narrow that rounding errors may have made it."""
+        return constant(False, Kind.BOOL)
 
     def _usable_gradient(self, found: Evaluation) -> Node:
         """The gradient in units of the window, with entries that are not finite set to 0."""

@@ -11,6 +11,7 @@ import math
 
 from gpu_anneal.graph.node import Node, clamp, where
 from gpu_anneal.methods.state import Component, Field
+from gpu_anneal.methods.task import Calling
 
 # Wolfe's constants: the share of the predicted fall that a step must gain, and the share of the
 # slope that it must lose.
@@ -22,6 +23,8 @@ _EXPANSION = 4.0
 _SHORTEST_SHARE, _LONGEST_SHARE = 0.1, 0.5
 # After this many trials any decrease will do, and after this many the search fails.
 _ENOUGH_TRIALS, _MOST_TRIALS = 6, 48
+# Finite differences are too coarse to repay so many, and each trial costs a call for each variable.
+_MOST_TRIALS_BY_POINT = 12
 
 
 class LineSearch(Component):
@@ -41,7 +44,8 @@ class LineSearch(Component):
 
     @property
     def has_failed(self) -> Node:
-        return self.trials >= _MOST_TRIALS
+        is_by_point = self.task.calling is Calling.BY_POINT
+        return self.trials >= (_MOST_TRIALS_BY_POINT if is_by_point else _MOST_TRIALS)
 
     def narrow(self, decreased: Node, gain: Node, predicted: Node) -> None:
         """Choose the next length after a trial that was not taken."""

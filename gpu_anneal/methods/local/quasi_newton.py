@@ -15,6 +15,8 @@ from .line_search import LineSearch, decreases_enough, flattens_enough
 # In widths of the window: the first trial along the gradient, and the longest of any direction.
 _FIRST_STEP = 0.01
 _LONGEST_STEP = 0.1
+# Where evaluations are scarce, both are this many times as long, at the risk of leaving the basin.
+_BOLDNESS = 10.0
 # A descent ends after so many steps in a row that gain next to nothing.
 _MOST_STALLS = 3
 
@@ -29,6 +31,8 @@ class QuasiNewton(Descent):
     def __init__(self, chain: Chain):
         super().__init__(chain)
         self.inverse_hessian, self.line = inverse_hessian(chain), LineSearch(chain)
+        boldness = _BOLDNESS if self.task.is_frugal else 1.0
+        self.first_step, self.longest_step = boldness * _FIRST_STEP, boldness * _LONGEST_STEP
 
     def begin(self, point: Node, coordinates: Node, shift: Node | float) -> None:
         super().begin(point, coordinates, shift)
@@ -57,7 +61,7 @@ class QuasiNewton(Descent):
         is_finite = abs(found.energy) < math.inf
         decreased = is_finite & decreases_enough(gain, predicted)
         flattened = flattens_enough(curvature, predicted) & (change_squared < math.inf)
-        far_enough = self.line.has_tried_enough | (step_squared >= _LONGEST_STEP**2)
+        far_enough = self.line.has_tried_enough | (step_squared >= self.longest_step**2)
         taken = decreased & (flattened | far_enough)
         rounding = 2 * self.space.epsilon * abs(self.energy)
         line_failed = ~is_start & ~taken & self._is_exhausted(step_squared, rounding)
@@ -93,11 +97,11 @@ class QuasiNewton(Descent):
                 self.gradient @ self.direction, abs(self.direction).max()
             )
             self.derivative = derivative
-            self.line.begin(apply(Op.SMALLER, _LONGEST_STEP / longest, 1.0))
+            self.line.begin(apply(Op.SMALLER, self.longest_step / longest, 1.0))
             leads_down = (derivative < 0.0) & (longest < math.inf)
             inverse_hessian.updates = where(leads_down, inverse_hessian.updates, 0.0)
         with self.when(inverse_hessian.updates < 1.0):
             longest = self.hold(abs(downhill).max())
-            self.direction = downhill * where(longest > 0.0, _FIRST_STEP / longest, 0.0)
+            self.direction = downhill * where(longest > 0.0, self.first_step / longest, 0.0)
             self.derivative = self.gradient @ self.direction
             self.line.begin(1.0)
