@@ -6,7 +6,7 @@ import pytest
 import gpu_anneal as ga
 from gpu_anneal.methods.adaptive.evolution import Evolution
 from gpu_anneal.methods.adaptive.rounds import Rounds
-from tests.runs import after, assert_same_bits, rastrigin
+from tests.runs import after, assert_same_bits
 from tests.support import using
 
 SIZE = 6
@@ -15,10 +15,10 @@ CENTRE = np.linspace(-3, 3.9, SIZE)
 BOUNDS = [(-5, 5)] * SIZE
 
 
-def rough_valley(x):
+def rough_valley(x, ripple=0.02):
     """A valley a thousand times as long as it is wide, whose ripples make gradients useless."""
     z = np.logspace(0, 3, SIZE) * (ROTATION @ (x - CENTRE))
-    return (z @ z) * (1 + 0.02 * np.sin(1e7 * x.sum()))
+    return (z @ z) * (1 + ripple * np.sin(1e7 * x.sum()))
 
 
 def search(func=rough_valley, bounds=BOUNDS, **keywords):
@@ -58,10 +58,9 @@ def test_on_a_card(backend, monkeypatch):
         assert search(chains=2, maxfun=20_000, **keywords).fun < 1e-9
 
 
-def test_large_populations_see_through_many_minima():
-    rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(16, 16)))[0]
-    result = search(lambda x: rastrigin(rotation @ (x - 1), 0), [(-5, 5)] * 16, target=1e-6)
-    assert result.success
+def test_large_populations_see_through_strong_noise():
+    result = search(args=(0.9,), trace=False, chains=1, maxfun=60_000)
+    np.testing.assert_allclose(result.x, CENTRE, atol=1e-4)
 
 
 def test_effort_goes_where_it_pays(evolved):
@@ -71,12 +70,6 @@ def test_effort_goes_where_it_pays(evolved):
     search(lambda x: (x - 1) @ (x - 1), trace=False)
     assert evolved
     assert not any(evolved)
-
-
-def test_the_best_point_of_a_black_box_is_refined_one_variable_at_a_time():
-    settings = {"bounds": [(-5, 5)] * 20, "trace": False, "chains": 1, "maxfun": 30_000}
-    values = [search(lambda x: rastrigin(x, 1.3), rng=seed, **settings).fun for seed in range(3)]
-    assert np.mean(values) < 7
 
 
 def test_fixed_and_whole_variables_keep_their_values():

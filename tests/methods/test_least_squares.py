@@ -123,7 +123,7 @@ def test_unanimous_fits_of_a_large_sweep_end_early():
     result = search(args=(ga.Each(levels),))
     assert result.success[::2].all()
     assert (result.fun[::2] <= [misfit(TRUTH, each) for each in levels[::2]]).all()
-    assert 5 * np.median(result.nfev[::2]) < result.nfev[1::2].min()
+    assert result.nfev[1::2].min() > 100_000
     assert 2 * np.median(result.nfev[::2]) < search(args=(ga.Each(levels[:64:2]),)).nfev.min()
 
 

@@ -15,7 +15,7 @@ from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.metropolis import accepts
 from gpu_anneal.methods.penalty import Penalty
-from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation, Field
+from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation
 from gpu_anneal.methods.window import ChainWindow
 
 from .moves import AllVariables, OneVariable, Outcome, WideStep
@@ -37,9 +37,6 @@ class Annealing(Stage):
 
     With constraints, the steps before 0 sample random points to set the penalty weights.
     """
-
-    # 1 if the chain goes on from its best point instead, and stays cold. The host sets it.
-    refines = Field()
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
@@ -79,7 +76,7 @@ class Annealing(Stage):
             new = window.point_at(where(is_start, window.anywhere(uniform), there))
             self.program.assign(point, self.space.nearest(new))
             with self.when(is_start):
-                anywhere = where(self.refines > 0.0, chain.best_x, window.as_sample(new, uniform))
+                anywhere = window.as_sample(new, uniform)
                 self.program.assign(
                     point, where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
                 )
@@ -105,7 +102,6 @@ class Annealing(Stage):
         chain, thermostat = self.chain, self.thermostat
         chain.temperature = thermostat.energy_scale * exp(self.random.uniform(_COOLEST, _HOTTEST))
         chain.initial_temperature = chain.temperature
-        chain.temperature *= 1.0 - self.refines
         rejections = _USUAL_REJECTION_RATE * apply(Op.INT_TO_REAL, PHASE_LENGTH)
         coolings = rejections * (1 / REJECTIONS_PER_COOLING) + 1.0
         thermostat.cooling = exp(-_DECADES * math.log(10) / coolings)

@@ -17,7 +17,6 @@ from gpu_anneal.methods.base import Phase
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.methods.task import Calling, brood_size
 
-from .anneal import Annealing
 from .evidence import Evidence
 from .evolution import Evolution
 from .polish import Polishing
@@ -103,14 +102,8 @@ class Effort:
             # Where evaluations are scarce, the chains begin one by one.
             begun = (self.chains.read(Chain.accepted) > 0).sum(axis=1)
             has_gained = self.evidence.best < self.chains.read(Evolution.to_beat)[:, 0]
-            awake = np.where(goes_on | (self.is_paying & has_gained), 0, begun + 1)
-            # Moves of single variables from the best point are what evolution never tries.
-            may_refine = ~(goes_on | self._is_confirmed() | self.evidence.has_wide_bounds)
-            numbers = np.arange(values.shape[1])
-            refines = (numbers == values.argmin(axis=1)[:, None]) & may_refine[:, None]
-            refines &= values < np.inf
-            changes[Annealing.refines] = 1.0 * refines
-            changes[Rest.is_resting] = 1.0 * ((numbers >= awake[:, None]) & ~refines)
+            awake = np.select([goes_on, self.is_paying & has_gained], [0, 1], begun + 1)
+            changes[Rest.is_resting] = 1.0 * (np.arange(values.shape[1]) >= awake[:, None])
         return changes
 
     def after_hopping(self) -> Changes:
