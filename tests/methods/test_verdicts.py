@@ -7,6 +7,7 @@ from scipy.optimize import LinearConstraint, linprog, rosen
 import gpu_anneal as ga
 from gpu_anneal import Status
 from gpu_anneal.problem.builtins import rastrigin
+from scripts.problems import unseen_fits
 
 TIMES = np.linspace(0, 1, 20)
 LINE = 3 * TIMES + 0.01 * np.sin(40 * TIMES)
@@ -76,6 +77,12 @@ def test_a_black_box_does_not_settle_for_one_peak_of_two():
         lambda p: np.sum((1e4 * (peaks(p) - levels)) ** 2), [(0, 1e12)] * 5, trace=False
     )
     assert result.fun < 1e-6
+
+
+def test_four_chains_in_a_broad_false_minimum_of_wide_bounds_are_not_enough():
+    *_, case = unseen_fits.generate({"fano": unseen_fits.MODELS["fano"]}, 48, seed=11)
+    result = minimize(case.fun, case.bounds, case.args, trace=False, rng=47)
+    assert result.fun <= case.target
 
 
 def test_a_noisy_black_box_succeeds_within_its_noise():

@@ -39,8 +39,8 @@ _BLACK_BOX_LEAST_SHARE, _BLACK_BOX_LEAST_IF_UNCLEAR, _BLACK_BOX_MOST_IF_UNCLEAR 
 # A function that is called point by point has few chains, and so few starts in each round. It makes
 # up for that with more rounds, which grow slowly and do not linger over the polish of a poor start.
 _FEW_CHAINS_GROWTH, _FEW_CHAINS_FIRST_POLISH = 2 ** (1 / 3), 0.1
-# Few chains also meet on a plateau more easily, so that takes this share of the budget.
-_FEW_CHAINS_LEAST_IF_DEGENERATE = 4
+# Few chains also meet at a false minimum more easily, so that takes this share of the budget.
+_FEW_CHAINS_LEAST_IF_DUBIOUS = 4
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class Budget:
     seconds_to_verdict: float = 0.0
     # A cell that searches in single precision makes this many times the evaluations in its time.
     gain_if_rough: float = 1.0
-    # The least evaluations where `Evidence.is_degenerate`, if that takes more than the others.
-    least_if_degenerate: float = 0.0
+    # The least evaluations where `Evidence.is_dubious`, if that takes more than the others.
+    least_if_dubious: float = 0.0
     # The share of the least evaluations that is enough where `Evidence.is_unanimous`.
     share_if_unanimous: float = 1.0
     # The most that evolution may take of a round; 0 if it has no part in the search.
@@ -141,7 +141,7 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
         return budget
     return replace(
         budget,
-        least_if_degenerate=_FEW_CHAINS_LEAST_IF_DEGENERATE * usual,
+        least_if_dubious=_FEW_CHAINS_LEAST_IF_DUBIOUS * usual,
         scouts=_scouts(task, chains, maxfun),
         growth=_FEW_CHAINS_GROWTH,
         # A polish with constraints is a series of descents, and only the last is feasible.

@@ -182,12 +182,14 @@ class Evidence:
         return np.asarray(self.is_flat.any(axis=1))
 
     @cached_property
-    def is_degenerate(self) -> np.ndarray:
-        """Whether the best point leaves a variable undetermined, within wide bounds.
+    def is_dubious(self) -> np.ndarray:
+        """Whether, within wide bounds, a chain dissents or a variable is undetermined.
 
-        Most of a wide box is like that, as where a fitted peak lies far outside the data.
+        Most of a wide box leads to such points, as where a fitted peak lies far outside the data.
         """
-        return (self.has_wide_bounds | self.is_small) & self.is_undetermined.any(axis=1)
+        is_undetermined = self.is_undetermined.any(axis=1)
+        has_dissent = self.has_wide_bounds & ~self.has_best_value.all(axis=1)
+        return has_dissent | ((self.has_wide_bounds | self.is_small) & is_undetermined)
 
     @cached_property
     def is_unclear(self) -> np.ndarray:

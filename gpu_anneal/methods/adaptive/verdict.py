@@ -33,8 +33,8 @@ def verdict(
     may_hurry = evidence.is_unanimous if budget.share_if_unanimous < 1 else False
     least = np.where(may_hurry, budget.share_if_unanimous, 1) * budget.least(evidence.is_unclear)
     is_ripe = spent >= least
-    if (is_early := spent < budget.least_if_degenerate).any():
-        is_ripe &= ~(is_early & evidence.is_degenerate)
+    if (is_early := spent < budget.least_if_dubious).any():
+        is_ripe &= ~(is_early & evidence.is_dubious)
     credit = budget.crowding * np.where(may_hurry, _CREDIT_IF_UNANIMOUS, 1)
 
     is_constant = ~evidence.has_varied & (spent >= _PATIENCE_FOR_CONSTANT * budget.least_if_unclear)
