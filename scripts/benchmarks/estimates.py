@@ -79,16 +79,13 @@ def digits_up_to_symmetry(
 
 def _coverage(options: Options) -> None:
     data = peaks.simulate(8 if options.quick else 1_000, _MEAN_ROWS)
-    names = "height", "centre", "width", "offset", "slope"
-    bounds = dict(zip(names, peaks.BOUNDS, strict=True))
-    fits = _fit(
-        options, lambda t, *p: peaks.residuals(p, t, 0.0), data.t, ga.Each(data.y), bounds, rng=0
-    )
+    bounds = dict(zip(peaks.NAMES, peaks.BOUNDS, strict=True))
+    fits = _fit(options, peaks.curve, data.t, ga.Each(data.y), bounds, rng=0)
     reach = stats.t.ppf((1 + _CONFIDENCE) / 2, fits.dof)[:, None] * fits.stderr
     covered = (abs(fits.x - data.truth) <= reach).mean(axis=0)
     title = f"{_CONFIDENCE:.0%} intervals on {len(data.y):,} simulated peaks"
     with options.table(title, "Parameter", "Covers the truth") as table:
-        for name, share in zip(names, covered, strict=True):
+        for name, share in zip(peaks.NAMES, covered, strict=True):
             table.add(name, f"{share:.1%}")
         table.note("An interval is the value, give or take Student's t times `stderr`.")
 

@@ -3,7 +3,7 @@
 import time
 
 import numpy as np
-from scipy.optimize import dual_annealing, least_squares
+from scipy.optimize import curve_fit, dual_annealing, least_squares
 
 import gpu_anneal as ga
 
@@ -19,13 +19,29 @@ _ROUNDING = 1e-6
 
 
 def run(options: Options) -> None:
-    sets, sample = (8, 2) if options.quick else (10_000, 10) if options.gpu else (1_000, 20)
+    sets, sample = (8, 2) if options.quick else (10_000, 10)
     data = peaks.simulate(sets, _POINTS)
     good_enough = _reference(data) * (1 + _ROUNDING)
     title = f"{sets:,} fits of a 5-parameter peak to {_POINTS} points"
     with options.table(title, "Method", "Fits run", "No worse", "Seconds for all") as table:
         result = options.minimize(peaks.misfit, peaks.BOUNDS, (data.t, ga.Each(data.y)), rng=0)
-        table.add("gpu_anneal", sets, f"{np.mean(result.fun <= good_enough):.2%}", result.seconds)
+        table.add("ga.minimize", sets, f"{np.mean(result.fun <= good_enough):.2%}", result.seconds)
+
+        bounds = dict(zip(peaks.NAMES, peaks.BOUNDS, strict=True))
+        settings = {"device": options.device, "rng": 0, "disp": False}
+        began = time.perf_counter()
+        fits = ga.fit(peaks.curve, data.t, ga.Each(data.y), bounds, **settings)
+        with_errors = time.perf_counter() - began - fits.compile_seconds
+        share = np.mean(fits.fun <= good_enough)
+        table.add("ga.fit, with errors", sets, f"{share:.2%}", with_errors)
+
+        began = time.perf_counter()
+        pairs = zip(data.y, data.truth, strict=True)
+        found = [curve_fit(peaks.curve, data.t, y, truth)[0] for y, truth in pairs]
+        from_truth = time.perf_counter() - began
+        values = [peaks.misfit(p, data.t, y) for p, y in zip(found, data.y, strict=True)]
+        share = np.mean(values <= good_enough)
+        table.add("A loop of curve_fit from the truth", sets, f"{share:.2%}", from_truth)
 
         began = time.perf_counter()
         values = [
@@ -37,9 +53,9 @@ def run(options: Options) -> None:
         table.add("A loop of dual_annealing", sample, f"{share:.2%}", seconds)
 
         table.note("No worse: than `least_squares` started at the true parameters.")
-        table.note("The loop runs on one core, and its time is scaled up from the fits that ran.")
+        table.note("The loops run on one core, and their times are scaled up to all fits.")
         table.note(
-            f"Speed-up: {ratio(seconds, result.seconds):,.1f}. "
+            f"Speed-up over dual_annealing: {ratio(seconds, result.seconds):,.1f}. "
             f"Compiling took {result.compile_seconds:.2f} s more."
         )
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# Height, centre, width, offset and slope.
+NAMES = "height", "centre", "width", "offset", "slope"
 BOUNDS = [(0.0, 100.0), (-10.0, 10.0), (0.05, 10.0), (-50.0, 50.0), (-5.0, 5.0)]
 _TRUE_RANGES = [(2.0, 20.0), (-7.0, 7.0), (0.3, 2.0), (-5.0, 5.0), (-0.5, 0.5)]
 _NOISE = 0.5
@@ -19,6 +19,10 @@ class DataSets(NamedTuple):
 def residuals(p: Any, t: Any, y: Any, xp: Any = np) -> Any:
     height, centre, width, offset, slope = p
     return height * xp.exp(-0.5 * ((t - centre) / width) ** 2) + offset + slope * t - y
+
+
+def curve(t: np.ndarray, *p: Any) -> Any:
+    return residuals(p, t, 0.0)
 
 
 def misfit(p: np.ndarray, t: np.ndarray, y: np.ndarray) -> float:
