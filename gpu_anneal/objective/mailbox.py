@@ -19,7 +19,7 @@ import numpy as np
 from gpu_anneal.backends import Backend, Launch, Population, on_host
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import Array
-from gpu_anneal.graph.node import constant, equal, where
+from gpu_anneal.graph.node import Node, constant, equal, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import STEP, Program, Variable
 from gpu_anneal.graph.shapes import rows
@@ -70,6 +70,28 @@ class _Request(NamedTuple):
     steps: Array | None
 
 
+class _Boxes:
+    """Some mailboxes: the cell of each, and where they are `at` in the flat state."""
+
+    def __init__(self, cells: np.ndarray, at: Mailbox):
+        self.cells, self.at = cells, at
+        # The same chains tend to ask step after step.
+        self._last_asking = b""
+        self._groups: list[tuple[int, np.ndarray, Mailbox]] = []
+
+    def asking(self, population: Population) -> list[tuple[int, np.ndarray, Mailbox]]:
+        """Those that hold a point, grouped by the sides of their finite differences."""
+        asking = on_host(population.integers.take(self.at.asking))
+        if asking.tobytes() != self._last_asking:
+            self._last_asking, self._groups = asking.tobytes(), []
+            for sides in sorted(set(asking.tolist()) - {0}):
+                (chosen,) = np.nonzero(asking == sides)
+                on_device = population.xp.asarray(chosen)
+                at = Mailbox(*(by_chain[on_device] for by_chain in self.at))
+                self._groups.append((sides, self.cells[chosen], at))
+        return self._groups
+
+
 class MailboxStepper(Stepper):
     """Runs each step as a kernel that proposes points, a Python call, and a kernel that updates.
 
@@ -93,9 +115,12 @@ class MailboxStepper(Stepper):
         self._moved_rows = list(1 + xp.arange(2 * len(self._continuous)).reshape(2, -1))
         size, constraints = self.task.size, self.task.problem.constraints
         count = constraints.count if constraints else 0
-        looks_ahead = any(kind.independent_steps(size, 0) > 1 for kind in algorithm.stages)
-        is_by_point = self.task.calling is Calling.BY_POINT
-        slots = self._slots = _MOST_SLOTS if looks_ahead and is_by_point else 1
+        most = _MOST_SLOTS if self.task.calling is Calling.BY_POINT else 1
+        # The slots that each stage uses.
+        self._slots = {
+            kind: most if kind.independent_steps(size, 0) > 1 else 1 for kind in algorithm.stages
+        }
+        slots = max(self._slots.values())
         self.mailbox = Mailbox(
             Variable("asking", (slots,), Kind.INT),
             Variable("asked_x", (slots, size)),
@@ -107,7 +132,6 @@ class MailboxStepper(Stepper):
             Variable("told_constraints", (slots, count)),
             Variable("told_jacobian", (slots, size, count)),
         )
-        self._slot = (STEP - PHASE_START) % slots
         self.state = [*algorithm.state, *self.mailbox]
         programs = []
         # In these stages every chain asks for one value, so the host need not wait to see which do.
@@ -126,12 +150,18 @@ class MailboxStepper(Stepper):
 
     def reset(self, known: np.ndarray | None) -> None:
         self.open_step, self._known = None, known
-        # The last table of blocks, and its `_addresses` by the slots.
-        self._addressed: tuple[Any, dict[range, tuple[np.ndarray, Mailbox]]] = None, {}
+        # The last table of blocks, and its chains' mailboxes by the slots.
+        self._addressed: tuple[Any, dict[range, _Boxes]] = None, {}
+
+    def _slot(self, stage: Stage) -> Node:
+        return (STEP - PHASE_START) % self._slots[type(stage)]
 
     def _asking(self, stage: Stage) -> Program:
         program, mailbox = stage.program, self.mailbox
-        post, is_active = partial(program.assign, row=self._slot), stage.hold(stage.is_active())
+        post, is_active = (
+            partial(program.assign, row=self._slot(stage)),
+            stage.hold(stage.is_active()),
+        )
         post(mailbox.asking, where(is_active, constant(1, Kind.INT), 0))
         with program.when(is_active):
             post(mailbox.point, point := stage.hold(stage.ask()))
@@ -145,7 +175,7 @@ class MailboxStepper(Stepper):
 
     def _telling(self, stage: Stage) -> Program:
         program = stage.program
-        told = Mailbox(*(rows(program.read(variable), self._slot) for variable in self.mailbox))
+        told = Mailbox(*(rows(program.read(each), self._slot(stage)) for each in self.mailbox))
         with program.when(told.asking > 0):
             stage.chain.evaluations += told.evaluations
             if self.task.problem.constraints:
@@ -169,13 +199,14 @@ class MailboxStepper(Stepper):
         deadline: float,
     ) -> Iterator[int]:
         pause, number = min(perf_counter() + PAUSE_SECONDS, deadline), launch.first
+        room = self._slots[phase.stage]
         while number < launch.last:
             if (step := self.open_step) is None:
                 elapsed = number - phase.start
-                count = min(phase.stage.independent_steps(self.task.size, elapsed), self._slots)
+                count = min(phase.stage.independent_steps(self.task.size, elapsed), room)
                 last = min(number + count, launch.last)
                 together = Launch(launch.blocks, number, last, launch.parameters)
-                slots = range(first := elapsed % self._slots, first + last - number)
+                slots = range(first := elapsed % room, first + last - number)
                 requests = self._requests(phase.stage, population, together, chains, slots)
                 if not requests:
                     if phase.may_idle:
@@ -207,20 +238,15 @@ class MailboxStepper(Stepper):
         if self._addressed[0] is not launch.blocks:
             self._addressed = launch.blocks, {}
         if slots not in (by_slots := self._addressed[1]):
-            by_slots[slots] = self._addresses(population, launch.blocks, chains, slots)
-        cells, addresses = by_slots[slots]
+            by_slots[slots] = _Boxes(*self._addresses(population, launch.blocks, chains, slots))
+        boxes = by_slots[slots]
         self.asks[stage].run(population, launch)
         if stage in self.always_ask:
-            return [self._request(population, cells, addresses, sides=0)]
-        asking, requests = on_host(population.integers.take(addresses.asking)), []
-        for sides in sorted(set(asking.tolist()) - {0}):
-            (chosen,), at = np.nonzero(asking == sides), addresses
-            if len(chosen) < len(cells):
-                on_device = population.xp.asarray(chosen)
-                at = Mailbox(*(by_chain[on_device] for by_chain in at))
-            sides *= stage.wants_gradient
-            requests.append(self._request(population, cells[chosen], at, sides))
-        return requests
+            return [self._request(population, boxes.cells, boxes.at, sides=0)]
+        return [
+            self._request(population, cells, at, sides * stage.wants_gradient)
+            for sides, cells, at in boxes.asking(population)
+        ]
 
     def _addresses(
         self, population: Population, blocks: np.ndarray, chains: range, slots: range

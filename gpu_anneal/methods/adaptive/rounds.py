@@ -136,7 +136,7 @@ class Rounds(Algorithm):
         budget, length, phases = self.budget, self.budget.length(number), []
         if number and budget.evolution_steps:
             steps = round(budget.evolution_steps * length)
-            phases.append(replace(self._phase(Evolution, start, steps), may_idle=True))
+            phases.append(self._phase(Evolution, start, steps))
             start += steps
         # The first round only draws a start: many problems yield to a local search at once.
         annealing_steps = round(budget.annealing_steps * length) if number else 1
@@ -157,7 +157,7 @@ class Rounds(Algorithm):
     def _scouting(self) -> list[Phase]:
         """The first round of a black box."""
         filling = self._phase(Design, 0, design.steps(self.task.size))
-        focusing = replace(self._phase(Focusing, filling.end, design.FOCUSING_STEPS), may_idle=True)
+        focusing = self._phase(Focusing, filling.end, design.FOCUSING_STEPS)
         return [filling, focusing, self._polish(focusing.end, self.budget.first_polish)]
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
@@ -261,7 +261,10 @@ class Rounds(Algorithm):
 
     def _phase(self, stage: type[Stage], start: int, steps: int) -> Phase:
         sample_every = max(int(start * _GROWTH_BETWEEN_SAMPLES), self.budget.sample_every)
-        return Phase(stage, start, start + steps, sample_every)
+        # All chains of a black box may rest. Those of a design only pause.
+        may_rest = self.task.calling is Calling.BY_POINT and stage is not Design
+        may_idle = may_rest or stage is Evolution
+        return Phase(stage, start, start + steps, sample_every, may_idle=may_idle)
 
     def _polish(self, start: int, share: float = 1.0) -> Phase:
         steps = round(share * polish.most_steps(self.task.size))
