@@ -64,3 +64,7 @@ def test_a_given_start_is_descended_from_even_if_other_points_are_lower():
 
     _, result = evaluated(well, x0=[0.15, 0.16, 0.15])
     np.testing.assert_allclose(result.x, 0.1, atol=1e-3)
+
+
+def test_a_modest_limit_still_leaves_room_for_a_verdict():
+    assert evaluated(bowl, maxfun=4500)[1].success

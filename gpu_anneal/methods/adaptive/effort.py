@@ -99,8 +99,9 @@ class Effort:
             is_first_run = (self.broods == 1) & ~self.evidence.has_wide_bounds
             has_run = self.chains.read(Evolution.allowance)[:, 0] > 0
             goes_on = has_run & self.is_running.any(axis=1) & (self.is_paying | is_first_run)
-            # Where evaluations are scarce, the chains begin one by one.
+            # Where evaluations are scarce, chains begin one by one until a verdict is in sight.
             begun = (self.chains.read(Chain.accepted) > 0).sum(axis=1)
+            begun = np.where(self._is_confirmed(), values.shape[1], begun)
             has_gained = self.evidence.best < self.chains.read(Evolution.to_beat)[:, 0]
             awake = np.select([goes_on, self.is_paying & has_gained], [0, 1], begun + 1)
             changes[Rest.is_resting] = 1.0 * (np.arange(values.shape[1]) >= awake[:, None])
