@@ -37,14 +37,17 @@ def errors_at_best(
             cells = part.cells[own]
             residuals, is_fixed = evaluator.values(x[cells], own), box.low[own] == box.high[own]
             is_continuous, rows = ~(is_fixed | box.integer), residuals.shape[1]
+            jacobians = evaluator.jacobians(x[cells], own, is_continuous, rows)
+            is_free = is_continuous & ~on_bound[cells]
             minima = Minima(
                 x[cells],
                 residuals,
-                evaluator.jacobians(x[cells], own, is_continuous, rows),
+                jacobians,
                 np.full(len(cells), rows) if counts is None else counts[cells],
-                is_continuous & ~on_bound[cells],
+                is_free,
                 is_fixed,
                 _is_scattered(result, cells, box, own),
+                evaluator.is_all_rounding(x[cells], own, residuals, jacobians.values, is_free),
             )
             is_constrained = part.problem.constraints is not None
             found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)

@@ -194,3 +194,11 @@ def test_least_squares_takes_a_list_and_a_start_alone():
     fit = ga.least_squares(lambda p: [p[0] - 1, p[0] - 2, p[0] - 6], p0=[0], rng=1)
     assert fit.x == pytest.approx([3])
     assert fit.stderr == pytest.approx([np.std([1, 2, 6], ddof=1) / np.sqrt(3)])
+
+
+def test_a_model_that_has_lost_its_digits_determines_nothing():
+    x = np.arange(20.0)
+    y = 2 * x + 0.5 * np.sin(7 * x**2)
+    fit = ga.fit(lambda x, a, b: a * (1 - np.exp(-b * x)), x, y, rng=1)
+    assert abs(fit.params["b"]) < 1e-10
+    assert fit.undetermined.all()

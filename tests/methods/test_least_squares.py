@@ -93,6 +93,11 @@ def test_a_wave_without_bounds_does_not_fit_the_rounding_of_an_alias(seed):
     assert result.fun == pytest.approx(bounded.fun, rel=1e-10)
 
 
+def test_the_minimum_most_like_a_given_start_wins_a_tie():
+    for start in (TRUTH, TRUTH[[2, 3, 0, 1]]):
+        np.testing.assert_allclose(search(bounds=[(0, 9)] * 4, x0=start).x, start, rtol=0.1)
+
+
 def test_an_infinite_slope_stops_only_its_own_variable():
     def rooted(p):
         return misfit([np.sqrt(p[0]), *p[1:]], LEVELS - 3 * np.exp(-3 * TIMES))

@@ -155,6 +155,16 @@ class Evidence:
         return (levels > _TWIN_NOISE * quietest[:, None]) & (levels < np.inf)
 
     @cached_property
+    def is_far_twin(self) -> np.ndarray:
+        """A mask (cell, chain) of the witnesses that lie apart from the one most like `x0`."""
+        cells, points = self.chains.cells, self.points
+        start = self.algorithm.task.problem.starts[cells, :1]
+        distances = np.nansum(abs(points - start) / (abs(points) + abs(start)), axis=2)
+        is_choice = self.has_best_value & ~self.is_noisy_twin
+        nearest = points[np.arange(len(cells)), np.where(is_choice, distances, np.inf).argmin(1)]
+        return self.has_best_value & ~self.box.is_near(points, nearest[:, None], cells)
+
+    @cached_property
     def is_small(self) -> np.ndarray:
         """Whether the best point is tiny compared with the bounds, or a bound is infinite."""
         magnitudes = Magnitudes(self.algorithm.task, self.chains.cells)

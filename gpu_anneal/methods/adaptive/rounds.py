@@ -249,7 +249,11 @@ class Rounds(Algorithm):
         return Evidence(self, chains).tolerance
 
     def passed_over(self, chains: ChainView) -> Any:
-        return self.task.is_least_squares and Evidence(self, chains).is_noisy_twin
+        """Of a fit's equal minima, report a quiet one, and the one most like a given start."""
+        if not self.task.is_least_squares:
+            return False
+        evidence, has_start = Evidence(self, chains), self.task.problem.starts.size > 0
+        return evidence.is_noisy_twin | (has_start and evidence.is_far_twin)
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         doubtful = hits < self.agree[chains.cells]
