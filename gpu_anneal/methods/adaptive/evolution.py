@@ -13,7 +13,7 @@ import math
 import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, equal, exp, where
-from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import ramp, rows
 from gpu_anneal.methods.base import Stage
@@ -52,7 +52,7 @@ class Evolution(Stage):
     path = Field("variable")
 
     is_running = Field()
-    allowance = Field(kind=Kind.INT)
+    allowance = Field()
     # The lowest `level` of the run, the generations since, and the settled broods in a row.
     lowest_level, stalls, settled = Field(), Field(), Field()
     # The cell's best energy before this round's evolution, and the chain's own after it.
@@ -75,7 +75,7 @@ class Evolution(Stage):
         return brood_size(variables) - elapsed % brood_size(variables)
 
     def is_active(self) -> Node:
-        return (self.is_running > 0.0) & (self.elapsed < self.allowance)
+        return (self.is_running > 0.0) & (apply(Op.INT_TO_REAL, self.elapsed) < self.allowance)
 
     def energy(self, fun: Node, values: Node) -> Node:
         return self.penalty.energy(fun, values)
