@@ -19,6 +19,12 @@ def single_precision_preferred(monkeypatch):
     monkeypatch.setattr("gpu_anneal.methods.adaptive.traced_budget._ROUGH_COMPILE_SECONDS", 0.0)
 
 
+@pytest.fixture(autouse=True)
+def forecasts_for_a_plain_cpu(monkeypatch):
+    """Make the choice of device the same on every machine that runs the tests."""
+    monkeypatch.setattr("gpu_anneal.engine.devices.has_wide_vectors", lambda: False)
+
+
 def pytest_runtest_setup(item):
     """Tests asked for by `-m gpu` must not skip, and so seem to pass, on a machine with a card."""
     asked_for = item.get_closest_marker("gpu") and "gpu" in item.config.option.markexpr

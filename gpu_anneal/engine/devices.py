@@ -22,6 +22,7 @@ from gpu_anneal.backends import (
     Layout,
     compiles_quickly,
     gpu_status,
+    has_wide_vectors,
     read_card,
     usable_cores,
 )
@@ -34,6 +35,8 @@ from .options import Options
 
 # Importing CuPy, starting CUDA and compiling take so much longer than compiling for the CPU.
 GPU_START_SECONDS = 2.0
+# A CPU with AVX-512 is about this many times as fast as the estimates assume.
+_GAIN_OF_WIDE_VECTORS = 1.8
 # A search moves once it has run this many times its forecast, to a GPU so many times as fast.
 _PATIENCE, _LEAST_GAIN = 2.0, 2.0
 # A vectorized function gains from a GPU if it allocates so many bytes for each point of a trial.
@@ -58,6 +61,7 @@ class Forecast(NamedTuple):
         if task.compiled and not task.gpu:
             blocks = max(chains / _CPU.layout.width, REFERENCE_CORES)
             gain = min(usable_cores(), blocks) / REFERENCE_CORES
+            gain *= _GAIN_OF_WIDE_VECTORS if options.client is None and has_wide_vectors() else 1
         rate = gain * chains / algorithm.seconds_per_step
         limits = options.maxtime or math.inf, cells * (options.maxfun or math.inf) / rate
         start = GPU_START_SECONDS if task.gpu else 0.0

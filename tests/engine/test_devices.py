@@ -94,6 +94,13 @@ def test_more_chains_of_a_vectorized_function_need_no_more_work(planned):
     assert few.least_evaluations == many.least_evaluations
 
 
+def test_wide_vectors_shorten_the_forecast_for_the_cpu(planned, monkeypatch):
+    chosen = planned(RTX_3060, LARGE, device="cpu")
+    plain = devices.Forecast.of(chosen.algorithm, chosen.options).seconds
+    monkeypatch.setattr(devices, "has_wide_vectors", lambda: True)
+    assert devices.Forecast.of(chosen.algorithm, chosen.options).seconds < plain / 1.5
+
+
 def test_a_cell_of_few_chains_fills_its_warp(planned):
     chosen = planned(RTX_3060, MANY, device="gpu", chains=4)
     assert chosen.backend.layout.width == 4
