@@ -180,8 +180,8 @@ def make_algorithm(
 ) -> Algorithm:
     problem, real = objective.problem, objective.precision(options.real)
     speed = Speed.of(objective.roots, problem.size, card, compiled)
-    seed, cost = options.seed or 0, objective.normal_equations_cost
-    task = Task(problem, vars(method), real, objective.calling, speed, seed, cost)
+    as_fit = objective.normal_equations_cost, objective.explains_data
+    task = Task(problem, vars(method), real, objective.calling, speed, options.seed or 0, *as_fit)
     return method.algorithm(task, options.chains, options.maxfun)
 
 

@@ -6,6 +6,7 @@ logarithm. Each square then has a weight: the derivative of the value by it.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -26,17 +27,23 @@ _MONOTONE = (Op.MULTIPLY, Op.DIVIDE, Op.LOG, Op.LOG1P, Op.ARCTAN, Op.SQRT, Op.MA
 _KINKED = (Op.ABSOLUTE, Op.MAXIMUM, Op.MINIMUM, Op.LARGER, Op.SMALLER, Op.WHERE, Op.COPYSIGN)
 # A weight has a pole if it grows by this factor when its square falls from 1 to nearly 0.
 _NEARLY_ZERO, _POLE = 1e-30, 1e12
+# Normal noise exceeds each of these about once in a thousand data sets: the correlation of
+# neighbours in standard errors, and the largest square in variances beyond its usual size.
+_TREND_SIGMAS, _SPIKE_MARGIN = 3.0, 9.0
+_MOST_ELEMENTS = 2**17
 
 
 class NormalEquations(NamedTuple):
     """The gradient of a value, and the Gauss-Newton estimate of its Hessian.
 
     `hessian` has the entries of the `lower_triangle`, and `residuals` counts the squares.
+    `longest` is the largest array of them.
     """
 
     gradient: Node
     hessian: Node
     residuals: int
+    longest: Node
 
 
 def lower_triangle(size: int) -> list[tuple[int, int]]:
@@ -69,7 +76,25 @@ def normal_equations(value: Node, point: Node) -> NormalEquations | None:
                 if right is not None:
                     curvatures[row, column] += (weighted * right).sum()
     count = sum(residual.size for residual in residuals)
-    return NormalEquations(2.0 * stack(slopes), 2.0 * stack(list(curvatures.values())), count)
+    hessian, longest = stack(list(curvatures.values())), max(residuals, key=lambda each: each.size)
+    return NormalEquations(2.0 * stack(slopes), 2.0 * hessian, count, longest)
+
+
+def look_like_noise(
+    residuals: Node, point: Node, points: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """For a point in each cell, whether its residuals have neither a trend nor a spike."""
+    count, verdicts = residuals.size, []
+    at_once = max(1, _MOST_ELEMENTS // max(node.size for node in in_order([residuals])))
+    for start in range(0, len(cells), at_once):
+        part = slice(start, start + at_once)
+        (values,) = evaluate([residuals], {point: points[part].T}, cells[part])
+        values = values.reshape(count, -1)
+        total, with_next = (values**2).sum(axis=0), (values[1:] * values[:-1]).sum(axis=0)
+        has_no_trend = with_next <= _TREND_SIGMAS * total / math.sqrt(count)
+        largest_expected = (2 * math.log(count) + _SPIKE_MARGIN) * total / count
+        verdicts.append(has_no_trend & ((values**2).max(axis=0) <= largest_expected))
+    return np.concatenate(verdicts)
 
 
 def _squares(value: Node, point: Node) -> list[Node]:

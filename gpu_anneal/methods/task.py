@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -50,6 +50,8 @@ class Task:
     seed: int = 0
     # For a sum of squares, the work of its normal equations as a multiple of the objective's.
     normal_equations_cost: float | None = None
+    # For such a sum, from a point in each of some cells to whether it leaves nothing but noise.
+    explains_data: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     # Whether a black box gets so few chains that its evaluations must be scarce.
     is_frugal: bool = False
 

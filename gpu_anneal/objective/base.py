@@ -147,6 +147,11 @@ class Objective(ABC):
         """`Task.normal_equations_cost`: `None` unless descents should use normal equations."""
         return None
 
+    @property
+    def explains_data(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
+        """`Task.explains_data`, if there are normal equations."""
+        return None
+
     def precision(self, requested: np.dtype) -> np.dtype:
         """The precision to search in. Constraints need double, and so do huge bounds."""
         needs_double = self.problem.constraints or not self.problem.box.fits(requested)

@@ -19,7 +19,7 @@ from gpu_anneal.graph.node import Node, substitute
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Program
 from gpu_anneal.graph.shapes import concatenate
-from gpu_anneal.graph.squares import NormalEquations, normal_equations
+from gpu_anneal.graph.squares import NormalEquations, look_like_noise, normal_equations
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 from gpu_anneal.methods.task import Calling
@@ -94,6 +94,10 @@ class TracedObjective(Objective):
             return None
         roots = [self.value, self.equations.gradient, self.equations.hessian]
         return work(roots) / work(self.roots)
+
+    @property
+    def explains_data(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
+        return self.equations and partial(look_like_noise, self.equations.longest, self.point)
 
     def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
         programs = {stage: self.program(algorithm, stage, seed) for stage in algorithm.stages}

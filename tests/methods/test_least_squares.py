@@ -132,6 +132,14 @@ def test_unanimous_fits_of_a_large_sweep_end_early():
     assert 2 * np.median(result.nfev[::2]) < search(args=(ga.Each(levels[:64:2]),)).nfev.min()
 
 
+@pytest.mark.parametrize("extra", [0.03 * np.sin(5 * TIMES), 0.2 * (TIMES[20] == TIMES)])
+def test_a_fit_that_leaves_a_trend_or_a_spike_does_not_hurry(extra):
+    levels = noisy(200)
+    levels[1::2] += extra
+    evaluations = search(args=(ga.Each(levels),)).nfev
+    assert np.median(evaluations[1::2]) > 2 * np.median(evaluations[::2])
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.usefixtures("single_precision_preferred")
 def test_the_width_of_the_vectors_changes_no_bit(dtype, monkeypatch):

@@ -250,10 +250,16 @@ class Evidence:
 
     @cached_property
     def is_unanimous(self) -> np.ndarray:
-        """Whether most chains have the best value, at a point that determines every variable."""
+        """Whether most chains have the best value, at a fit that determines every variable.
+
+        It must also leave nothing but noise. What a model misses may be what a narrow basin fits.
+        """
+        explains_data = self.algorithm.task.explains_data
+        assert explains_data is not None
         share = np.where(self.is_unclear, _MOST_WITNESSES, _MAJORITY)
         is_common = self.witnesses >= np.maximum(share * self.algorithm.groups, _FEWEST_UNANIMOUS)
-        return is_common & ~self.is_undetermined.any(axis=1)
+        is_firm = is_common & ~self.is_undetermined.any(axis=1)
+        return is_firm & explains_data(self.leaders, self.chains.cells)
 
     def has_many_witnesses(self, agree: np.ndarray) -> np.ndarray:
         """Whether so many chains have the best value that more could add nothing to the verdict."""
