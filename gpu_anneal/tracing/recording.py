@@ -115,6 +115,8 @@ class TraceContext:
     # The powers that may be complex, with their lines, and the operands of `abs` and the like.
     complex_powers: dict[Node, SourceLine | None] = field(default_factory=dict)
     made_real: list[Node] = field(default_factory=list)
+    # The first line that prints or logs.
+    output_line: SourceLine | None = None
     _data: dict[int, tuple[Any, Node]] = field(default_factory=dict)
     _numbers: dict[int, tuple[np.float64, Node]] = field(default_factory=dict)
 
@@ -182,6 +184,8 @@ class Recording:
         # Whether NumPy may by now have made an array that is not in row-major order.
         self.may_have_other_orders = False
         self.seeded_generators: list[Any] = []
+        # Inside a Numba function, its error model: "python" or "numpy".
+        self.error_model: str | None = None
         # The reason that ended the run. It is kept in case the user's code catches it.
         self.interruption: BaseException | None = None
 
@@ -258,6 +262,11 @@ class Recording:
             yield
         finally:
             self.forks_everywhere = before
+
+    def can_raise(self, errors: Errors) -> bool:
+        """Whether arithmetic that raises `errors` in Python does so in the running code."""
+        model = self.error_model
+        return model is None or (model == "python" and errors == (ZeroDivisionError,))
 
     def raises(self, errors: Errors, condition: Node, nan_result: Node | None = None) -> None:
         """Record that Python raises one of `errors` where `condition` holds.

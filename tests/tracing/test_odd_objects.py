@@ -22,7 +22,7 @@ class ForeignLibrary:
 
 
 class Compiled:
-    """Like a function from numba or Cython: it takes only real arrays."""
+    """Like a function from Cython: it takes only real arrays."""
 
     def __init__(self):
         self.library = ForeignLibrary()

@@ -1,6 +1,7 @@
 """What is refused, and what the refusal says."""
 
 import inspect
+import io
 import itertools
 import random
 import runpy
@@ -68,9 +69,9 @@ def swallows_an_unsupported_option(x):
         return 0.0
 
 
-def prints(x):
+def writes_a_file(x):
     if x[0] > 1.999:
-        print("close to the wall")  # here
+        print("close to the wall", file=io.StringIO())  # here
     return x[0]
 
 
@@ -94,7 +95,7 @@ def rounds_to_single(x):
         (can_raise, "can raise RuntimeError.*np.inf"),
         (swallows_everything, "jv"),
         (swallows_an_unsupported_option, "stable"),
-        (prints, "output"),
+        (writes_a_file, "output to a file"),
         (first_selected, "length depends"),
         (rounds_to_single, "float32"),
     ],
@@ -130,7 +131,7 @@ def test_no_remedy_is_given_where_none_would_work(func, cause, capfd):
 
 
 @pytest.mark.parametrize(
-    "body", ["print(end='')", "assert x[0] < 1.999", "exec('x + 1'); x.ctypes"]
+    "body", ["__import__('time').time()", "assert x[0] < 1.999", "exec('x + 1'); x.ctypes"]
 )
 def test_a_cause_inside_a_package_is_put_at_the_users_call(body, tmp_path):
     file = tmp_path / "site-packages" / "surrogate" / "model.py"

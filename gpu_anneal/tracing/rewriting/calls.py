@@ -15,9 +15,11 @@ from gpu_anneal.calling import is_library
 from gpu_anneal.tracing.control_flow.merging import resolve
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.rules.arrays import array
+from gpu_anneal.tracing.rules.output import output_rule
 from gpu_anneal.tracing.values.conversion import is_symbolic, lift
 
 from .library_calls import library_callable
+from .numba_functions import as_compiled, dispatcher_of, is_numba_ufunc, is_parallel_range, returned
 from .syntax import HOOKS, rewritten_code
 from .without_source import REBOUND, with_code, with_traced_globals
 
@@ -34,6 +36,12 @@ def traced_callable(function: Any) -> Any:
         return partial(traced_callable(function.func), *map(resolve, function.args), **options)
     if is_user_function(function):
         return _adapted(function)
+    if (rule := output_rule(function)) is not None:
+        return rule
+    if dispatcher_of(function) is not None:
+        return partial(_numba_call, function)
+    if is_parallel_range(function):
+        return traced_callable(range)
     if isinstance(function, MethodType) and is_user_function(function.__func__):
         return MethodType(_adapted(function.__func__), function.__self__)
     if is_user_function(call := type(function).__call__):
@@ -99,13 +107,32 @@ def _with_functions(function: Any, /, *arguments: Any, **options: Any) -> Any:
     return library_callable(function)(*map(adapted, arguments), **options)
 
 
+def _numba_call(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a Numba function: its source on stand-ins, and its compiled code on known values."""
+    if not is_symbolic((*arguments, *options.values())):
+        return library_callable(function)(*arguments, **options)
+    source = dispatcher_of(function).py_func
+    with as_compiled(function):
+        if not is_numba_ufunc(function):
+            return returned(traced_callable(source)(*arguments, **options))
+        if options or len(arguments) != function.nin:
+            refuse("these options of a Numba ufunc", "leave them out")
+        shape, columns = _columns(arguments)
+        return array(list(map(traced_callable(source), *columns))).reshape(shape)
+
+
+def _columns(arguments: tuple[Any, ...]) -> tuple[tuple[int, ...], list[list[Any]]]:
+    """The shape to which some arguments broadcast, and the elements of each in that shape."""
+    arrays = [lift(item) if is_symbolic(item) else np.asarray(item) for item in arguments]
+    shape = np.broadcast_shapes(*(item.shape for item in arrays))
+    return shape, [np.broadcast_to(item, shape).ravel().tolist() for item in arrays]
+
+
 def _vectorized(function: np.vectorize, /, *arguments: Any) -> Any:
     """Call an `np.vectorize` object, by tracing its function once for each element."""
     if function.signature or function.excluded:
         refuse("np.vectorize with a signature or exclusions", "write the loop out")
-    arrays = [lift(item) if is_symbolic(item) else np.asarray(item) for item in arguments]
-    shape = np.broadcast_shapes(*(item.shape for item in arrays))
-    columns = [np.broadcast_to(item, shape).ravel().tolist() for item in arrays]
+    shape, columns = _columns(arguments)
     scalar = traced_callable(function.pyfunc)
     results = list(map(scalar, *columns))
     if not is_symbolic(results):

@@ -27,6 +27,7 @@ from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import ALWAYS, Site, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
+from gpu_anneal.tracing.rules.output import formatted
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
@@ -49,6 +50,7 @@ __all__ = [
     "TraceSignal",
     "arms",
     "current_items",
+    "formatted",
     "logical_not",
     "resolve",
     "short_circuit_and",
@@ -74,9 +76,11 @@ def attribute(owner: Any, name: str) -> Any:
 def arithmetic(name: str, left: Any, right: Any) -> Any:
     """The binary operator `name` of the module `operator`, such as "add".
 
-    Three cases need it: a list of stand-ins next to an array, `@` with a DataFrame, and operators
-    that the user's own classes define.
+    Four cases need it: `%` on a string, a list of stand-ins next to an array, `@` with a DataFrame,
+    and operators that the user's own classes define.
     """
+    if name == "mod" and isinstance(left, str):
+        return formatted(operator.mod, left, right)
     if isinstance(left, SEQUENCES) != isinstance(right, SEQUENCES):
         if hasattr(left, "__array_ufunc__") or hasattr(right, "__array_ufunc__"):
             left, right = (lift(side) if is_symbolic(side) else side for side in (left, right))

@@ -7,7 +7,6 @@ import io
 import math
 import operator
 import sys
-import warnings
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -162,7 +161,7 @@ def _without_rule(function: Any, owner: Any) -> Any:
     """What to call in place of a function that has no registered rule, judged by its package."""
     module = module_of(function)
     package = module.partition(".")[0].lstrip("_")
-    if function in (print, warnings.warn, open, input) or hasattr(owner, "writelines"):
+    if function in (open, input) or hasattr(owner, "writelines"):
         refuse("input or output", USE_CALLBACK)
     if function is contextlib.suppress:
         refuse("suppressed exceptions", "use try and except")

@@ -37,6 +37,7 @@ from .source import Definition, compile_like, definition_of
 # No user's variable can have these names.
 HOOKS = "_hooks·"
 _CALL, _ARM, _TAKEN, _LEFT = ".call", ".arm", ".taken", ".left"
+_FIELD = ".field"
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
@@ -45,6 +46,7 @@ _OPERATORS = {
     ast.Sub: "sub",
     ast.Mult: "mul",
     ast.Div: "truediv",
+    ast.Mod: "mod",
     ast.Pow: "pow",
     ast.MatMult: "matmul",
 }
@@ -92,6 +94,15 @@ def _own_nodes(node: ast.AST) -> Iterator[ast.AST]:
         yield child
         if not isinstance(child, _SCOPES):
             yield from _own_nodes(child)
+
+
+def _fields(text: ast.JoinedStr) -> Iterator[ast.FormattedValue]:
+    """The fields of an f-string, with those in its format specifications."""
+    for part in text.values:
+        if isinstance(part, ast.FormattedValue):
+            yield part
+            if isinstance(part.format_spec, ast.JoinedStr):
+                yield from _fields(part.format_spec)
 
 
 def _can_defer(node: ast.AST) -> bool:
@@ -275,9 +286,20 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
-        if type(node.op) not in _OPERATORS or ast.Constant in (type(node.left), type(node.right)):
+        has_literal = ast.Constant in (type(node.left), type(node.right))
+        formats = isinstance(node.op, ast.Mod) and isinstance(node.left, ast.Constant)
+        if type(node.op) not in _OPERATORS or (has_literal and not formats):
             return node
         return _hook("arithmetic", ast.Constant(_OPERATORS[type(node.op)]), node.left, node.right)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        """Rewrite `f"{a}"` as `formatted(lambda a: f"{a}", a)`."""
+        fields = list(_fields(node))
+        values = [self.visit(each.value) for each in fields]
+        names = [f"{_FIELD}{k}" for k in range(len(fields))]
+        for each, name in zip(fields, names, strict=True):
+            each.value = _name(name)
+        return _hook("formatted", _deferred(node, *names), *values)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)

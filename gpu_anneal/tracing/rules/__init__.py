@@ -6,11 +6,13 @@ NumPy functions. Importing a module registers its rules.
 
 from . import (  # noqa: F401
     arrays,
+    counting,
     data_frames,
     indexing,
     matrices,
     numerics,
     ordering,
+    output,
     polynomials,
     products,
     python_builtins,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, reduce, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import broadcast, full, reshape, rows, scatter, table
+from gpu_anneal.graph.shapes import broadcast, reshape, rows, scatter, table
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
@@ -143,13 +143,6 @@ def _add_at(a: Any, indices: Any, b: Any) -> None:
     positions = np.arange(target.size).reshape(target.shape)[indices]
     terms = broadcast(lift(b).node, positions.shape)
     target += wrap(scatter(target.shape, [(table(positions), terms)]))
-
-
-@rule(np.bincount)
-def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
-    totals = wrap(full(np.bincount(x, minlength=minlength).shape, 0.0))
-    _add_at(totals, x, weights)
-    return totals
 
 
 def _look_up(array: Any, index: StandIn) -> Any:

@@ -7,7 +7,6 @@ totally positive linear systems", 1977), and the two substitutions become loops 
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -23,25 +22,24 @@ _STEP_KINDS = ("nearest", "nearest-up", "previous", "next", "zero")
 _END_DERIVATIVES = {"clamped": 1, "natural": 2}
 
 
-def long_spline(build: Any, x: Any, values: Any, *settings: Any, **options: Any) -> Any:
-    """Return a function that evaluates the spline through `x` and the stand-in `values`.
+def long_spline(build: Any, x: Any, values: Any, **options: Any) -> Any:
+    """Return a function that evaluates the spline through `x` and the columns of `values`.
 
-    `build` is the SciPy constructor that the user called, such as `CubicSpline`, with `settings`
-    and `options` as its other arguments. The points of evaluation must not depend on the variables.
+    `build` is the SciPy constructor that the user called, such as `CubicSpline`, with `options`
+    as its other arguments. The points of evaluation must not depend on the variables.
     """
-    numbered = build(x, np.arange(len(x), dtype=float), *settings, **options)
-    given = inspect.signature(build).bind(x, values, *settings, **options).arguments
-    if given.get("kind") in _STEP_KINDS:
+    numbered = build(x, np.arange(len(x), dtype=float), **options)
+    if options.get("kind") in _STEP_KINDS:
         return lambda points: values[numbered(points).astype(int)]
-    default = _DEGREES[given.get("kind", "linear")] if build.__name__ == "interp1d" else 3
+    default = _DEGREES[options.get("kind", "linear")] if build.__name__ == "interp1d" else 3
     order = np.argsort(x)
     spline = _fit(
-        np.asarray(x)[order], values[order], given.get("k", default), given.get("bc_type")
+        np.asarray(x)[order], values[order], options.get("k", default), options.get("bc_type")
     )
 
     def evaluate(points: Any, *derivative: int) -> Any:
         # SciPy's own object raises or gives NaN wherever the real one would.
-        undefined = np.isnan(numbered(points, *derivative))
+        undefined = np.isnan(numbered(points, *derivative))[..., None]
         return spline(np.asarray(points, float), *derivative) + np.where(undefined, np.nan, 0.0)
 
     return evaluate
@@ -63,7 +61,8 @@ def _fit(x: np.ndarray, values: Any, degree: int, ends: str | None) -> Callable[
         end_columns, end_weights = _basis(knots, degree, x[[0, -1]], _END_DERIVATIVES[ends])
         columns = np.insert(columns, rows, end_columns, 0)
         weights = np.insert(weights, rows, end_weights, 0)
-        values = np.insert(values, rows, 0.0)
+        zero = np.zeros(values[:1].shape)
+        values = np.concatenate([values[:1], zero, values[1:-1], zero, values[-1:]])
     numbers = np.repeat(np.arange(len(columns)), degree + 1)
     matrix = sparse.csc_matrix((weights.ravel(), (numbers, columns.ravel())))
     factors = splu(matrix, "NATURAL", diag_pivot_thresh=0, options={"SymmetricMode": True})
@@ -72,7 +71,7 @@ def _fit(x: np.ndarray, values: Any, degree: int, ends: str | None) -> Callable[
 
     def spline(points: np.ndarray, derivative: int = 0) -> Any:
         columns, weights = _basis(knots, degree, points, derivative)
-        return (coefficients[columns] * weights).sum(-1)
+        return (coefficients[columns] * weights[..., None]).sum(-2)
 
     return spline
 
@@ -98,7 +97,7 @@ def _substitute_forward(lower: Any, right: Any, bandwidth: int) -> Any:
 
     def step(recent: Any, value: Any, band: Any, scale: Any) -> Any:
         solved = (value - band @ recent) * scale
-        return [np.append(solved, recent[:-1])], [solved]
+        return [np.concatenate([solved[None], recent[:-1]])], [solved]
 
     rows = [right, np.column_stack(bands), 1 / lower.diagonal()]
-    return iterate(step, [np.zeros(bandwidth)], rows)[1][0]
+    return iterate(step, [np.zeros((bandwidth, right.shape[1]))], rows)[1][0]

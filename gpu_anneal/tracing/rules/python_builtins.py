@@ -37,6 +37,7 @@ from gpu_anneal.tracing.values.stand_in import (
     rule,
     wrap,
 )
+from gpu_anneal.tracing.values.text import TEXT
 
 from .ufuncs import pick
 
@@ -130,6 +131,8 @@ def _example_value(value: Any) -> Any:
     """A real value of the type that `value` stands for."""
     if not isinstance(value, Symbolic):
         return float(value) if type(value) is ExternalFloat else value
+    if value is TEXT:
+        return ""
     if not isinstance(value, StandIn) or isinstance(value, Array):
         if is_frame(value) or getattr(value, "labels", None) is not None:
             refuse("the type of a pandas object", USE_ARRAYS)

@@ -74,7 +74,7 @@ def _math(name: str, *arguments: Any) -> StandIn:
     """The rule for the function `name` of the module `math`."""
     nodes = [_as_real(argument).node for argument in arguments]
     result = REAL_RULES[_UFUNC_NAMES.get(name, name)](*nodes)
-    if name in _FAILURES:
+    if name in _FAILURES and current().can_raise(_FAILURES[name][0]):
         errors, fails = _FAILURES[name]
         if name not in _NAN_ANYWAY:
             return as_python_number(checked(errors, fails(result, *nodes), result))
@@ -147,7 +147,8 @@ def _round(number: Any, ndigits: int | None = None) -> Any:
 def _cmath(ufunc: np.ufunc, z: Any) -> StandIn:
     argument = as_scalar(z).astype(complex)[()]
     result = elementwise(ufunc, argument)
-    current().raises(_EITHER, (np.isfinite(argument) & ~np.isfinite(result)).truth)
+    if current().can_raise(_EITHER):
+        current().raises(_EITHER, (np.isfinite(argument) & ~np.isfinite(result)).truth)
     return as_python_number(result)
 
 

@@ -99,22 +99,28 @@ def _axes(axis: Any, rank: int) -> tuple[int, ...]:
     return np.lib.array_utils.normalize_axis_tuple(range(rank) if axis is None else axis, rank)
 
 
+def _in_type(values: Any, dtype: Any) -> Any:
+    """The operand or the result of a reduction, in the type that its `dtype=` asks for."""
+    if dtype is None:
+        return values
+    cast = values.astype(dtype)
+    return cast if cast.shape else cast[()]
+
+
 def _reduction(
     op: Op,
     skip_nan: bool,
     a: Any,
     axis: Any = None,
-    *,
     dtype: Any = None,
+    *,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
 ) -> Any:
     """The rule for `np.sum`, `np.max` and the like, and for their `nan` forms."""
     values, mask = _values_and_mask(a, axis, where, skip_nan)
-    if dtype is not None:
-        values = values.astype(dtype)
-    result = _reduce(op, values, mask, axis, keepdims)
+    result = _in_type(_reduce(op, _in_type(values, dtype), mask, axis, keepdims), dtype)
     if initial is not None:
         return elementwise(getattr(np, op), result, initial)
     if op in _EXTREMES and mask is not True:
@@ -150,21 +156,31 @@ def _count(values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
     return _reduce(Op.ADD, np.broadcast_to(lift(mask), values.shape), True, axis, keepdims)
 
 
-def _mean(skip_nan: bool, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def _mean(
+    skip_nan: bool, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+) -> Any:
     values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
-    if values.dtype is INT:
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        refuse(f"a mean or a variance in {np.dtype(dtype)}", "leave out dtype")
+    if (values := _in_type(values, dtype)).dtype is INT:
         values = values * 1.0
     return _reduce(Op.ADD, values, mask, axis, keepdims) / _count(values, mask, axis, keepdims)
 
 
 def _variance(
-    skip_nan: bool, a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False
+    skip_nan: bool,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
 ) -> Any:
     values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
-    squares = squared_modulus(values - _mean(skip_nan, a, axis, keepdims=True))
+    squares = squared_modulus(values - _mean(skip_nan, a, axis, dtype, keepdims=True))
     count = _count(values, mask, axis, keepdims) - ddof
     freedom = max(count, 0) if mask is True else np.maximum(count, 0)
-    return _reduce(Op.ADD, squares, mask, axis, keepdims) / freedom
+    return _reduce(Op.ADD, _in_type(squares, dtype), mask, axis, keepdims) / freedom
 
 
 def squared_modulus(value: Any) -> Any:
@@ -213,15 +229,17 @@ def _arg_extreme(extreme: Callable[..., Any], a: Any, axis: int | None = None) -
         refuse("a position in a pandas column", USE_ARRAYS)
     found = (values == extreme(values, -1, keepdims=True)) | np.isnan(values)
     length = values.shape[-1]
-    return select(found, np.arange(length), length).min(-1)
+    return select(found, np.arange(length), length - 1).min(-1)
 
 
 RULES[np.argmax] = partial(_arg_extreme, np.max)
 RULES[np.argmin] = partial(_arg_extreme, np.min)
 
 
-def _accumulate(op: Op, a: Any, axis: int | None = None) -> Any:
+def _accumulate(op: Op, a: Any, axis: int | None = None, dtype: Any = None) -> Any:
     """The rule for `np.cumsum`, `np.cumprod` and `ufunc.accumulate`."""
+    if dtype is not None:
+        return _in_type(_accumulate(op, _in_type(lift(a), dtype), axis), dtype)
     if lift(a).labels is not None:
         return _accumulate_column(op, lift(a))
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, 0)
@@ -263,5 +281,5 @@ RULES[np.cumsum], RULES[np.cumprod] = (
 )
 for _op in (Op.ADD, Op.MULTIPLY, Op.MAXIMUM, Op.MINIMUM):
     RULES[getattr(np, _op).accumulate] = partial(
-        lambda op, array, axis=0: _accumulate(op, array, axis), _op
+        lambda op, array, axis=0, dtype=None: _accumulate(op, array, axis, dtype), _op
     )

@@ -37,6 +37,7 @@ from gpu_anneal.tracing.values.stand_in import (
     StandIn,
     Symbolic,
     apply_rule,
+    as_python_number,
     common_int_site,
     require_known_booleans,
     rule,
@@ -148,6 +149,8 @@ def require_same_labels(first: Any, second: Any) -> None:
 @rule(Symbolic.operate)
 def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """Apply the Python operator that corresponds to `ufunc`."""
+    if current().error_model is not None:
+        operands = tuple(map(_as_in_numba, operands))
     if all(map(_may_be_python_number, operands)):
         return _on_python_numbers(ufunc, [lift(operand) for operand in operands])
     if ufunc in _ARITHMETIC and _FLOAT_SCALARS.issuperset(map(type, operands)):
@@ -165,6 +168,13 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     if has_list and any(map(is_python_number, operands)):
         refuse("a list whose length depends on the variables", "make it an array first")
     return elementwise(ufunc, *operands)
+
+
+def _as_in_numba(value: Any) -> Any:
+    """An operand in a Numba function, where NumPy's scalars behave as Python's numbers."""
+    if type(value) not in (StandIn, np.float64, np.int64, np.bool_) or lift(value).narrow_type:
+        return value
+    return as_python_number(lift(value))
 
 
 def frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
@@ -234,6 +244,8 @@ def _with_type_of(model: StandIn, value: StandIn) -> StandIn:
 
 def _python_power(base: StandIn, exponent: StandIn, result: StandIn, in_python: Node) -> StandIn:
     """`result`, which is `base ** exponent`, with the errors that Python raises."""
+    if not current().can_raise(_POWER_ERRORS):
+        return result
     note_power(base, exponent, result.node)
     literal = exponent.node.arg if exponent.node.op == Op.CONSTANT else math.nan
     ranges = current().context.ranges
@@ -251,6 +263,8 @@ def checked(errors: Errors, condition: Node, node: Node, dtype: np.dtype = FLOAT
 
     The error is recorded, and the returned stand-in is NaN at those points.
     """
+    if not current().can_raise(errors):
+        return wrap(node, dtype=dtype)
     # Adding, unlike selecting, leaves the derivative as it is.
     node = node + where(condition, NAN, ZERO)
     current().raises(errors, condition, node)

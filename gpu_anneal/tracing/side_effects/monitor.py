@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, in_order, symbol
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.tracing.errors import USE_CALLBACK, Untraceable
+from gpu_anneal.tracing.errors import USE_CALLBACK, SourceLine, Untraceable
 from gpu_anneal.tracing.recording import Recording, Restart
 from gpu_anneal.tracing.values.conversion import writable
 from gpu_anneal.tracing.values.memory import owner_of
@@ -42,6 +42,7 @@ class SideEffectMonitor:
         self.unknowns = {slot: symbol() for slot in self.varying}
         self.names = {self.unknowns[slot]: change.name for slot, change in self.varying.items()}
         self.counters: dict[str, None] = {}
+        self.output_line: SourceLine | None = None
 
     def run(self, function: Callable[[Recording], Node], recording: Recording) -> Node:
         """Make one traced run, undo its changes, and refuse those that are not harmless."""
@@ -51,6 +52,7 @@ class SideEffectMonitor:
             changes = self.snapshot.changes()
         finally:
             self.snapshot.restore()
+        self.output_line = recording.context.output_line
         for change in changes:
             if self._counts(change):
                 self.counters[change.name] = None
@@ -114,12 +116,21 @@ class SideEffectMonitor:
 
     def notes(self) -> tuple[str, ...]:
         """Warnings about the side effects that the graph leaves out."""
-        if not self.counters:
+        effects, remedies = [], []
+        if self.counters:
+            effects.append(
+                "counts its calls in " + ", ".join(f"`{name}`" for name in self.counters)
+            )
+            remedies.append("read result.nfev")
+        if self.output_line:
+            file, line, _ = self.output_line
+            effects.append("prints or logs" + (f" ({file}, line {line})" if file else ""))
+            remedies.append("pass a callback")
+        if not effects:
             return ()
-        names = ", ".join(f"`{name}`" for name in self.counters)
         return (
-            f"The function counts its calls in {names}. The search runs a compiled copy, which "
-            "does not count: read result.nfev instead.",
+            f"The function {' and '.join(effects)}. The search runs a compiled copy, which does "
+            f"not: {' and '.join(remedies)} instead.",
         )
 
 

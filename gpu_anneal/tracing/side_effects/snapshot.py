@@ -13,6 +13,7 @@ import numpy as np
 
 from gpu_anneal.calling import is_library
 from gpu_anneal.tracing.external_float import ExternalFloat
+from gpu_anneal.tracing.rewriting.numba_functions import dispatcher_of
 from gpu_anneal.tracing.rewriting.source import nested_code
 from gpu_anneal.tracing.values.memory import owner_of
 
@@ -93,6 +94,8 @@ class Snapshot:
             yield from (("self", item.__self__), (name, item.__func__))
         elif issubclass(cls, staticmethod | classmethod | property | np.vectorize):
             yield from ((name, getattr(item, k, None)) for k in ("__func__", "fget", "pyfunc"))
+        elif (dispatcher := dispatcher_of(item)) is not None:
+            yield name, dispatcher.py_func
         elif issubclass(cls, FunctionType):
             if not is_library(item.__code__.co_filename):
                 yield from self._visit_function(item)

@@ -1,0 +1,47 @@
+"""Text that depends on the variables, such as `f"{cost:.3f}"`. It can only be printed or logged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gpu_anneal.tracing.errors import USE_CALLBACK
+from gpu_anneal.tracing.recording import refuse
+
+from .stand_in import Symbolic
+
+_METHODS_THAT_GIVE_TEXT = frozenset(
+    {"capitalize", "center", "expandtabs", "format", "join", "ljust", "lower", "lstrip"}
+    | {"replace", "rjust", "rstrip", "strip", "title", "upper", "zfill"}
+)
+
+
+class Text(Symbolic):
+    """A stand-in for a string whose characters are unknown.
+
+    It is no `str`, so that it can neither reach a terminal nor decide the function's value.
+    """
+
+    __slots__ = ()
+
+    def refuse(self, *_: Any) -> NoReturn:
+        """Refuse a use that needs the characters."""
+        refuse("text made of the variables, unless it is printed or logged", USE_CALLBACK)
+
+    __bool__ = __len__ = __iter__ = __getitem__ = __contains__ = refuse
+
+    def operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        return self if ufunc in (np.add, np.multiply, np.remainder) else self.refuse()
+
+    def __getattr__(self, name: str) -> Callable[..., Text]:
+        if name in _METHODS_THAT_GIVE_TEXT:
+            return lambda *_, **__: self
+        if not name.startswith("_"):
+            self.refuse()
+        raise AttributeError(name)
+
+
+# There is only one, so that the arms of a branch always agree on it.
+TEXT = Text()
