@@ -11,10 +11,14 @@ _SLOWDOWN_IN_LOOPS = 3
 
 def walk(roots: Sequence[Node], times: int = 1) -> Iterator[tuple[Node, int]]:
     """Every node, those in loop bodies included, with how often it is computed."""
-    for node in in_order(roots):
+    for node in in_order(roots, sources_of=_computed_sources):
         yield node, times
         if node.op is Op.LOOP:
-            yield from walk([*node.arg.updated, *node.arg.emitted], times * node.arg.length)
+            yield from walk(node.arg.results, times * (node.arg.typical_length or node.arg.length))
+
+
+def _computed_sources(node: Node) -> tuple[Node, ...]:
+    return node.sources[:1] if node.op is Op.SURROGATE else node.sources
 
 
 def work(roots: Sequence[Node]) -> int:

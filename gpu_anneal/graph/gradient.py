@@ -6,6 +6,9 @@ A finite value can have infinite or NaN intermediates: in the branch that `where
 an operation that saturates, as in `1 / (1 + exp(1000))`. Their cotangent is 0, and the chain rule
 would make `0 * inf` of it. So a cotangent that has passed such an operation is marked as `masked`,
 and its zeros stay zeros. Other cotangents are spared that test.
+
+A conditional loop has no bound on its tape that is worth the memory. Its outputs are differentiated
+in forward mode, and their cotangents go straight to the variables.
 """
 
 from __future__ import annotations
@@ -16,17 +19,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .activity import differentiated_order, varied, varied_in_body, walk_varied
 from .affine import row_major
+from .jacobian import dense_jacobians, sparse_jacobians
 from .loops import Body, output, scan
 from .node import (
     Node,
     as_ramp,
-    broadcast,
     constant,
-    depending_on,
     equal,
     gather,
-    in_order,
     ramp,
     reduce,
     reshape,
@@ -34,12 +36,33 @@ from .node import (
     where,
 )
 from .operations import OPERATIONS, Kind, Op
-from .shapes import full, scatter
+from .reductions import expanded, extremes, slopes_of_reduction
+from .shapes import full, scatter, stack
+
+# With more variables, a graph for each would be too much code.
+_MOST_SEPARATE_TANGENTS = 24
 
 
 def gradient(value: Node, point: Node) -> Node:
     """The gradient of the scalar `value` with respect to the node `point`."""
-    return _BackwardPass([(value, constant(1.0))], [point], masked=False).total(point)
+    backward = _BackwardPass([(value, constant(1.0))], [point], masked=False)
+    outputs = backward.left_to_forward_mode
+    cotangents = [backward.total(each) for each in outputs]
+    total = backward.total(point)
+    if not outputs:
+        return total
+    if len(point.shape) == 1 and point.size <= _MOST_SEPARATE_TANGENTS:
+        for cotangent, columns in zip(cotangents, sparse_jacobians(outputs, point), strict=True):
+            slopes = [
+                constant(0.0) if column is None else _chain_rule(cotangent, column, True).sum()
+                for column in columns
+            ]
+            total += stack(slopes)
+        return total
+    for cotangent, tangent in zip(cotangents, dense_jacobians(outputs, point), strict=True):
+        terms = _chain_rule(cotangent[..., None], tangent, masked=True)
+        total += reshape(reduce(Op.ADD, terms, range(len(cotangent.shape))), point.shape)
+    return total
 
 
 @dataclass
@@ -61,8 +84,9 @@ class _BackwardPass:
     """
 
     def __init__(self, seeds: Sequence[tuple[Node, Node]], inputs: Sequence[Node], masked: bool):
-        order = in_order(node for node, _ in seeds)
-        self.active = depending_on(inputs, (node for node in order if node.kind is Kind.REAL))
+        order = differentiated_order(node for node, _ in seeds)
+        self.active = varied(inputs, [node for node in order if node.kind is Kind.REAL])
+        self.left_to_forward_mode: list[Node] = []
         self.received: dict[Node, _Contributions] = defaultdict(_Contributions)
         for node, cotangent in seeds:
             self.add(node, cotangent, masked)
@@ -74,10 +98,19 @@ class _BackwardPass:
         }
         for node in reversed(order):
             if node.op is Op.LOOP and node in self.active:
-                self.loop(node)
+                outputs = [each for each in self.received if each.sources == (node,)]
+                if self._passes_conditional_loop(node):
+                    self.left_to_forward_mode += outputs
+                elif outputs:
+                    self.loop(node)
             elif node in self.received and node.sources and node.op is not Op.OUTPUT:
                 rule = rules.get(node.op, self.elementwise)
                 rule(node, self.total(node), self.received[node].masked)
+
+    def _passes_conditional_loop(self, loop: Node) -> bool:
+        inside = walk_varied(loop.arg.results, varied_in_body(loop, self.active))
+        loops = (loop, *(node for node, _ in inside if node.op is Op.LOOP))
+        return any(each.arg.is_conditional for each in loops)
 
     def add(self, node: Node, cotangent: Node, masked: bool) -> None:
         """Add a term to the cotangent of `node`."""
@@ -112,14 +145,14 @@ class _BackwardPass:
 
     def reduce(self, node: Node, cotangent: Node, masked: bool) -> None:
         (array,), (op, _) = node.sources, node.arg
-        expanded = _expanded(cotangent, node)
+        spread = expanded(cotangent, node)
         if op is Op.ADD:
-            self.add(array, expanded, masked)
+            self.add(array, spread, masked)
         elif op is Op.MULTIPLY:
-            self.add(array, _chain_rule(expanded, slopes_of_reduction(node), masked), masked)
+            self.add(array, _chain_rule(spread, slopes_of_reduction(node), masked), masked)
         else:
-            chosen, ties = _extremes(node)
-            self.add(array, where(chosen, _expanded(cotangent / ties, node), 0.0), masked=True)
+            chosen, ties = extremes(node)
+            self.add(array, where(chosen, expanded(cotangent / ties, node), 0.0), masked=True)
 
     def gather(self, node: Node, cotangent: Node, masked: bool) -> None:
         array, positions = node.sources
@@ -159,8 +192,6 @@ class _BackwardPass:
             for k, value in enumerate(body.emitted)
             if (stacked := output(node, "emitted", k)) in self.received
         ]
-        if not emitted and not any(final in self.received for final in finals):
-            return
         rows = [pair for pair in zip(body.rows, arrays, strict=True) if pair[1] in self.active]
         captures = [
             pair for pair in zip(body.captures, captured, strict=True) if pair[1] in self.active
@@ -188,33 +219,6 @@ class _BackwardPass:
         targets = [initial[k] for k in carried] + [outer for _, outer in captures + rows]
         for target, cotangent in zip(targets, ends + [s[::-1] for s in stacks], strict=True):
             self.add(target, cotangent, masked=True)
-
-
-def slopes_of_reduction(node: Node) -> Node:
-    """The derivative of a product, maximum or minimum by each element that it combines."""
-    (array,), (op, axes) = node.sources, node.arg
-    if op is not Op.MULTIPLY:
-        chosen, ties = _extremes(node)
-        return where(chosen, _expanded(1.0 / ties, node), 0.0)
-    # The product of the others, also where some factors are zero.
-    zero = equal(array, 0.0)
-    zeros = _expanded(reduce(Op.ADD, where(zero, 1.0, 0.0), axes), node)
-    factors = where(zero, 1.0, array)
-    others = _expanded(reduce(Op.MULTIPLY, factors, axes), node) / factors
-    return where(zeros > where(zero, 1.0, 0.0), 0.0, others)
-
-
-def _extremes(node: Node) -> tuple[Node, Node]:
-    """The elements that equal their maximum or minimum, and how many there are of each."""
-    chosen = equal(node.sources[0], _expanded(node, node))
-    return chosen, reduce(Op.ADD, where(chosen, 1.0, 0.0), node.arg[1])
-
-
-def _expanded(values: Node, reduction: Node) -> Node:
-    """Values in the shape of a reduction, repeated along the axes that it removed."""
-    shape, axes = reduction.sources[0].shape, reduction.arg[1]
-    kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
-    return broadcast(reshape(values, kept), shape)
 
 
 def _chain_rule(cotangent: Node, slope: Any, masked: bool) -> Node:

@@ -61,8 +61,11 @@ class Interpreter:
         with np.errstate(all="ignore"):
             self._block(statements, ChainMap(dict(given)), None)
 
-    def _block(self, statements: Sequence[Statement], known: Values, mask: Array) -> None:
-        """Execute statements, storing only for the chains in `mask`, or for all if it is `None`."""
+    def _block(self, statements: Sequence[Statement], known: Values, mask: Array) -> bool:
+        """Execute statements, storing only for the chains in `mask`, or for all if it is `None`.
+
+        Returns whether a loop of these statements goes on.
+        """
         for statement in statements:
             if isinstance(statement, Pin):
                 known[statement.value] = self.variables[statement.value.arg[0]]
@@ -75,13 +78,18 @@ class Interpreter:
                         self._store(target, value, position, mask if masked else None)
                 case Log(_, entries):
                     self._write_log(values[0], zip(values[1:], entries, strict=True), mask)
-                case When(_, body):
+                case When(_, body, else_break):
                     inner = values[0] if mask is None else values[0] & mask
                     if inner.any():
                         self._block(body, known.new_child(), inner)
+                    elif else_break:
+                        return False
                 case Repeat(counter, count, body):
-                    for iteration in self.xp.arange(count, dtype=np.int32)[:, None]:
-                        self._block(body, known.new_child({counter: iteration}), mask)
+                    for iteration in range(count):
+                        given = {counter: self.xp.asarray([iteration], np.int32)}
+                        if not self._block(body, known.new_child(given), mask):
+                            break
+        return True
 
     def _write_log(self, row: Array, entries: Iterable[tuple[Array, Node]], mask: Array) -> None:
         width = len(self.cells)

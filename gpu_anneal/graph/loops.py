@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
-from .node import Node, depending_on, in_order, make, substitute, symbol
+from .node import (
+    Node,
+    constant,
+    depending_on,
+    frozen,
+    in_order,
+    make,
+    substitute,
+    symbol,
+    where,
+)
 from .operations import Kind, Op
+from .rewriting import rewrite
 
 # The outputs of a loop: a carry after the last iteration, a carry before each iteration (which
 # the gradient needs), or a value that each iteration emits.
 Role = Literal["final", "tape", "emitted"]
 Step = Callable[[list[Node], list[Node]], tuple[Sequence[Node], Sequence[Node]]]
+
+# The first two carries of a conditional loop: whether it goes on, and its iterations so far.
+PROCEEDS, COUNT = 0, 1
+_TYPICAL_ITERATIONS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +38,7 @@ class Body:
     Attributes
     ----------
     length
-        The number of iterations.
+        The number of iterations, or for a conditional loop, their cap.
     carries
         Symbols for the values that one iteration passes to the next.
     rows
@@ -33,6 +49,10 @@ class Body:
         The carries after the iteration.
     emitted
         The values that are collected from every iteration.
+    typical_length
+        Only for a conditional loop: a guess at its iterations, for estimates of cost.
+    extends
+        The body that this one adds to, at the end of each of its tuples.
     """
 
     length: int
@@ -41,11 +61,32 @@ class Body:
     captures: tuple[Node, ...]
     updated: tuple[Node, ...]
     emitted: tuple[Node, ...]
+    typical_length: int | None = None
+    extends: Body | None = None
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether each chain leaves the loop as soon as its carry `PROCEEDS` is false."""
+        return self.typical_length is not None
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        """The symbols, in the order of the sources that they stand for."""
+        return *self.carries, *self.rows, *self.captures
+
+    @property
+    def results(self) -> tuple[Node, ...]:
+        return *self.updated, *self.emitted
 
     def split(self, sources: Sequence[Node]) -> tuple[Sequence[Node], ...]:
         """Split a loop node's sources into initial carries, arrays of rows and captured values."""
         first, second = len(self.carries), len(self.carries) + len(self.rows)
         return sources[:first], sources[first:second], sources[second:]
+
+    def with_results(self, results: Sequence[Node]) -> Body:
+        """A body with other `results` over the same symbols."""
+        count = len(self.carries)
+        return replace(self, updated=tuple(results[:count]), emitted=tuple(results[count:]))
 
 
 def scan(
@@ -57,39 +98,103 @@ def scan(
     emitted values stacked on a new first axis. `step` is called once, with symbols, and may use
     any node from outside.
     """
+    loop = closed_loop(_body(step, initial, arrays, length), [*initial, *arrays])
+    return (
+        [output(loop, "final", k) for k in range(len(initial))],
+        [output(loop, "emitted", k) for k in range(len(loop.arg.emitted))],
+    )
+
+
+class Stopped(NamedTuple):
+    """The end of a conditional loop. It `is_capped` if it would have gone on."""
+
+    finals: list[Node]
+    iterations: Node
+    is_capped: Node
+
+
+def conditional_loop(
+    step: Callable[[list[Node]], tuple[Node, Sequence[Node]]],
+    starts: Node,
+    initial: Sequence[Node],
+    cap: int,
+    typical: int = _TYPICAL_ITERATIONS,
+    count: Node | None = None,
+) -> Stopped:
+    """A loop that runs `proceeds, carries = step(carries)` until `proceeds` is false.
+
+    It does not run at all unless `starts`. Its iterations are added to `count`, which may not pass
+    `cap`. A chain that has stopped may still evaluate the step, so indices must stay valid.
+    """
+
+    def counted(carries: list[Node], _: list[Node]) -> tuple[list[Node], list[Node]]:
+        proceeds, updated = step(carries[2:])
+        return [proceeds, carries[COUNT] + 1.0, *updated], []
+
+    sources = [starts, constant(0.0) if count is None else frozen(count), *initial]
+    loop = closed_loop(replace(_body(counted, sources, [], cap), typical_length=typical), sources)
+    is_capped, count, *finals = (output(loop, "final", k) for k in range(len(sources)))
+    return Stopped(finals, count, is_capped)
+
+
+def while_loop(
+    proceeds: Callable[[list[Node]], Node],
+    step: Callable[[list[Node]], Sequence[Node]],
+    initial: Sequence[Node],
+    cap: int,
+    typical: int = _TYPICAL_ITERATIONS,
+) -> list[Node]:
+    """The carries after `while proceeds(carries): carries = step(carries)`.
+
+    If that takes more than `cap` iterations, the real ones are NaN.
+    """
+
+    def tested(carries: list[Node]) -> tuple[Node, Sequence[Node]]:
+        updated = list(step(carries))
+        return proceeds(updated), updated
+
+    end = conditional_loop(tested, proceeds(list(initial)), initial, cap, typical)
+    return [
+        where(end.is_capped, math.nan, final) if final.kind is Kind.REAL else final
+        for final in end.finals
+    ]
+
+
+def subroutine(function: Callable[..., Sequence[Node]], *arguments: Node) -> list[Node]:
+    """`function(*arguments)` as a loop of one iteration, so that all its calls can share code."""
+    _, results = scan(lambda _, rows: ([], function(*rows)), [], [a[None] for a in arguments], 1)
+    return [result[0] for result in results]
+
+
+def _body(step: Step, initial: Sequence[Node], arrays: Sequence[Node], length: int) -> Body:
     carries = [symbol(start.shape, start.kind) for start in initial]
     rows = [symbol(array.shape[1:], array.kind) for array in arrays]
     updated, emitted = step(list(carries), list(rows))
     if [(new.shape, new.kind) for new in updated] != [(old.shape, old.kind) for old in carries]:
         raise TypeError("a loop must keep the shape and kind of each carry")
-    results = [*updated, *emitted]
-    captured = {
-        node: symbol(node.shape, node.kind) for node in _invariants(results, carries + rows)
-    }
-    closed = substitute(results, captured)
-    count = len(carries)
-    body = Body(
-        length,
-        tuple(carries),
-        tuple(rows),
-        tuple(captured.values()),
-        tuple(closed[:count]),
-        tuple(closed[count:]),
-    )
-    loop = make(Op.LOOP, Kind.REAL, (), (*initial, *arrays, *captured), body)
-    return (
-        [output(loop, "final", k) for k in range(count)],
-        [output(loop, "emitted", k) for k in range(len(emitted))],
-    )
+    return Body(length, tuple(carries), tuple(rows), (), tuple(updated), tuple(emitted))
 
 
-def _invariants(results: list[Node], symbols: list[Node]) -> list[Node]:
+def closed_loop(body: Body, sources: Sequence[Node]) -> Node:
+    """The node of a loop. Whatever in `body` is the same in every iteration becomes a capture."""
+    shared = [node for node in _invariants(body) if node not in body.captures]
+    captures = {node: symbol(node.shape, node.kind) for node in shared}
+    if body.captures:
+        shared = substitute(shared, dict(zip(body.inputs, sources, strict=True)))
+    closed = body.with_results(substitute(body.results, captures))
+    closed = replace(closed, captures=(*body.captures, *captures.values()))
+    return make(Op.LOOP, Kind.REAL, (), (*sources, *shared), closed)
+
+
+def _invariants(body: Body) -> list[Node]:
     """The loop-invariant nodes that an iteration uses, apart from constants and ramps."""
-    order = in_order(results)
-    inside = depending_on(symbols, order)
-    used = [source for node in order if node in inside for source in node.sources] + results
+    order = in_order(body.results)
+    inside = depending_on([*body.carries, *body.rows], order)
+    used = [source for node in order if node in inside for source in node.sources]
     outside = (
-        node for node in used if node not in inside and node.op not in (Op.CONSTANT, Op.RAMP)
+        node
+        for node in (*used, *body.results)
+        if node not in inside and node.op not in (Op.CONSTANT, Op.RAMP)
     )
     return list(dict.fromkeys(outside))
 
@@ -100,3 +205,52 @@ def output(loop: Node, role: Role, number: int) -> Node:
     like = (body.emitted if role == "emitted" else body.carries)[number]
     shape = like.shape if role == "final" else (body.length, *like.shape)
     return make(Op.OUTPUT, like.kind, shape, (loop,), (role, number))
+
+
+def extended(
+    loop: Node,
+    carries: Sequence[tuple[Node, Node, Node]],
+    emitted: Sequence[Node] = (),
+    rows: Sequence[tuple[Node, Node]] = (),
+    captures: Sequence[tuple[Node, Node]] = (),
+) -> Node:
+    """A loop that does all that `loop` does, and more. A program that needs both runs only this.
+
+    Each new carry is a symbol, its initial value and its update; each new row or capture is a
+    symbol and its source.
+    """
+    body: Body = loop.arg
+    initial, arrays, captured = body.split(loop.sources)
+    longer = replace(
+        body,
+        carries=(*body.carries, *(carry[0] for carry in carries)),
+        rows=(*body.rows, *(row[0] for row in rows)),
+        captures=(*body.captures, *(capture[0] for capture in captures)),
+        updated=(*body.updated, *(carry[2] for carry in carries)),
+        emitted=(*body.emitted, *emitted),
+        extends=body,
+    )
+    sources = [
+        *initial,
+        *(carry[1] for carry in carries),
+        *arrays,
+        *(row[1] for row in rows),
+        *captured,
+        *(capture[1] for capture in captures),
+    ]
+    return closed_loop(longer, sources)
+
+
+def without_repeated_loops(roots: Sequence[Node]) -> list[Node]:
+    """`roots`, in which each loop that another has `extended` is replaced by that one."""
+    longer = {}
+    for loop in in_order(roots):
+        if loop.op is Op.LOOP and (body := loop.arg.extends) is not None:
+            initial, arrays, captured = loop.arg.split(loop.sources)
+            sources = (
+                *initial[: len(body.carries)],
+                *arrays[: len(body.rows)],
+                *captured[: len(body.captures)],
+            )
+            longer[make(Op.LOOP, Kind.REAL, (), sources, body)] = loop
+    return rewrite(roots, lambda node: longer.get(node, node)) if longer else list(roots)

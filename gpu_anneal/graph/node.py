@@ -21,6 +21,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NoReturn
 from weakref import WeakValueDictionary
 
@@ -178,6 +179,19 @@ def exp(exponent: Node) -> Node:
 def clamp(value: Node, low: Any, high: Any) -> Node:
     """Like `np.clip`, but faster, and NaN becomes `low`."""
     return apply(Op.SMALLER, apply(Op.LARGER, value, low), high)
+
+
+def differentiated_as(value: Node, surrogate: Any) -> Node:
+    """The value of one node with the derivatives of another, whose own value is never used.
+
+    This gives the result of an iteration the derivatives of the equation that it solves.
+    """
+    return apply(Op.SURROGATE, value, surrogate)
+
+
+def frozen(value: Node) -> Node:
+    """The same value, but with derivatives of 0."""
+    return differentiated_as(value, 0.0) if value.kind is Kind.REAL else value
 
 
 def apply(op: Op, *operands: Any) -> Node:
@@ -405,7 +419,11 @@ def _unbroadcast(array: Node) -> Node:
 # Traversal.
 
 
-def in_order(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+def in_order(
+    roots: Iterable[Node],
+    stop: Callable[[Node], bool] | None = None,
+    sources_of: Callable[[Node], Iterable[Node]] = attrgetter("sources"),
+) -> list[Node]:
     """The nodes that `roots` are computed from, in topological order: each after its sources.
 
     A node for which `stop` is true is left out, and its sources are not visited through it.
@@ -421,7 +439,7 @@ def in_order(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) 
                 seen.add(node)
                 if stop is None or not stop(node):
                     path.append(node)
-                    waiting.append(iter(node.sources))
+                    waiting.append(iter(sources_of(node)))
                     break
         else:
             waiting.pop()

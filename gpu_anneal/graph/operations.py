@@ -114,6 +114,7 @@ class Op(StrEnum):
     WHERE = auto()
 
     # Elementwise operations that NumPy lacks. The table below explains them.
+    SURROGATE = auto()
     FMA = auto()
     LARGER = auto()
     SMALLER = auto()
@@ -317,6 +318,8 @@ _ROWS = (
         takes=tuple(Kind),
         cost=_CHEAP,
     ),
+    # The value of one operand with the derivatives of the other. Programs keep just the first.
+    Operation(Op.SURROGATE, lambda a, b: a, "({0})", lambda y, a, b: (None, 1.0), cost=0),
     Operation(
         Op.FMA, lambda a, b, c: a * b + c, "fma", lambda y, a, b, c: (b, a, 1.0), cost=_CHEAP
     ),

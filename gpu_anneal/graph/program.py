@@ -10,14 +10,26 @@ it:
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from .loops import Body
-from .node import Node, Shape, broadcast, constant, in_order, make, rebuild, rows, substitute
+from .loops import COUNT, PROCEEDS, Body, without_repeated_loops
+from .node import (
+    Node,
+    Shape,
+    broadcast,
+    constant,
+    in_order,
+    make,
+    rebuild,
+    rows,
+    substitute,
+)
 from .operations import OPERATIONS, Kind, Op
+from .rewriting import without_surrogates
 
 
 def _given(name: str) -> Node:
@@ -71,10 +83,14 @@ class Log:
 
 @dataclass(frozen=True)
 class When:
-    """The statement `if condition: body`, where the condition may differ between chains."""
+    """The statement `if condition: body`, where the condition may differ between chains.
+
+    With `else_break`, it is the last of a `Repeat`, which ends once no chain meets the condition.
+    """
 
     condition: Node
     body: list[Statement] = field(default_factory=list)
+    else_break: bool = False
 
 
 @dataclass(frozen=True)
@@ -175,10 +191,8 @@ class Program:
         if condition is constant(True, Kind.BOOL):
             yield
             return
-        self._depth += 1
-        with self._inside(When(condition)):
+        with self._branch(When(condition)):
             yield
-        self._depth -= 1
         if condition is constant(False, Kind.BOOL):
             self._block.pop()
 
@@ -189,6 +203,22 @@ class Program:
         loop = Repeat(_given(f"turn{self._clock}"), count)
         with self._inside(loop):
             yield loop.counter
+
+    @contextmanager
+    def repeat_while(self, proceeds: Callable[[Node], Node], cap: int) -> Iterator[Node]:
+        """Record the `with` block as a loop that each chain leaves once `proceeds(counter)` fails.
+
+        That must then stay false. Until all chains have left, the block is like one of `when`.
+        """
+        with self.repeat(cap) as counter, self._branch(When(proceeds(counter), else_break=True)):
+            yield counter
+
+    @contextmanager
+    def _branch(self, statement: When) -> Iterator[None]:
+        self._depth += 1
+        with self._inside(statement):
+            yield
+        self._depth -= 1
 
     @contextmanager
     def _inside(self, statement: When | Repeat) -> Iterator[None]:
@@ -220,6 +250,7 @@ class Program:
 
     def _expand_loops(self, roots: Sequence[Node]) -> list[Node]:
         """Record each loop node as statements, and replace its outputs by reads of variables."""
+        roots = without_repeated_loops(without_surrogates(roots))
         order = in_order(roots)
         new: dict[Node, Node] = {}
         for node in order:
@@ -245,10 +276,15 @@ class Program:
         stacks = {
             out: self._new_local(out.shape, out.kind) for out in wanted if out.arg[0] != "final"
         }
-        with self.repeat(body.length) as iteration:
+
+        def proceeds(_: Node) -> Node:
+            return self.read(carries[PROCEEDS]) & (self.read(carries[COUNT]) < body.length)
+
+        repeat = partial(self.repeat_while, proceeds) if body.is_conditional else self.repeat
+        with repeat(body.length) as iteration:
             before = [self.read(carry) for carry in carries]
             inputs = [*before, *(rows(array, iteration) for array in arrays), *captured]
-            bound = dict(zip((*body.carries, *body.rows, *body.captures), inputs, strict=True))
+            bound = dict(zip(body.inputs, inputs, strict=True))
             collected = [
                 (body.carries if out.arg[0] == "tape" else body.emitted)[out.arg[1]]
                 for out in stacks

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cost import walk
+from .activity import walk_varied
 from .gradient import gradient
 from .interpreter import evaluate
 from .jacobian import sparse_jacobians
@@ -165,12 +165,10 @@ def _residuals(square: Node) -> tuple[Node, ...]:
 
 
 def _has_kinks(residuals: list[Node], point: Node) -> bool:
-    outside = set(in_order(residuals))
-    varying = depending_on([point], in_order(residuals))
-    for node, _ in walk(residuals):
+    for node, varying in walk_varied(residuals, [point]):
         is_extreme = node.op is Op.REDUCE and node.arg[0] in _KINKED
         # A choice by the data alone, as between two branches of a curve, makes no kink.
         cause = node.sources[0] if node.op is Op.WHERE else node
-        if (is_extreme or node.op in _KINKED) and (cause in varying or node not in outside):
+        if (is_extreme or node.op in _KINKED) and cause in varying:
             return True
     return False

@@ -61,7 +61,6 @@ def _structure(roots: Sequence[Node], arrays: list[Any], inputs: Sequence[Node] 
             arrays.append((arg.values, arg.rows))
             arg = None
         elif isinstance(arg, Body):
-            symbols = [*arg.carries, *arg.rows, *arg.captures]
-            arg = arg.length, _structure([*arg.updated, *arg.emitted], arrays, symbols)
+            arg = arg.length, _structure(arg.results, arrays, arg.inputs)
         lines.append((node.op, node.kind.value, node.shape, arg, *map(numbers.get, node.sources)))
     return repr(lines)

@@ -37,6 +37,8 @@ NAN = constant(np.nan)
 
 # Identifies a branch in the user's source.
 Site = Hashable
+# The position of each node in the order of creation.
+CreationTimes = dict[Node, int]
 # The exceptions that an operation may raise.
 Errors = tuple[type[Exception], ...]
 

@@ -5,11 +5,12 @@ import pytest
 
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.loops import scan
-from gpu_anneal.graph.node import apply, constant, data, reduce, symbol
+from gpu_anneal.graph.jacobian import dense_jacobians
+from gpu_anneal.graph.loops import scan, while_loop
+from gpu_anneal.graph.node import apply, constant, data, differentiated_as, frozen, reduce, symbol
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import concatenate, rearrange, reshape, stack
-from tests.support import evaluate_on
+from tests.support import BACKENDS, evaluate_on
 
 SIZE = 21  # divides by no lane count
 TIMES = np.linspace(0.1, 2.0, 37)
@@ -71,6 +72,33 @@ def nested_loops(x):
     return scan(outer, [x[1]], [reshape(x, (3, 7))], 3)[1][0].sum()
 
 
+def until_converged(x):
+    def newton(carries):
+        root, _ = carries
+        change = (root**3 - x[:7] - x[9]) / (3.0 * root**2)
+        return root - change, abs(change).max()
+
+    start = [x[7:14] + 30.0 * x[0], constant(1.0)]
+    root, _ = while_loop(lambda carries: carries[1] > 1e-14, newton, start, 100)
+    return (root * x[14:]).sum()
+
+
+def until_large_in_each_row(x):
+    def row(carries, rows):
+        (grown,) = while_loop(lambda c: c[0] < 9.0, lambda c: [c[0] * (1.0 + rows[0])], carries, 99)
+        return [np.sqrt(grown)], [grown * x[2]]
+
+    finals, emitted = scan(row, [x[1]], [x[5:11]], 6)
+    return finals[0] + np.sin(emitted[0]).sum()
+
+
+def implicit_derivative(x):
+    (root,) = while_loop(
+        lambda c: abs(c[0] ** 2 - x[3]) > 1e-15, lambda c: [(c[0] + x[3] / c[0]) / 2.0], [x[0]], 99
+    )
+    return differentiated_as(root, x[3] / (2.0 * frozen(root))) * x[4]
+
+
 def chosen_elements(x):
     one = apply(Op.REAL_TO_INT, x[0] * 20.0)
     several = apply(Op.REAL_TO_INT, x[:9] * 20.0)
@@ -86,6 +114,9 @@ FUNCTIONS = [
     extremes,
     recurrence,
     nested_loops,
+    until_converged,
+    until_large_in_each_row,
+    implicit_derivative,
     chosen_elements,
 ]
 POINTS = np.random.default_rng(1).uniform(0.05, 0.95, (SIZE, 11))
@@ -100,6 +131,22 @@ def test_gradient_matches_finite_differences(function):
         evaluate([value], {x: POINTS[:, :1] + h * np.eye(SIZE)})[0] for h in (1e-6, -1e-6)
     )
     np.testing.assert_allclose(slope[:, 0], (above - below) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_tangents_on_one_axis_match_the_gradient(function):
+    x = symbol((SIZE,))
+    value = function(x)
+    forward, backward = evaluate([*dense_jacobians([value], x), gradient(value, x)], {x: POINTS})
+    np.testing.assert_allclose(forward, backward, rtol=1e-9, atol=1e-11)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_loop_that_passes_its_cap_gives_nan_in_that_chain_alone(backend):
+    x = symbol()
+    (end,) = while_loop(lambda carries: carries[0] < 10.0, lambda c: [c[0] + 1.0], [x], cap=5)
+    (found,) = evaluate_on(backend, [end], {x: np.array([11.0, 9.5, 5.0, 4.5, -np.inf])})
+    np.testing.assert_array_equal(found, [11, 10.5, 10, np.nan, np.nan])
 
 
 @pytest.mark.parametrize(

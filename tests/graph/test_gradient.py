@@ -63,7 +63,7 @@ def test_a_jacobian_costs_nothing_for_the_terms_that_a_variable_is_not_in():
 def test_operations_that_saturate_are_marked():
     operands = [np.inf, -np.inf, 0.0, 0.5, 2.0]
     for row in OPERATIONS.values():
-        if row.partials is None or row.name is Op.WHERE:
+        if row.partials is None or row.name in (Op.WHERE, Op.SURROGATE):
             continue
         columns = np.array(list(itertools.product(operands, repeat=row.arity))).T
         with np.errstate(all="ignore"):

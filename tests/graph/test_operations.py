@@ -14,7 +14,9 @@ from tests.support import BACKENDS, evaluate_on
 
 # The operations from reals to reals that an objective can contain.
 ARITIES = {
-    name: row.arity for name, row in OPERATIONS.items() if row.partials and name is not Op.WHERE
+    name: row.arity
+    for name, row in OPERATIONS.items()
+    if row.partials and name not in (Op.WHERE, Op.SURROGATE)
 } | dict.fromkeys([Op.FLOOR, Op.CEIL, Op.RINT, Op.TRUNC], 1)
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-310, 1e-30, 709.5, -745.0, 1e22, -1e300]
 SPECIAL += [np.inf, -np.inf, np.nan]

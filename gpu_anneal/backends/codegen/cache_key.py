@@ -38,8 +38,8 @@ def cache_key(
         match statement:
             case Assign(targets, _, _, masked):
                 return own, masked, *map(_variable, targets)
-            case When(_, body):
-                return own, *map(describe, body)
+            case When(_, body, else_break):
+                return own, else_break, *map(describe, body)
             case Repeat(counter, count, body):
                 return own, counter.arg, count, *map(describe, body)
         return own

@@ -221,5 +221,7 @@ class _Renderer:
             self._statements(statement.body)
         short = len(body) < _SHORTEST_SKIPPED_BRANCH
         speculate = condition.vector and short and writer.unspeculable == unspeculable_before
-        writer.block("" if speculate else head, body)
+        writer.block("" if speculate and not statement.else_break else head, body)
+        if statement.else_break:
+            writer.lines.append("else break;")
         writer.mask = outer_mask

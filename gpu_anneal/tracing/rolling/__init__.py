@@ -10,12 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gpu_anneal.graph.node import Node, in_order
-from gpu_anneal.tracing.recording import LoopRecord
+from gpu_anneal.tracing.recording import CreationTimes, LoopRecord
 
 from .batching import batch_expressions
 from .chains import with_reductions
 from .recurrences import with_scans
-from .traversal import CreationTimes
 
 
 def roll_loops(value: Node, created: Sequence[Node], loops: Sequence[LoopRecord]) -> Node:

@@ -16,10 +16,9 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, data, in_order, reduce
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
+from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, reshape, table
 from gpu_anneal.tracing.values.memory import Layout
-
-from .traversal import rewrite
 
 # The backends write out shorter arrays element by element anyway.
 _SMALLEST_BATCH = 5

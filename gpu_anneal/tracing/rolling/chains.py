@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from gpu_anneal.graph.node import Node, apply, in_order, reduce, where
 from gpu_anneal.graph.operations import IDENTITIES, Kind, Op
+from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import broadcast, concatenate, stack
-
-from .traversal import CreationTimes, rewrite
+from gpu_anneal.tracing.recording import CreationTimes
 
 _MIN_TERMS = 8
 # A sum of more elements is worth a loop of its own.

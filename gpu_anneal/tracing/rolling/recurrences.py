@@ -16,10 +16,9 @@ from functools import partial
 from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import Node, in_order, rebuild
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import stack
-from gpu_anneal.tracing.recording import LoopRecord
-
-from .traversal import CreationTimes, rewrite
+from gpu_anneal.tracing.recording import CreationTimes, LoopRecord
 
 _MIN_ITERATIONS = 6
 # A node counts as loop state once it depends on a chain through this many iterations.

@@ -1,17 +1,15 @@
 """Rewriting a graph from its roots down."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
-from gpu_anneal.graph.node import Node, rebuild
-
-# The position of each node in the order of creation.
-CreationTimes = dict[Node, int]
+from .node import Node, broadcast, in_order, rebuild
+from .operations import Op
 
 
 def rewrite(
-    roots: Sequence[Node], replace: Callable[[Node], Node], created_at: CreationTimes | None = None
+    roots: Sequence[Node],
+    replace: Callable[[Node], Node],
+    created_at: dict[Node, int] | None = None,
 ) -> list[Node]:
     """Return the graph under `roots` with each node swapped for `replace(node)`.
 
@@ -39,3 +37,15 @@ def rewrite(
             stack.append((node, chosen))
             stack += [(source, None) for source in chosen.sources if source not in new]
     return [new[root] for root in roots]
+
+
+def without_surrogates(roots: Sequence[Node]) -> list[Node]:
+    """`roots`, without what serves only their derivatives. The bodies of loops stay as they are."""
+
+    def value_of(node: Node) -> Node:
+        while node.op is Op.SURROGATE:
+            node = broadcast(node.sources[0], node.shape)
+        return node
+
+    has_any = any(node.op is Op.SURROGATE for node in in_order(roots))
+    return rewrite(roots, value_of) if has_any else list(roots)

@@ -1,0 +1,66 @@
+"""Activity analysis: the nodes through which a derivative flows, inside loops too.
+
+See Hascoët, Naumann and Pascual, "'To be recorded' analysis in reverse-mode automatic
+differentiation" (2005), whose words are *varied* and *useful*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from .loops import Body
+from .node import Node, in_order
+from .operations import Op
+
+
+def differentiated_sources(node: Node) -> tuple[Node, ...]:
+    """The sources that a node's derivative comes from."""
+    return node.sources[1:] if node.op is Op.SURROGATE else node.sources
+
+
+def differentiated_order(roots: Iterable[Node]) -> list[Node]:
+    """Like `in_order`, but without what only gives a `SURROGATE` its value."""
+    return in_order(roots, sources_of=differentiated_sources)
+
+
+def varied(inputs: Iterable[Node], order: Sequence[Node]) -> set[Node]:
+    """`inputs`, and the nodes of a `differentiated_order` that change with them, unless frozen."""
+    found = set(inputs)
+    inside: dict[Node, set[Node]] = {}
+    for node in order:
+        if found.isdisjoint(differentiated_sources(node)):
+            continue
+        if node.op is Op.LOOP:
+            inside[node] = varied_in_body(node, found)
+        elif node.op is Op.OUTPUT and node.sources[0] in inside:
+            body, (role, number) = node.sources[0].arg, node.arg
+            like = (body.emitted if role == "emitted" else body.carries)[number]
+            if like not in inside[node.sources[0]]:
+                continue
+        found.add(node)
+    return found
+
+
+def varied_in_body(loop: Node, outside: set[Node]) -> set[Node]:
+    """The nodes of a loop's body that are `varied` in some iteration, if those `outside` are."""
+    body: Body = loop.arg
+    order = differentiated_order(body.results)
+    pairs = zip(body.inputs, loop.sources, strict=True)
+    inputs = {symbol for symbol, source in pairs if source in outside}
+    while True:
+        found = varied(inputs, order)
+        carried = {old for old, new in zip(body.carries, body.updated, strict=True) if new in found}
+        if carried <= inputs:
+            return found
+        inputs |= carried
+
+
+def walk_varied(roots: Sequence[Node], inputs: Iterable[Node]) -> Iterator[tuple[Node, set[Node]]]:
+    """Every node that passes a derivative to `roots`, each with the varied nodes around it."""
+    order = differentiated_order(roots)
+    found = varied(inputs, order)
+    for node in order:
+        if node in found:
+            yield node, found
+            if node.op is Op.LOOP:
+                yield from walk_varied(node.arg.results, varied_in_body(node, found))
