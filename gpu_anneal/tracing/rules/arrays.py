@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -185,10 +184,8 @@ for _function in (
 @rule(np.take)
 def _take(a: Any, indices: Any, axis: int | None = None, **options: Any) -> Any:
     if is_symbolic(indices) and not options:
-        source = as_array(a)
-        return (
-            source.ravel()[indices] if axis is None else source[(slice(None),) * axis + (indices,)]
-        )
+        source = as_array(a).ravel() if axis is None else as_array(a)
+        return source[(slice(None),) * range(source.ndim)[axis or 0] + (indices,)]
     return _move(np.take, a, indices, axis, **options)
 
 
@@ -318,9 +315,9 @@ def _take_along_axis(arr: Any, indices: Any, axis: int = -1) -> Any:
     values = as_array(arr)
     if not is_symbolic(indices):
         return _move(np.take_along_axis, values, indices, axis)
-    axis %= values.ndim
-    starts = np.arange(values.size).reshape(values.shape).take([0], axis)
-    return values.ravel()[starts + indices * math.prod(values.shape[axis + 1 :])]
+    key: list[Any] = list(np.indices(values.shape, sparse=True))
+    key[axis] = indices
+    return values[tuple(key)]
 
 
 @rule(np.fill_diagonal)

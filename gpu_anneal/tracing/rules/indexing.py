@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, reduce, where
+from gpu_anneal.graph.affine import row_major
+from gpu_anneal.graph.node import Node, apply, equal, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import broadcast, reshape, rows, scatter, table
+from gpu_anneal.graph.shapes import broadcast, full, ramp, reshape, rows, scatter, table
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
@@ -32,11 +33,11 @@ from gpu_anneal.tracing.values.stand_in import (
     INT,
     Array,
     StandIn,
-    require_known_booleans,
     rule,
     wrap,
 )
 
+from .computed_indices import elements_at, flat_positions, indices_by_axis
 from .ufuncs import select
 
 
@@ -94,20 +95,12 @@ def get_item(array: Any, key: Any) -> Any:
     """The expression `array[key]`."""
     if not is_symbolic(key):
         return _item(array, key) if array.labels is None else _labelled_item(array, key)
-    if not isinstance(key := _as_mask(key), tuple):
-        index = lift(key)
-        if index.dtype is not BOOL:
-            return _look_up(array, index)
-        if index.shape != array.shape[: index.ndim] or not index.shape:
-            refuse_variable_length()
-        return Selection(array.copy(), index.truth)
-    axis, *others = [k for k, part in enumerate(key) if is_symbolic(part)]
-    simple = all(isinstance(part, int | slice) or is_symbolic(part) for part in key)
-    if not simple or any(lift(key[k]).shape for k in (axis, *others) if others or axis):
-        refuse("this index, which depends on the variables", "index one axis at a time")
-    picked = _look_up(np.moveaxis(array, axis, 0), lift(key[axis]))
-    rest = (slice(None),) * lift(key[axis]).ndim + key[:axis] + key[axis + 1 :]
-    return picked[rest] if rest else picked
+    if isinstance(key := _as_mask(key), tuple) or lift(key).dtype is not BOOL:
+        return _look_up(array, key)
+    mask = lift(key)
+    if mask.shape != array.shape[: mask.ndim] or not mask.shape:
+        refuse_variable_length()
+    return Selection(array.copy(), mask.truth)
 
 
 def _labelled_item(column: Array, key: Any) -> Any:
@@ -145,20 +138,33 @@ def _add_at(a: Any, indices: Any, b: Any) -> None:
     target += wrap(scatter(target.shape, [(table(positions), terms)]))
 
 
-def _look_up(array: Any, index: StandIn) -> Any:
-    """The rows at indices that depend on the variables. An index out of range gives NaN."""
+@rule(np.ix_)
+def _open_mesh(*vectors: Any) -> tuple[Any, ...]:
+    def along(axis: int, vector: Any) -> Any:
+        vector = lift(vector) if is_symbolic(vector) else np.ix_(vector)[0]
+        if vector.dtype is BOOL:
+            refuse_variable_length()
+        if vector.ndim != 1:
+            raise ValueError("a cross index must have one dimension")
+        return vector.reshape([-1 if k == axis else 1 for k in range(len(vectors))])
+
+    return tuple(along(*numbered) for numbered in enumerate(vectors))
+
+
+def _look_up(array: Any, key: Any) -> Any:
+    """`array[key]` for integers that depend on the variables. An index out of range gives NaN."""
     if getattr(array, "labels", None) is not None:
         refuse("a label that depends on the variables", USE_ARRAYS)
-    require_known_booleans([index])
-    if index.dtype is not INT:
-        raise IndexError("only integers are valid indices")
-    length, node = len(array), index.node
-    inside = (node >= -length) & (node < length)
-    current().raises((IndexError,), ~reduce(Op.LOGICAL_AND, inside))
-    picked = rows_at(array, where(inside, where(node < 0.0, node + length, node), 0.0))
-    if picked.shape and not index.shape:
+    source = lift(array)
+    indices = indices_by_axis(source.shape, key)
+    picked = wrap(*(elements_at(part, indices) for part in source.parts), dtype=source.dtype)
+    picked.narrow_type = source.narrow_type
+    parts = key if isinstance(key, tuple) else (key,)
+    if picked.shape and not any(np.shape(part) for part in parts if not isinstance(part, list)):
         # NumPy would give a view.
         link_aliases(picked, [array], _look_up)
+    if len(parts) > 1 and not is_vector(picked.shape):
+        current().may_have_other_orders = True
     return picked
 
 
@@ -201,8 +207,8 @@ def set_item(array: Array, key: Any, value: Any) -> None:
 
 def _after_assignment(array: Array, key: Any, value: Any) -> Any:
     """The whole array after an assignment at a key that depends on the variables."""
-    if isinstance(key, tuple):
-        refuse("assignment at this index, which depends on the variables", "use np.where")
+    if isinstance(key, tuple) or (lift(key).dtype is INT and lift(key).shape):
+        return _with_elements(array, key, lift(value))
     index = lift(key)
     if index.dtype is INT and not index.shape:
         numbers = np.arange(len(array))
@@ -218,3 +224,17 @@ def _after_assignment(array: Array, key: Any, value: Any) -> Any:
     if index.shape != array.shape[: index.ndim]:
         raise IndexError("the mask does not match the array")
     return select(index.reshape(index.shape + (1,) * (array.ndim - index.ndim)), value, array)
+
+
+def _with_elements(array: Array, key: Any, value: StandIn) -> Any:
+    """The whole array after an assignment at several indices. If one repeats, the last wins."""
+    indices = indices_by_axis(array.shape, key)
+    positions = flat_positions(0, row_major(array.shape), indices)
+    if value.size == 1:
+        writes = scatter(array.shape, [(positions, full(positions.shape, 1.0))])
+        return select(wrap(writes > 0.0), value.reshape(()), array)
+    places = ramp((*array.shape, positions.size), 0, (*row_major(array.shape), 0))
+    turns = apply(Op.INT_TO_REAL, ramp((positions.size,)))
+    last = where(equal(places, reshape(positions, turns.shape)), turns, -1.0).max(-1)
+    written = rows_at(np.broadcast_to(value, positions.shape).ravel(), apply(Op.LARGER, last, 0.0))
+    return select(wrap(last >= 0.0), written, array)

@@ -19,6 +19,7 @@ from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
 from .arrays import array, as_ndarray
 from .indexing import rearranged
 from .reductions import squared_modulus
+from .sparse import is_sparse, sparse_operator
 from .ufuncs import frame_operator, require_same_labels
 
 
@@ -32,6 +33,8 @@ def matmul(a: Any, b: Any) -> Any:
     """The rule for `np.matmul` and the operator `@`."""
     if isinstance(a, Selection) and isinstance(b, Selection) and a.whole.ndim == len(a.mask.shape):
         return (a * b).sum()
+    if is_sparse(a) or is_sparse(b):
+        return sparse_operator(np.matmul, a, b)
     if is_frame(a) or is_frame(b):
         return frame_operator(np.matmul, a, b)
     a, b = lift(a), lift(b)

@@ -160,6 +160,8 @@ def scipy_rule(function: Any) -> Callable[..., Any] | None:
         return getattr(Rotation, name)
     if key == "spatial.apply" and owner is not None:
         return Rotation(as_ndarray(owner.as_matrix())).apply
+    if key == "sparse.dot":
+        return partial(products.matmul, owner)
     if key == "integrate.simpson":
         return partial(_weighted_sum, function)
     if key == "spatial.squareform":

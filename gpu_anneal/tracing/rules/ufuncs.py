@@ -54,6 +54,7 @@ from .real_ufuncs import (
     is_infinite,
     is_zero,
 )
+from .sparse import is_sparse, sparse_operator
 
 _NUMBERS = (StandIn, Selection, int, float, complex, np.generic, np.ndarray, range, *SEQUENCES)
 _ARITHMETIC = {f: Op(f.__name__) for f in (np.add, np.subtract, np.multiply, np.divide)}
@@ -162,6 +163,8 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
         if not isinstance(item, _NUMBERS):
             if is_frame(item):
                 return frame_operator(ufunc, *operands)
+            if is_sparse(item):
+                return sparse_operator(ufunc, *operands)
             if not hasattr(item, "__array__"):
                 return NotImplemented
     has_list = any(isinstance(item, SEQUENCES) for item in operands)

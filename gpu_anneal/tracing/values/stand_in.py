@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import ModuleType
@@ -26,6 +27,8 @@ RULES: dict[Any, Callable[..., Any]] = {}
 UNCONDITIONAL_RULES: dict[Any, Callable[..., Any]] = {}
 
 NEEDS_A_NUMBER = "code that needs an actual number, such as a compiled routine"
+# This function leaves a product to its other operand only if NumPy takes that for a plain object.
+_SPARSE_PRODUCT = "scipy.sparse", "_matmul_dispatch"
 
 _METHODS = {
     name: getattr(np, name)
@@ -151,7 +154,13 @@ class Symbolic:
             refuse(f"the array attribute .{name}")
         raise AttributeError(f"a traced value has no attribute {name!r}")
 
-    __array__ = __float__ = __complex__ = _refusal(NEEDS_A_NUMBER)
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        caller = sys._getframe(1)
+        if (caller.f_globals.get("__package__"), caller.f_code.co_name) != _SPARSE_PRODUCT:
+            refuse(NEEDS_A_NUMBER)
+        return np.array(None)
+
+    __float__ = __complex__ = _refusal(NEEDS_A_NUMBER)
     __index__ = __int__ = _refusal(
         "a count or a position that depends on the variables",
         "keep shapes and loop lengths fixed, and mask with np.where",
