@@ -154,8 +154,18 @@ class LocalDriver(Driver):
             # The steps that a black box completed before it raised are kept.
             is_sample_point = self.step == sample_point
             if self.step > first:
-                self._record(self.state.sample(), is_sample_point)
+                self._record(self._sample(), is_sample_point)
         return is_sample_point
+
+    def _sample(self) -> Sample:
+        """A sample. A target is compared with the leader's value without its bound on rounding."""
+        sample, cells = self.state.sample(), self.state.selected
+        if self.plan.options.target is None or not self.plan.objective.is_fit:
+            return sample
+        assert cells is not None
+        leaders = self.read(Chain.best_fun, cells).argmin(axis=1)
+        plain = self.read(Chain.best_objective, cells)[np.arange(len(cells)), leaders]
+        return sample._replace(best=np.where(sample.best < np.inf, plain, np.inf))
 
     @property
     def open_step(self) -> OpenStep | None:
@@ -167,7 +177,7 @@ class LocalDriver(Driver):
         self.step += self.open_step.length
         self.open_step.finish()
         # Such a step is no ground for a verdict, but the preparation must lead on to the search.
-        self._record(self.state.sample(), self.step == sample_point, may_stop=self.step <= 0)
+        self._record(self._sample(), self.step == sample_point, may_stop=self.step <= 0)
 
     def launch(self, until: int, deadline: float = math.inf) -> None:
         """Advance the active cells toward a step, for a short time. This only changes `step`."""

@@ -65,7 +65,7 @@ def _chains_record(plan: Plan, chains: ChainView) -> Chains:
     return Chains(
         # Single precision may have no number within a narrow range.
         x=problem.box.clipped(read(Chain.best_x), chains.cells),
-        fun=problem.sign * read(Chain.best_objective),
+        fun=problem.sign * _chain_values(chains),
         last_x=problem.box.clipped(read(Chain.x), chains.cells),
         last_fun=problem.sign * read(Chain.fun),
         initial_temperature=read(Chain.initial_temperature),
@@ -76,6 +76,13 @@ def _chains_record(plan: Plan, chains: ChainView) -> Chains:
     )
 
 
+def _chain_values(chains: ChainView) -> np.ndarray:
+    """The chains' best values. One that only rounding puts ahead keeps the bound on its error."""
+    plain, ranked = chains.read(Chain.best_objective), chains.read(Chain.best_fun)
+    of_leader = np.take_along_axis(plain, ranked.argmin(axis=1, keepdims=True), axis=1)
+    return np.where((plain < of_leader) & (ranked < np.inf), ranked, plain)
+
+
 def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
     """The best point of each cell, re-evaluated by the user's function if the batch has stopped."""
     plan, driver = batch.plan, batch.driver
@@ -83,6 +90,10 @@ def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
     values = np.where(
         driver.plan.algorithm.passed_over(chains), np.inf, chains.read(Chain.best_fun)
     )
+    # A fit's values include a bound on their rounding. That ranks them, but is not reported.
+    leaders = np.arange(len(values)), values.argmin(axis=1)
+    plain = chains.read(Chain.best_objective)[leaders]
+    values -= np.where(values[leaders] < np.inf, values[leaders] - plain, 0.0)[:, None]
     candidates = Candidates(chains.cells, record.x, values, record.maxcv, scales, real)
     if driver.is_running or not driver.has_points:
         return candidates.best()

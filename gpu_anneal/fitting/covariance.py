@@ -50,8 +50,7 @@ class Minima(NamedTuple):
 
     `counts` are the numbers of residuals that are no padding. `is_free` marks the variables that
     could move both ways, and `is_fixed` those whose bounds are equal. `is_scattered` marks those
-    in which the chains that found the best value differ, and `is_all_rounding` the cells whose
-    model has lost its digits.
+    in which the chains that found the best value differ.
     """
 
     x: np.ndarray
@@ -61,7 +60,6 @@ class Minima(NamedTuple):
     is_free: np.ndarray
     is_fixed: np.ndarray
     is_scattered: np.ndarray
-    is_all_rounding: np.ndarray
 
 
 def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: bool) -> Estimates:
@@ -77,7 +75,7 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
         # A variable on a bound is held for the errors, but a valley may just end there.
         lengths = np.where(minima.is_free, lengths, np.inf)
         inverse, rank, _ = _inverse(jacobians / lengths[:, None], errors)
-    undetermined = (is_loose | minima.is_all_rounding[:, None]) & minima.is_free
+    undetermined = is_loose & minima.is_free
     # A valley of equal fits may bend, and so move variables that are firm at this point of it.
     undetermined |= undetermined.any(axis=1, keepdims=True) & minima.is_scattered & minima.is_free
 

@@ -47,7 +47,6 @@ def errors_at_best(
                 is_free,
                 is_fixed,
                 _is_scattered(result, cells, box, own),
-                evaluator.is_all_rounding(x[cells], own, residuals, jacobians.values, is_free),
             )
             is_constrained = part.problem.constraints is not None
             found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)

@@ -21,11 +21,6 @@ _ELEMENTS_AT_ONCE, _BLACK_BOX_CELLS_AT_ONCE = 2**17, 64
 # a row agree this well. A derivative that never agrees better than `_USELESS` counts as none.
 _STEPS = 10.0 ** -np.arange(2, 13)
 _ACCURATE, _USELESS = 1e-9, 0.03
-# A probe of the derivatives changes the values by at most this share of their scatter, and each
-# parameter by at most this share of its size.
-_PROBE_OF_NOISE, _PROBE_OF_SIZE = 1e-3, 1e-6
-# It may miss by this share of a parameter's effect, and this share of the model for rounding.
-_MOST_MISS, _ROUNDING = 0.3, 1e-12
 
 
 class Jacobians(NamedTuple):
@@ -92,29 +87,6 @@ class Evaluator:
                     points[is_missing], cells[is_missing], variable, rows
                 )
         return Jacobians(found, errors.max(axis=1))
-
-    def is_all_rounding(
-        self,
-        points: np.ndarray,
-        cells: np.ndarray,
-        values: np.ndarray,
-        jacobians: np.ndarray,
-        is_free: np.ndarray,
-    ) -> np.ndarray:
-        """By cell, whether a tiny step does not do what the exact derivatives say.
-
-        So it is with `a * (1 - exp(-b * x))` once `b` is so small that the difference cancels.
-        """
-        if self._traced is None:
-            return np.zeros(len(cells), bool)
-        lengths, sizes = np.linalg.norm(jacobians, axis=1), abs(points)
-        by_noise = _PROBE_OF_NOISE * values.std(axis=1, keepdims=True) / lengths
-        moved = points + np.where(is_free, np.fmin(by_noise, _PROBE_OF_SIZE * sizes), 0.0)
-        steps = moved - points
-        expected = values + np.einsum("crv,cv->cr", jacobians, steps)
-        misses = np.linalg.norm(self.values(moved, cells) - expected, axis=1)
-        allowed = lengths * (_MOST_MISS * steps + _ROUNDING * sizes)
-        return misses > allowed.max(axis=1) + _ROUNDING * np.linalg.norm(values, axis=1)
 
     @cached_property
     def _columns(self) -> list[Node]:

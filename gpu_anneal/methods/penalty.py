@@ -15,7 +15,8 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.problem.constraints import Constraints
 
-from .state import PHASE_START, Component, Field
+from .base import Stage
+from .state import PHASE_START, Chain, Component, Field
 
 # Random points, before step 0, from which a chain learns the scales of the functions.
 PROBES = 8
@@ -77,3 +78,14 @@ def _least_change(so_far: Node, change: Node) -> Node:
     """
     least = apply(Op.SMALLER, where(abs(change) > 0.0, abs(change), math.inf), so_far)
     return where(STEP > PHASE_START, least, math.inf)
+
+
+class PenalisedStage(Stage):
+    """A stage that minimises the objective plus the `Penalty`."""
+
+    def __init__(self, chain: Chain):
+        super().__init__(chain)
+        self.penalty = Penalty(chain)
+
+    def energy(self, fun: Node, values: Node) -> Node:
+        return self.penalty.energy(fun, values)

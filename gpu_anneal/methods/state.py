@@ -136,6 +136,9 @@ class Evaluation(NamedTuple):
     `fun` is the objective, and `energy` is what the stage minimises: `fun` plus any penalty.
     `gradient` is that of the energy, for a stage that wants it. For a sum of squares, `hessian` is
     then the lower triangle of the Gauss-Newton matrix, row by row.
+
+    For a fit, `fun` and `energy` include a bound on their rounding error, so that rounding can only
+    count against a point. `objective` is then the value without it.
     """
 
     point: Node
@@ -144,6 +147,7 @@ class Evaluation(NamedTuple):
     gradient: Node | None = None
     constraints: Feasibility | None = None
     hessian: Node | None = None
+    objective: Node | None = None
 
 
 class Chain(Component):
@@ -163,9 +167,9 @@ class Chain(Component):
     energy = Field(initial=math.inf, alias="fun")
     best_x = Field("variable")
     best_energy = Field(initial=math.inf, alias="best_fun")
-    # The largest violation and the objective at `best_x`, whether that is feasible or not.
+    # The largest violation and the plain objective at `best_x`, whether that is feasible or not.
     best_violation = Field(initial=math.inf)
-    best_objective = Field(initial=math.inf, alias="best_fun")
+    best_objective = Field(initial=math.inf)
     initial_temperature = Field()
     rejections = Field(kind=Kind.INT)
     # One more than the row at which this chain's path begins; 0 if it is not recorded.
@@ -200,9 +204,10 @@ class Chain(Component):
 
         Any feasible point beats all others, and among those the least violation wins.
         """
+        objective = found.fun if found.objective is None else found.objective
         if found.constraints is None:
             with self.when((found.fun + margin < self.best_fun) | force):
-                self.best_x, self.best_fun = found.point, found.fun
+                self.best_x, self.best_fun, self.best_objective = found.point, found.fun, objective
             return
         feasible, violation = found.constraints.feasible, found.constraints.violations.max()
         energy = where(feasible, found.energy, math.inf)
@@ -210,4 +215,4 @@ class Chain(Component):
         with self.when((energy + margin < self.best_energy) | closer | force):
             self.best_x, self.best_energy = found.point, energy
             self.best_fun = where(feasible, found.fun, math.inf)
-            self.best_violation, self.best_objective = violation, found.fun
+            self.best_violation, self.best_objective = violation, objective

@@ -143,6 +143,11 @@ class Objective(ABC):
         return self.calling is Calling.TRACED
 
     @property
+    def is_fit(self) -> bool:
+        """Whether the chains' values include a bound on their rounding error."""
+        return False
+
+    @property
     def normal_equations_cost(self) -> float | None:
         """`Task.normal_equations_cost`: `None` unless descents should use normal equations."""
         return None
@@ -236,10 +241,12 @@ def tell(
     gradient: Node | None = None,
     constraint_values: Node | None = None,
     hessian: Node | None = None,
+    rounding: Node | None = None,
 ) -> None:
     """Record the call of `stage.tell`, which updates a chain with an evaluated point.
 
     Constraint values are first turned into violations, and a NaN value or energy into infinity.
+    `rounding` is a bound on the error of `fun`, and counts against the point.
     """
     feasibility, constraints = None, stage.task.problem.constraints
     if constraints and constraint_values is not None:
@@ -248,4 +255,7 @@ def tell(
         feasibility = Feasibility(constraint_values, *stage.program.hold(violations, feasible))
     # This turns NaN into infinity.
     fun, energy = (apply(Op.SMALLER, value, math.inf) for value in (fun, energy))
-    stage.tell(Evaluation(point, fun, energy, gradient, feasibility, hessian))
+    found = Evaluation(point, fun, energy, gradient, feasibility, hessian)
+    if rounding is not None:
+        found = found._replace(fun=fun + rounding, energy=energy + rounding, objective=fun)
+    stage.tell(found)

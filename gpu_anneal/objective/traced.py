@@ -15,9 +15,10 @@ from gpu_anneal.backends import Backend, Launch, Population, compiles_quickly
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.node import Node, substitute
-from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.node import Node, depending_on, in_order, substitute
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import Program
+from gpu_anneal.graph.rounding import rounding_error
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.graph.squares import NormalEquations, look_like_noise, normal_equations
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
@@ -89,6 +90,23 @@ class TracedObjective(Objective):
         return found if compiles_quickly([found.gradient, found.hessian], cuda=False) else None
 
     @cached_property
+    def is_fit(self) -> bool:
+        """Whether the objective adds up more terms with data than it has variables.
+
+        Each term has a rounding error of its own, and a search could fit those to the noise.
+        """
+        if self.equations is not None:
+            return True
+        if self.problem.box.integer.all():
+            return False
+        nodes = in_order([self.value])
+        data = [node for node in nodes if node.op is Op.DATA and node.kind is Kind.REAL]
+        fitted = depending_on(data, nodes) & depending_on([self.point], nodes)
+        sums = [node for node in fitted if node.op is Op.REDUCE and not node.shape]
+        has_many_terms = any(node.sources[0].size > self.point.size for node in sums)
+        return has_many_terms and compiles_quickly(self.roots, cuda=True)
+
+    @cached_property
     def normal_equations_cost(self) -> float | None:
         if self.equations is None:
             return None
@@ -114,6 +132,9 @@ class TracedObjective(Objective):
             outputs["gradient"] = gradient(outputs["energy"], self.point)
         if self.constraints is not None:
             outputs |= {"fun": fun, "constraint_values": self.constraints}
+        # What a rough stage finds is valued again before it counts.
+        if self.is_fit and not stage.is_rough:
+            outputs["rounding"] = rounding_error(self.value, self.point, algorithm.task.real)
         with stage.when(stage.is_active()):
             point = stage.ask()
             point = point if point.op == Op.READ else stage.hold(point)

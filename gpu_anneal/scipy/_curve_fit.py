@@ -65,7 +65,8 @@ def curve_fit(
         A hint. The fit never ends in a worse minimum than SciPy's does from there.
     method, jac, **kwargs
         For SciPy's local fit. `loss` and `f_scale` also define what is minimised. A model that is
-        not traced is called no more often than `maxfev` or `max_nfev`, or their defaults, allow.
+        not traced is called no more often than `maxfev` or `max_nfev` allow. Their defaults
+        hold too, but the attempt to trace may add a few calls.
 
     Returns
     -------
@@ -116,7 +117,9 @@ class _GlobalFitter:
         if self.loss.get("loss", "linear") not in LOSSES:
             return found
         local = self.local
-        limit = CallLimit(local.calls_left, reserved=0)
+        # A poor start may use up the default limit, and that is when a search is needed most.
+        allowed = local.calls_left if local.given_limit else local.most_calls
+        limit = CallLimit(allowed, reserved=0)
         if traces(self.misfit, local.box, (), limit, x0=local.start):
             return self._compiled(found)
         local.calls += limit.used

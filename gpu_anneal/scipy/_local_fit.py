@@ -83,14 +83,21 @@ class LocalFitter:
     @property
     def calls_left(self) -> int:
         """How many more calls of the model SciPy's limit allows."""
-        keywords, size = self.keywords, len(self.start)
+        return self.most_calls - self.calls
+
+    @property
+    def given_limit(self) -> Any:
+        return self.keywords.get("max_nfev") or self.keywords.get("maxfev")
+
+    @property
+    def most_calls(self) -> int:
+        keywords, size, given = self.keywords, len(self.start), self.given_limit
         per_step = 1 if callable(keywords["jac"]) else size + 1
-        given = keywords.get("max_nfev") or keywords.get("maxfev")
         if keywords["method"] == "lm" or not (keywords["method"] or np.isfinite(self.box).any()):
             factor = _OTHER_FACTOR if per_step == 1 else _LM_FACTOR
-            return int(given or factor * (size + 1)) - self.calls
+            return int(given or factor * (size + 1))
         # These methods do not count the calls of their finite differences.
-        return int(given or _OTHER_FACTOR * size) * per_step - self.calls
+        return int(given or _OTHER_FACTOR * size) * per_step
 
     def weighted_data(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The `y` that is fitted, and any weights: one for each, or a matrix for all residuals."""

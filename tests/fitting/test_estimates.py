@@ -196,9 +196,43 @@ def test_least_squares_takes_a_list_and_a_start_alone():
     assert fit.stderr == pytest.approx([np.std([1, 2, 6], ddof=1) / np.sqrt(3)])
 
 
-def test_a_model_that_has_lost_its_digits_determines_nothing():
-    x = np.arange(20.0)
-    y = 2 * x + 0.5 * np.sin(7 * x**2)
-    fit = ga.fit(lambda x, a, b: a * (1 - np.exp(-b * x)), x, y, rng=1)
-    assert abs(fit.params["b"]) < 1e-10
-    assert fit.undetermined.all()
+LINE = np.arange(20.0)
+
+
+def saturation(x, a, b):
+    return a * (1 - np.exp(-b * x))
+
+
+def true_misfit(x, y, a, b):
+    return np.sum((-a * np.expm1(-b * x) - y) ** 2)
+
+
+@pytest.mark.parametrize(
+    ("points", "keywords"),
+    [
+        (20, {}),
+        (20, {"dtype": "float32"}),
+        (4, {}),
+        (20, {"constraints": {"type": "ineq", "fun": lambda p: p[0] * p[1]}}),
+    ],
+    ids=["plain", "single", "few points", "constrained"],
+)
+def test_a_weak_minimum_beats_the_staircase_of_rounding(points, keywords):
+    x = LINE[:points]
+    y = np.random.default_rng(1).normal(2 * x, 0.5)
+    fit = ga.fit(saturation, x, y, rng=1, **keywords)
+    rates = np.linspace(-0.3, 0.3, 600)
+    shapes = np.expm1(-rates[:, None] * x)
+    least = y @ y - ((shapes @ y) ** 2 / (shapes**2).sum(axis=1)).max()
+    assert fit.fun == pytest.approx(true_misfit(x, y, *fit.x), rel=1e-9)
+    assert fit.fun <= least
+    assert fit.chains.fun.min() == pytest.approx(fit.fun, rel=1e-9)
+    assert np.isfinite(fit.stderr).all()
+
+
+def test_a_model_that_is_best_in_a_limit_stops_before_it_loses_its_digits():
+    y = 2 * LINE + 0.01 * LINE**2 + 0.5 * np.sin(7 * LINE**2)
+    fit = ga.fit(saturation, LINE, y, (0, None), rng=1)
+    assert fit.fun == pytest.approx(true_misfit(LINE, y, *fit.x), rel=1e-6)
+    assert fit.fun == pytest.approx(np.linalg.lstsq(LINE[:, None], y)[1][0], rel=1e-5)
+    assert not (fit.stderr < fit.x).any()

@@ -93,6 +93,25 @@ def test_a_wave_without_bounds_does_not_fit_the_rounding_of_an_alias(seed):
     assert result.fun == pytest.approx(bounded.fun, rel=1e-10)
 
 
+def test_of_a_waves_aliases_the_one_with_the_least_rounding_wins():
+    days = np.arange(1.0, 101)
+    levels = np.random.default_rng(0).normal(np.sin(days / 3), 0.5)
+
+    def wave(p):
+        return np.sum((p[0] * np.sin(days * p[1] + p[2]) + p[3] - levels) ** 2)
+
+    result = search(wave, [(None, None)] * 4, args=(), maxfun=1_500_000)
+    assert result.success
+    assert abs(result.x[1]) == pytest.approx(1 / 3, rel=0.02)
+
+
+def test_the_bound_on_rounding_keeps_no_fit_from_a_target_of_0():
+    x = np.arange(9.0)
+    result = search(lambda p: np.sum((p[0] * x - 2 * x) ** 2), [(0, 5)], (), target=0, maxfun=10**6)
+    assert result.success
+    assert result.nfev < 10**5
+
+
 def test_the_minimum_most_like_a_given_start_wins_a_tie():
     for start in (TRUTH, TRUTH[[2, 3, 0, 1]]):
         np.testing.assert_allclose(search(bounds=[(0, 9)] * 4, x0=start).x, start, rtol=0.1)

@@ -91,6 +91,20 @@ def test_a_black_box_keeps_to_the_default_limit():
     assert 100 < len(calls) <= 600
 
 
+def test_a_fit_on_which_scipy_uses_up_its_calls_is_found():
+    def saturation(t, a, b):
+        return a * (1 - np.exp(-b * t))
+
+    t = np.arange(20.0)
+    y = np.random.default_rng(0).normal(2 * t, 0.5)
+    with np.errstate(over="ignore"):
+        with pytest.raises(RuntimeError, match="maxfev = 600"):
+            scipy.optimize.curve_fit(saturation, t, y)
+        popt, _ = curve_fit(saturation, t, y)
+    np.testing.assert_allclose(popt, scipy.optimize.curve_fit(saturation, t, y, popt)[0], rtol=1e-3)
+    assert popt[1] < -1e-3
+
+
 def test_too_few_calls_raise_as_in_scipy():
     with pytest.raises(RuntimeError, match="maxfev = 4"):
         curve_fit(logged([]), T, Y, maxfev=4)

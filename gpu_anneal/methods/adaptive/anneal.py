@@ -12,9 +12,8 @@ from gpu_anneal.graph.node import Node, apply, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import rows
-from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.metropolis import accepts
-from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation
 from gpu_anneal.methods.window import ChainWindow
 
@@ -32,7 +31,7 @@ _COOLEST, _HOTTEST = -2.5, 1.5
 _DECADES, _USUAL_REJECTION_RATE = 3, 0.75
 
 
-class Annealing(Stage):
+class Annealing(PenalisedStage):
     """One step of the default method's simulated annealing.
 
     With constraints, the steps before 0 sample random points to set the penalty weights.
@@ -40,7 +39,7 @@ class Annealing(Stage):
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.thermostat = Thermostat(chain)
         self.window, self.rest = ChainWindow(chain), Rest(chain)
         self.one_variable, self.all_variables = OneVariable(chain), AllVariables(chain)
 
@@ -54,9 +53,6 @@ class Annealing(Stage):
 
     def is_active(self) -> Node:
         return self.rest.is_awake()
-
-    def energy(self, fun: Node, values: Node) -> Node:
-        return self.penalty.energy(fun, values)
 
     def ask(self) -> Node:
         chain, window, k = self.chain, self.window, self.next_variable

@@ -16,8 +16,7 @@ from gpu_anneal.graph.node import Node, apply, clamp, constant, equal, exp, wher
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import rows
-from gpu_anneal.methods.base import Stage
-from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Component, Evaluation, Field
 
 from .temperature import Thermostat
@@ -95,7 +94,7 @@ class Noise(Component):
         return clamp(share, self.space.epsilon**0.5, _LAST_NUDGE)
 
 
-class Challenge(Stage):
+class Challenge(PenalisedStage):
     """One test of the best point: a nudge of all variables, their zeros, or a trial of one."""
 
     # By variable, 1 if some trial had an effect, and 1 if some trial had none.
@@ -105,13 +104,10 @@ class Challenge(Stage):
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.noise, self.penalty, self.thermostat = Noise(chain), Penalty(chain), Thermostat(chain)
+        self.noise, self.thermostat = Noise(chain), Thermostat(chain)
         self.elapsed = STEP - PHASE_START
         self.tested = self.elapsed % self.task.size
         self.near_zero = self.space.per_variable(self.space.box.near_zero)
-
-    def energy(self, fun: Node, values: Node) -> Node:
-        return self.penalty.energy(fun, values)
 
     def is_active(self) -> Node:
         return self.chain.best_energy < math.inf

@@ -14,8 +14,8 @@ from gpu_anneal.graph.node import Node, apply, equal, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import ramp, rows
-from gpu_anneal.methods.base import ChainView, Stage
-from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.base import ChainView
+from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Component, Evaluation, Field
 from gpu_anneal.methods.task import Task
 from gpu_anneal.methods.window import ChainWindow
@@ -61,16 +61,12 @@ class Elite(Component):
         self.energies = inserted(self.energies, energy, offsets)
 
 
-class _Scouting(Stage):
+class _Scouting(PenalisedStage):
     """What the two stages of the first round share."""
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.penalty, self.window = Penalty(chain), ChainWindow(chain)
-        self.elite, self.rest = Elite(chain), Rest(chain)
-
-    def energy(self, fun: Node, values: Node) -> Node:
-        return self.penalty.energy(fun, values)
+        self.window, self.elite, self.rest = ChainWindow(chain), Elite(chain), Rest(chain)
 
     def consider(self, found: Evaluation) -> None:
         self.elite.offer(self.window.coordinates(found.point), found.energy)

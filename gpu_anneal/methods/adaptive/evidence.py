@@ -37,10 +37,6 @@ _BIAS_OF_DIFFERENCES = 1e-7
 _MOST_UNFINISHED = 1e-4
 # As shares of that scale, the noise that is more than rounding, and the most that counts as noise.
 _LEAST_NOISE, _MOST_NOISE = 1e-12, 1e-2
-# Two chains with one value differ in kind if one has this many times the noise.
-_TWIN_NOISE = 10
-# Noise above this share of a value is loud.
-_LOUD = 1e-9
 # The evaluations must have grown by this factor since the best value was first seen.
 _GROWTH_FOR_ONE_PLACE, _GROWTH_FOR_MANY_PLACES, _GROWTH_FOR_ANY_PLACES = 4, 8, 32
 # A value with many places needs this many times the usual witnesses, or this share of all.
@@ -134,34 +130,13 @@ class Evidence:
         return self.algorithm.witnesses(self.chains, self.has_best_value)
 
     @cached_property
-    def fits_rounding(self) -> np.ndarray:
-        """A mask (cell, chain) of the very noisy points that only noise puts ahead of a quiet one.
-
-        A wave on even samples has aliases at every size, and the tiniest fit their own rounding.
-        """
-        levels = np.nan_to_num(self.chains.read(Noise.level), posinf=0)
-        is_loud = levels > _LOUD * abs(self.values)
-        quiet_best = np.where(is_loud, np.inf, self.values).min(axis=1, keepdims=True)
-        return is_loud & (self.values + levels > quiet_best)
-
-    @cached_property
-    def is_noisy_twin(self) -> np.ndarray:
-        """A mask (cell, chain) of the witnesses whose value is far noisier than another's.
-
-        The aliases of a wave fit equally well, and their larger rounding errors put one ahead.
-        """
-        levels = np.where(self.has_best_value, self.chains.read(Noise.level), np.inf)
-        quietest = np.maximum(levels.min(axis=1), np.spacing(abs(self.best)))
-        return (levels > _TWIN_NOISE * quietest[:, None]) & (levels < np.inf)
-
-    @cached_property
     def is_far_twin(self) -> np.ndarray:
         """A mask (cell, chain) of the witnesses that lie apart from the one most like `x0`."""
         cells, points = self.chains.cells, self.points
         start = self.algorithm.task.problem.starts[cells, :1]
         distances = np.nansum(abs(points - start) / (abs(points) + abs(start)), axis=2)
-        is_choice = self.has_best_value & ~self.is_noisy_twin
-        nearest = points[np.arange(len(cells)), np.where(is_choice, distances, np.inf).argmin(1)]
+        distances[~self.has_best_value] = np.inf
+        nearest = points[np.arange(len(cells)), distances.argmin(axis=1)]
         return self.has_best_value & ~self.box.is_near(points, nearest[:, None], cells)
 
     @cached_property

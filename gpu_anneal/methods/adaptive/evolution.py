@@ -16,8 +16,7 @@ from gpu_anneal.graph.node import Node, apply, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import ramp, rows
-from gpu_anneal.methods.base import Stage
-from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Evaluation, Field
 from gpu_anneal.methods.task import brood_size
 
@@ -32,7 +31,7 @@ _STALLS, _STALLS_PER_VARIABLE = 30, 3
 _WIDEST, _FINEST = 1 / 3, 1e-12
 
 
-class Evolution(Stage):
+class Evolution(PenalisedStage):
     """One sample of a chain's evolution strategy. A run goes on from round to round until it ends.
 
     The host starts the runs, and sets how many steps of each phase they may take.
@@ -62,7 +61,7 @@ class Evolution(Stage):
 
     def __init__(self, chain: Chain):
         super().__init__(chain)
-        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
+        self.thermostat = Thermostat(chain)
         self.size, self.brood = self.task.size, brood_size(self.task.size)
         self.elapsed = STEP - PHASE_START
         # The weights before they are scaled: positive for the better half, and negative after.
@@ -76,9 +75,6 @@ class Evolution(Stage):
 
     def is_active(self) -> Node:
         return (self.is_running > 0.0) & (apply(Op.INT_TO_REAL, self.elapsed) < self.allowance)
-
-    def energy(self, fun: Node, values: Node) -> Node:
-        return self.penalty.energy(fun, values)
 
     def ask(self) -> Node:
         point = self.hold(self.mean + self.matrix @ self._draw())

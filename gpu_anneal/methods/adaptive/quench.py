@@ -9,10 +9,9 @@ import math
 
 from gpu_anneal.graph.node import Node, equal, where
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.local.levenberg_marquardt import LevenbergMarquardt
 from gpu_anneal.methods.local.quasi_newton import QuasiNewton
-from gpu_anneal.methods.penalty import Penalty
+from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Chain, Evaluation
 
 from .challenge import Noise
@@ -25,7 +24,7 @@ from .temperature import Thermostat
 HOP, POLISH = range(2)
 
 
-class Quenching(Stage):
+class Quenching(PenalisedStage):
     """The stage that runs local searches, for basin hopping or for polishing.
 
     Each step evaluates one point with its gradient. `PHASE_VARIANT` selects `HOP` or `POLISH`.
@@ -37,8 +36,7 @@ class Quenching(Stage):
         super().__init__(chain)
         self.descent = (LevenbergMarquardt if self.task.is_least_squares else QuasiNewton)(chain)
         self.hopping, self.polishing = Hopping(chain, self.descent), Polishing(chain, self.descent)
-        self.penalty, self.thermostat = Penalty(chain), Thermostat(chain)
-        self.rest = Rest(chain)
+        self.thermostat, self.rest = Thermostat(chain), Rest(chain)
         self.is_first_step = equal(STEP, PHASE_START)
         self.hops = equal(PHASE_VARIANT, HOP)
 
@@ -68,10 +66,8 @@ class Quenching(Stage):
 
         rounding = where(self.hops, self.thermostat.rounding(found.energy), 0.0)
         replaces_best = self.is_first_step & (self.polishing.is_outdated > 0.0)
-        is_suspect = self.hops & ~self.is_first_step & self.descent.is_in_needle(found)
-        margin = where(is_suspect, math.inf, rounding)
         self.chain.keep_if_best(
-            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=margin
+            self._with_penalty(found), replaces_best & (found.energy < math.inf), margin=rounding
         )
         negligible_gain = where(self.hops, self.hopping.negligible_gain(rounding), 0.0)
         descent_is_over = self.descent.tell(found, negligible_gain)

@@ -191,10 +191,7 @@ class Rounds(Algorithm):
         if following.stage is Challenge and self.budget.evolution_steps:
             return Effort(Evidence(self, chains)).after_hopping()
         if phase.stage is Challenge:
-            fields = windows.for_polish(self.task, chains)
-            if self.task.is_least_squares and self.task.problem.box.is_wide.any():
-                fields |= self._erased(chains, Evidence(self, chains).fits_rounding)
-            return fields
+            return windows.for_polish(self.task, chains)
         return {}
 
     def _before_round(self, first: Phase, chains: ChainView) -> dict[str, np.ndarray]:
@@ -211,7 +208,8 @@ class Rounds(Algorithm):
         """State changes that erase the best value of some chains."""
         if not chosen.any():
             return {}
-        names = Chain.best_energy, Chain.best_fun, Chain.best_violation, polish.Polishing.energy
+        values = Chain.best_energy, Chain.best_fun, Chain.best_objective, Chain.best_violation
+        names = *values, polish.Polishing.energy
         return {name: np.where(chosen, np.inf, chains.read(name)) for name in names}
 
     def is_at_start(self, chains: ChainView) -> np.ndarray:
@@ -249,11 +247,9 @@ class Rounds(Algorithm):
         return Evidence(self, chains).tolerance
 
     def passed_over(self, chains: ChainView) -> Any:
-        """Of a fit's equal minima, report a quiet one, and the one most like a given start."""
-        if not self.task.is_least_squares:
-            return False
-        evidence, has_start = Evidence(self, chains), self.task.problem.starts.size > 0
-        return evidence.is_noisy_twin | (has_start and evidence.is_far_twin)
+        """Of a fit's equal minima, report the one most like a given start."""
+        has_start = self.task.problem.starts.size > 0
+        return self.task.is_least_squares and has_start and Evidence(self, chains).is_far_twin
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         doubtful = hits < self.agree[chains.cells]

@@ -10,8 +10,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 
-from gpu_anneal.graph.node import Node, constant, where
-from gpu_anneal.graph.operations import Kind
+from gpu_anneal.graph.node import Node, where
 from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
 from gpu_anneal.methods.window import ChainWindow
 
@@ -61,9 +60,10 @@ class Descent(Component, ABC):
     def tell(self, found: Evaluation, negligible_gain: Node) -> Node:
         """Take in the evaluation of the trial, and return whether the descent is over."""
 
-    def is_in_needle(self, found: Evaluation) -> Node:
-        """Whether a point lies in a basin so narrow that rounding errors may have made it."""
-        return constant(False, Kind.BOOL)
+    @property
+    def _resolution(self) -> Node:
+        """The least gain that the energy has the digits to show."""
+        return 2 * self.space.epsilon * abs(self.energy)
 
     def _usable_gradient(self, found: Evaluation) -> Node:
         """The gradient in units of the window, with entries that are not finite set to 0."""

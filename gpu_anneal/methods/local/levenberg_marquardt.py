@@ -24,8 +24,6 @@ _LEAST_FACTOR, _GREATEST_FACTOR, _FIRST_RISE = 0.1, 2.0, 4.0
 _FACTOR_IF_STALLED = 1e-5
 # The longest step, in widths of the window.
 _LONGEST_STEP = 0.2
-# In a needle, some curvature is this many times the value, and this many times most others.
-_NEEDLE_CURVATURE, _NEEDLE_CONTRAST = 1e12, 1e8
 
 # The lower triangle of a symmetric matrix, by row and column.
 _Triangle = dict[tuple[int, int], Node]
@@ -54,22 +52,10 @@ class LevenbergMarquardt(Descent):
             self.hessian = self._usable_hessian(found)
         self._choose_step()
 
-        rounding = 2 * self.space.epsilon * abs(self.energy)
-        is_stalled = ~(self.predicted > apply(Op.LARGER, negligible_gain, rounding))
+        is_stalled = ~(self.predicted > apply(Op.LARGER, negligible_gain, self._resolution))
         is_over = is_stalled & (has_failed | (self.damping <= self._least_damping))
         self.damping *= where(is_stalled, _FACTOR_IF_STALLED, 1.0)
         return is_over | (is_start & ~is_finite)
-
-    def is_in_needle(self, found: Evaluation) -> Node:
-        """A wave on even samples has aliases at every size. The tiniest fit their own rounding."""
-        assert found.hessian is not None
-        units, size = self.window.slope(found.point, constant(1.0)), self.task.size
-        diagonal = stack([found.hessian[k * (k + 3) // 2] for k in range(size)])
-        curvatures = self.hold(diagonal * units * units)
-        sharpest = self.hold(curvatures.max())
-        sharp_variables = where(_NEEDLE_CONTRAST * curvatures > sharpest, 1.0, 0.0).sum()
-        is_narrow = sharpest > _NEEDLE_CURVATURE * abs(found.energy)
-        return is_narrow & (2.0 * sharp_variables <= size) & (self.window.is_logarithmic > 0.0)
 
     @property
     def _least_damping(self) -> float:

@@ -63,7 +63,7 @@ class QuasiNewton(Descent):
         flattened = flattens_enough(curvature, predicted) & (change_squared < math.inf)
         far_enough = self.line.has_tried_enough | (step_squared >= self.longest_step**2)
         taken = decreased & (flattened | far_enough)
-        rounding = 2 * self.space.epsilon * abs(self.energy)
+        rounding = self._resolution
         line_failed = ~is_start & ~taken & self._is_exhausted(step_squared, rounding)
         # A failed quasi-Newton step gets a second chance along the gradient.
         failed = (is_start & ~is_finite) | (line_failed & (self.inverse_hessian.updates < 1.0))
