@@ -92,8 +92,8 @@ def _best_points(batch: Batch, chains: ChainView, record: Chains) -> Best:
     )
     # A fit's values include a bound on their rounding. That ranks them, but is not reported.
     leaders = np.arange(len(values)), values.argmin(axis=1)
-    plain = chains.read(Chain.best_objective)[leaders]
-    values -= np.where(values[leaders] < np.inf, values[leaders] - plain, 0.0)[:, None]
+    ranked, plain = values[leaders], chains.read(Chain.best_objective)[leaders]
+    values -= np.subtract(ranked, plain, np.zeros_like(ranked), where=np.isfinite(ranked))[:, None]
     candidates = Candidates(chains.cells, record.x, values, record.maxcv, scales, real)
     if driver.is_running or not driver.has_points:
         return candidates.best()

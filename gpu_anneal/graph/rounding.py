@@ -3,21 +3,42 @@
 It is the running error bound of Higham, "Accuracy and stability of numerical algorithms" (2002),
 section 3.3. Each operation adds a rounding of its own to the errors that its slopes pass on. The
 variables, and all that does not depend on them, count as exact.
+
+It is followed through loops that only sum up or collect terms. What comes out of any other loop
+counts as good to one rounding: the errors of a recurrence cancel, but their bounds would compound.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .node import Node, apply, broadcast, clamp, constant, gather, in_order, reduce, where
+from .activity import varied_in_body
+from .loops import Body, Role, extended, output
+from .node import (
+    Node,
+    broadcast,
+    clamp,
+    constant,
+    depending_on,
+    equal,
+    gather,
+    in_order,
+    reduce,
+    symbol,
+    where,
+)
 from .operations import OPERATIONS, Kind, Op
 from .reductions import slopes_of_reduction
+from .rewriting import without_surrogates
 from .shapes import concatenate, scatter
 
 _ZERO = constant(0.0)
+# A constant up to this size is added to keep a difference of 0 from a root or a logarithm.
+_LARGEST_GUARD = 1e-8
 
 
 class _Error(NamedTuple):
@@ -33,9 +54,9 @@ class _Error(NamedTuple):
 def rounding_error(value: Node, point: Node, real: np.dtype) -> Node:
     """How far rounding in the precision `real` may put the scalar `value` off. It is finite."""
     limits = np.finfo(real)
-    errors = _ErrorPass(point, float(limits.eps) / 2)
-    for node in in_order([value]):
-        errors.visit(node)
+    (value,) = without_surrogates([value])
+    errors = _ErrorPass({point: _Error()}, float(limits.eps) / 2)
+    errors.through([value])
     # The cap leaves room to add the error to the value.
     return clamp(errors.total(value), 0.0, float(limits.max) / 4)
 
@@ -43,18 +64,13 @@ def rounding_error(value: Node, point: Node, real: np.dtype) -> Node:
 class _ErrorPass:
     """One sweep over a graph, which finds each node's error from those of its sources.
 
-    `unit` is the relative error of one rounding.
+    `inputs` has the errors of the nodes that vary, and `unit` is the relative error of a rounding.
     """
 
-    def __init__(self, point: Node, unit: float):
-        self.unit = unit
-        self.varying = {point}
-        self.errors: dict[Node, _Error] = {}
+    def __init__(self, inputs: dict[Node, _Error], unit: float):
+        self.unit, self.varying, self.errors = unit, set(inputs), dict(inputs)
 
-    def visit(self, node: Node) -> None:
-        if self.varying.isdisjoint(node.sources):
-            return
-        self.varying.add(node)
+    def through(self, roots: Iterable[Node]) -> None:
         rules = {
             Op.ADD: self.add,
             Op.SUBTRACT: self.add,
@@ -65,10 +81,15 @@ class _ErrorPass:
             Op.SCATTER: self.scatter,
             Op.CONCATENATE: self.concatenate,
         }
-        if node.kind is Kind.REAL:
-            rule = rules.get(node.op, self.elementwise if node.op in OPERATIONS else None)
-            # What comes out of a loop is taken to be good to one rounding.
-            self.errors[node] = rule(node) if rule else _Error(self.unit)
+        for node in in_order(roots):
+            if self.varying.isdisjoint(node.sources):
+                continue
+            self.varying.add(node)
+            if node.op is Op.LOOP:
+                self.loop(node)
+            elif node.kind is Kind.REAL and node not in self.errors:
+                rule = rules.get(node.op, self.elementwise if node.op in OPERATIONS else None)
+                self.errors[node] = rule(node) if rule else _Error(self.unit)
 
     def of(self, node: Node) -> _Error:
         return self.errors.get(node, _Error())
@@ -89,6 +110,10 @@ class _ErrorPass:
         errors = [self.total(term) for term in node.sources]
         if all(error is _ZERO for error in errors):
             return _Error(self.unit)
+        for term, other, error in zip(node.sources, node.sources[::-1], errors, strict=True):
+            # A guarded 0 is exact by design, as `1 - exp(-b * x)` is where x is 0.
+            if other.op is Op.CONSTANT and 0 < abs(other.arg) <= _LARGEST_GUARD:
+                return _Error(self.unit, where(equal(term, 0.0), 0.0, error))
         pairs = zip(node.sources, errors, strict=True)
         return _Error(0.0, _sum(self.unit * _size(t) if e is _ZERO else e for t, e in pairs))
 
@@ -105,11 +130,11 @@ class _ErrorPass:
     def divide(self, node: Node) -> _Error:
         of_a, of_b = map(self.of, node.sources)
         above = of_a.absolute + _times(of_b.absolute, abs(node))
-        absolute = _without_nan(_times(above, abs(1.0 / node.sources[1])))
+        absolute = _finite(_times(above, abs(1.0 / node.sources[1])))
         return _Error(of_a.relative + of_b.relative + self.unit, absolute)
 
     def elementwise(self, node: Node) -> _Error:
-        if node.op in (Op.NEGATIVE, Op.ABSOLUTE, Op.COPYSIGN, Op.SURROGATE):
+        if node.op in (Op.NEGATIVE, Op.ABSOLUTE, Op.COPYSIGN):
             return self.of(node.sources[0])
         # A wave's slope is at most 1. That holds even where the error spans many periods.
         if node.op in (Op.SIN, Op.COS):
@@ -128,7 +153,7 @@ class _ErrorPass:
             return _Error(relative + self.unit, reduce(op, broadcast(absolute, array.shape), axes))
         errors = self.spread(array)
         if op is not Op.ADD:
-            errors = _without_nan(errors * abs(slopes_of_reduction(node)))
+            errors = _finite(errors * abs(slopes_of_reduction(node)))
         return _Error(self.unit, reduce(Op.ADD, errors, axes))
 
     def gather(self, node: Node) -> _Error:
@@ -145,6 +170,68 @@ class _ErrorPass:
     def concatenate(self, node: Node) -> _Error:
         return _Error(0.0, concatenate([self.spread(part) for part in node.sources]))
 
+    def loop(self, node: Node) -> None:
+        """Extend a loop that sums or collects terms, so that it does the same with their errors."""
+        body: Body = node.arg
+        active = {each for each in varied_in_body(node, self.varying) if each.kind is Kind.REAL}
+        if _has_solver(body) or _has_feedback(body, active):
+            return
+        sources = dict(zip(body.inputs, node.sources, strict=True))
+        inputs = {s: self.of(sources[s]) for s in body.inputs if s in active}
+        seeds: dict[Node, Node] = {}
+        for each, (relative, absolute) in inputs.items():
+            if each in body.carries:
+                seeds[each], relative = symbol(each.shape), 0.0
+            elif absolute is not _ZERO:
+                seeds[each] = symbol(each.shape)
+            inputs[each] = _Error(relative, seeds.get(each, _ZERO))
+        inner = _ErrorPass(inputs, self.unit)
+        inner.through(body.results)
+
+        def passed_in(symbols: Iterable[Node]) -> list[tuple[Node, Node]]:
+            given = [(seeds[s], sources[s]) for s in symbols if s in seeds]
+            return [(seed, broadcast(self.of(s).absolute, s.shape)) for seed, s in given]
+
+        carried = {j: carry for j, carry in enumerate(body.carries) if carry in seeds}
+        emitted = [j for j, value in enumerate(body.emitted) if value in active]
+        longer = extended(
+            node,
+            carries=[
+                (seeds[carry], self.spread(sources[carry]), inner.spread(body.updated[j]))
+                for j, carry in carried.items()
+            ],
+            emitted=[inner.spread(body.emitted[j]) for j in emitted],
+            rows=passed_in(body.rows),
+            captures=passed_in(body.captures),
+        )
+        outputs: list[tuple[Role, Iterable[int], int]] = [
+            ("final", carried, len(body.carries)),
+            ("emitted", emitted, len(body.emitted)),
+        ]
+        for role, numbers, first in outputs:
+            for place, j in enumerate(numbers, first):
+                self.errors[output(node, role, j)] = _Error(0.0, output(longer, role, place))
+
+
+def _has_solver(body: Body) -> bool:
+    """Whether a loop is or contains an iteration whose work must not be done again."""
+    nodes = in_order(body.results)
+    if body.is_conditional or any(node.op is Op.SURROGATE for node in nodes):
+        return True
+    bodies = [node.arg for node in nodes if node.op is Op.LOOP]
+    return any(_has_solver(inner) or _has_feedback(inner, inner.carries) for inner in bodies)
+
+
+def _has_feedback(body: Body, active: Iterable[Node]) -> bool:
+    """Whether the `active` carries reach an update by several paths, whose errors may cancel."""
+    order = in_order(body.updated)
+    state = depending_on(set(body.carries).intersection(active), order)
+    return any(
+        node.op in (Op.REDUCE, Op.SCATTER) or len(state.intersection(node.sources)) > 1
+        for node in order
+        if node in state
+    )
+
 
 def _passed_on(slope: Any, error: Node) -> Node:
     """What an operand's error adds to the result's, by a slope as in `Operation.partials`."""
@@ -153,8 +240,8 @@ def _passed_on(slope: Any, error: Node) -> Node:
     if isinstance(slope, Node) and slope.kind is Kind.BOOL:
         return where(slope, error, 0.0)
     if callable(slope):
-        return _without_nan(abs(slope(error)))
-    return _without_nan(error * (_size(slope) if isinstance(slope, Node) else abs(slope)))
+        return _finite(abs(slope(error)))
+    return _finite(error * (_size(slope) if isinstance(slope, Node) else abs(slope)))
 
 
 def _size(node: Node) -> Node:
@@ -180,6 +267,6 @@ def _sum(errors: Iterable[Node]) -> Node:
     return sum(errors, _ZERO)
 
 
-def _without_nan(error: Node) -> Node:
-    """0 for NaN, which comes of an infinite operand that has no effect, as in `exp(-inf)`."""
-    return apply(Op.LARGER, error, 0.0)
+def _finite(error: Node) -> Node:
+    """The error, or 0 at a pole of a slope and for an infinite operand, as in `exp(-inf)`."""
+    return where(error < math.inf, error, 0.0)

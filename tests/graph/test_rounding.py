@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.node import data, reduce, symbol
+from gpu_anneal.graph.loops import scan, subroutine, while_loop
+from gpu_anneal.graph.node import constant, data, differentiated_as, in_order, reduce, symbol
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.rounding import rounding_error
 from gpu_anneal.graph.shapes import concatenate, scatter
@@ -16,6 +17,20 @@ TIMES = np.arange(1.0, 9)
 
 def cancelled(p, t):
     return 1e4 * (1 - np.exp(-1e-4 * p[0] * t))
+
+
+def accumulated(p, t):
+    def step(totals, rows):
+        return [totals[0] + cancelled(p, t * rows[0])], []
+
+    return scan(step, [0.0 * t], [data(TIMES / 9)], len(TIMES))[0][0]
+
+
+def horner(p, t):
+    def step(totals, rows):
+        return [totals[0] * p[1] + rows[0]], [totals[0]]
+
+    return scan(step, [p[0]], [cancelled(p, t)], len(TIMES))[1][0]
 
 
 MODELS = {
@@ -33,6 +48,9 @@ MODELS = {
     "sum": lambda p, t: cancelled(p, t).sum(),
     "product": lambda p, t: reduce(Op.MULTIPLY, cancelled(p, t)),
     "maximum": lambda p, t: cancelled(p, t).max(),
+    "sum in a loop": accumulated,
+    "product in a loop": horner,
+    "subroutine": lambda p, t: subroutine(lambda u: [u * cancelled(p, 9.0)], t)[0],
 }
 
 
@@ -72,3 +90,41 @@ def test_an_overflow_without_effect_hides_no_other_error():
         return 1 / (1 + np.exp(1e3 * p[1] * t)) + cancelled(p, t)
 
     assert bound_at(model, [1, 1])[1] == pytest.approx(bound_at(cancelled, [1, 1])[1], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda u: u**0.1, lambda u: np.log(u + 1e-300), lambda u: np.arccos(1 - u)],
+    ids=["root", "guarded logarithm", "arccos"],
+)
+def test_an_exact_zero_at_a_pole_of_a_slope_has_no_error(function):
+    value, bound = bound_at(lambda p, t: function(1 - np.exp(-p[0] * (t - 1))), [1, 1])
+    assert bound < 1e-14 * value
+
+
+def oscillation(p, t):
+    def step(state, _):
+        speed = state[1] - p[0] * state[0]
+        return [state[0] + speed, speed], []
+
+    return t * scan(step, [p[1], constant(0.0)], [], 200)[0][0]
+
+
+def newton(p, t):
+    def step(roots):
+        return [0.5 * (roots[0] + p[0] / roots[0])]
+
+    (root,) = while_loop(lambda roots: abs(roots[0] ** 2 - p[0]) > 1e-12, step, [p[1]], 50)
+    return t * differentiated_as(root, p[0] / (2 * root))
+
+
+@pytest.mark.parametrize("solver", [oscillation, newton])
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_solver_is_neither_repeated_nor_distrusted(solver, is_nested):
+    def model(p, t):
+        return subroutine(lambda q: [solver(q, t)], p)[0] if is_nested else solver(p, t)
+
+    p, value = misfit(model)
+    assert sum(n.op is Op.LOOP for n in in_order([value, rounding_error(value, p, DOUBLE)])) == 1
+    value, bound = bound_at(model, [0.5, 1])
+    assert 0 < bound < 1e-14 * value
