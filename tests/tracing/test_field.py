@@ -8,7 +8,7 @@ from tests.tracing.support import assert_faithful
 
 from .field_objectives import OBJECTIVES
 
-BLACK_BOXES = {"seir_odeint": "odeint", "output_feedback": "eigvals", "xps_peaks": "voigt_profile"}
+BLACK_BOXES = {"seir_odeint": "odeint", "output_feedback": "eigvals"}
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)

@@ -57,7 +57,7 @@ def can_raise(x):
 
 def swallows_everything(x):
     try:
-        return special.jv(0, x[0]) if x[0] > 1.999 else x[0]  # here
+        return special.struve(0, x[0]) if x[0] > 1.999 else x[0]  # here
     except BaseException:
         return 0.0
 
@@ -93,7 +93,7 @@ def rounds_to_single(x):
         (draws_from_a_generator, "differs from call to call"),
         (counts_with_an_iterator, "keeps its place"),
         (can_raise, "can raise RuntimeError.*np.inf"),
-        (swallows_everything, "jv"),
+        (swallows_everything, "struve"),
         (swallows_an_unsupported_option, "stable"),
         (writes_a_file, "output to a file"),
         (first_selected, "length depends"),

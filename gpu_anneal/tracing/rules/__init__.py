@@ -18,5 +18,6 @@ from . import (  # noqa: F401
     python_builtins,
     python_math,
     reductions,
+    special,
     ufuncs,
 )

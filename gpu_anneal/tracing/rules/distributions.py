@@ -1,4 +1,4 @@
-"""Rules for the distributions of `scipy.stats` whose functions have closed forms."""
+"""Rules for the distributions of `scipy.stats` whose functions have formulas."""
 
 from __future__ import annotations
 
@@ -8,7 +8,21 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaln, expit, gammaln, log_ndtr, ndtr, ndtri, xlog1py, xlogy
+from scipy.special import (
+    betainc,
+    betaincc,
+    betaln,
+    expit,
+    gammainc,
+    gammaincc,
+    gammaln,
+    log_ndtr,
+    ndtr,
+    ndtri,
+    stdtr,
+    xlog1py,
+    xlogy,
+)
 
 from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.selection import Selection
@@ -70,6 +84,38 @@ def _positive_part(z: Any) -> Any:
     return np.maximum(z, 0.0)
 
 
+def _from_tails(
+    log_density: Formula, *conditions: Formula, cdf: Formula, sf: Formula, counts: bool = False
+) -> Family:
+    """A family whose `logcdf` and `logsf` follow from its tails, in the way of SciPy's."""
+
+    def logarithm(tail: Formula, opposite: Formula) -> Formula:
+        def formula(*arguments: Any) -> Any:
+            value = tail(*arguments)
+            if counts:
+                return np.log(value)
+            return select(value < 0.5, np.log(value), np.log1p(-opposite(*arguments)))
+
+        return formula
+
+    family = Family(log_density, *conditions)
+    return family._replace(cdf=cdf, sf=sf, logcdf=logarithm(cdf, sf), logsf=logarithm(sf, cdf))
+
+
+def _count_tail(tail: Formula, below: float, is_bounded: bool = False) -> Formula:
+    """A tail at any number, from its formula at a count. Below 0, it has the value `below`.
+
+    If `is_bounded`, the first shape is the highest count.
+    """
+
+    def formula(k: Any, *shapes: Any) -> Any:
+        inside = tail(np.floor(k), *shapes)
+        beyond = k >= (shapes[0] if is_bounded else math.inf)
+        return select(k < 0, below, select(beyond, 1 - below, inside))
+
+    return formula
+
+
 FAMILIES = {
     "norm": Family(
         lambda z: -0.5 * z * z - _LOG_ROOT_TWO_PI,
@@ -84,7 +130,7 @@ FAMILIES = {
     "logistic": Family(
         lambda z: -abs(z) - 2 * np.log1p(np.exp(-abs(z))), cdf=expit, sf=lambda z: expit(-z)
     ),
-    "t": Family(_log_student),
+    "t": _from_tails(_log_student, cdf=lambda z, df: stdtr(df, z), sf=lambda z, df: stdtr(df, -z)),
     "gumbel_r": Family(lambda z: -z - np.exp(-z), cdf=lambda z: np.exp(-np.exp(-z))),
     "uniform": Family(lambda z: 0 * z, lambda z: (z >= 0) & (z <= 1), cdf=lambda z: z.clip(0, 1)),
     "expon": Family(
@@ -109,11 +155,23 @@ FAMILIES = {
         logsf=lambda z, s: log_ndtr(-np.log(_positive_part(z)) / s),
         ppf=lambda q, s: np.exp(s * ndtri(q)),
     ),
-    "gamma": Family(_log_gamma_density, _from_zero),
-    "chi2": Family(lambda z, df: _log_gamma_density(z / 2, df / 2) - math.log(2), _from_zero),
-    "beta": Family(
+    "gamma": _from_tails(
+        _log_gamma_density,
+        _from_zero,
+        cdf=lambda z, a: gammainc(a, _positive_part(z)),
+        sf=lambda z, a: gammaincc(a, _positive_part(z)),
+    ),
+    "chi2": _from_tails(
+        lambda z, df: _log_gamma_density(z / 2, df / 2) - math.log(2),
+        _from_zero,
+        cdf=lambda z, df: gammainc(df / 2, _positive_part(z) / 2),
+        sf=lambda z, df: gammaincc(df / 2, _positive_part(z) / 2),
+    ),
+    "beta": _from_tails(
         lambda z, a, b: xlogy(a - 1, z) + xlog1py(b - 1, -z) - betaln(a, b),
         lambda z, a, b: (z >= 0) & (z <= 1),
+        cdf=lambda z, a, b: betainc(a, b, np.clip(z, 0, 1)),
+        sf=lambda z, a, b: betaincc(a, b, np.clip(z, 0, 1)),
     ),
     "genextreme": Family(
         lambda z, c: (c - 1) * _reduced(z, -c) - np.exp(-_reduced(z, -c)),
@@ -123,21 +181,34 @@ FAMILIES = {
     "genpareto": Family(
         lambda z, c: -(1 + c) * _reduced(z, c), lambda z, c: (z >= 0) & (c * z > -1), np.isfinite
     ),
-    "poisson": Family(lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu, _is_count, _from_zero),
+    "poisson": _from_tails(
+        lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu,
+        _is_count,
+        _from_zero,
+        cdf=_count_tail(lambda k, mu: gammaincc(k + 1, mu), 0.0),
+        sf=_count_tail(lambda k, mu: gammainc(k + 1, mu), 1.0),
+        counts=True,
+    ),
     "bernoulli": Family(
         lambda k, p: xlogy(k, p) + xlog1py(1 - k, -p),
         lambda k, p: (k == 0) | (k == 1),
         lambda p: (p >= 0) & (p <= 1),
     ),
-    "binom": Family(
+    "binom": _from_tails(
         lambda k, n, p: _log_choose(n, k) + xlogy(k, p) + xlog1py(n - k, -p),
         lambda k, n, p: _is_count(k) & (k <= n),
         lambda n, p: _is_count(n) & (p >= 0) & (p <= 1),
+        cdf=_count_tail(lambda k, n, p: betaincc(k + 1, n - k, p), 0.0, is_bounded=True),
+        sf=_count_tail(lambda k, n, p: betainc(k + 1, n - k, p), 1.0, is_bounded=True),
+        counts=True,
     ),
-    "nbinom": Family(
+    "nbinom": _from_tails(
         lambda k, n, p: _log_choose(n + k - 1, k) + n * np.log(p) + xlog1py(k, -p),
         _is_count,
         lambda n, p: (n > 0) & (p > 0) & (p <= 1),
+        cdf=_count_tail(lambda k, n, p: betainc(n, k + 1, p), 0.0),
+        sf=_count_tail(lambda k, n, p: betaincc(n, k + 1, p), 1.0),
+        counts=True,
     ),
 }
 

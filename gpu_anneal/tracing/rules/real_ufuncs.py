@@ -12,7 +12,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, apply, where
 from gpu_anneal.graph.operations import OPERATIONS, Op
 
-from .special import bessel, log_normal_cdf, normal_cdf, normal_quantile
+from .special_ufuncs import SPECIAL_RULES
 
 
 def is_nan(a: Node) -> Node:
@@ -127,16 +127,12 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "xlog1py": _times_logarithm(Op.LOG1P),
     "entr": lambda a: where(a < 0.0, -math.inf, -_times_logarithm(Op.LOG)(a, a)),
     "betaln": _log_beta,
-    "ndtr": normal_cdf,
-    "log_ndtr": log_normal_cdf,
-    "ndtri": normal_quantile,
-    "j0": partial(bessel, 0),
-    "j1": partial(bessel, 1),
     "huber": _huber,
     "pseudo_huber": lambda d, a: where(d < 0.0, math.inf, d * a * a / (d + apply(Op.HYPOT, d, a))),
     "rel_entr": _relative_entropy,
     "kl_div": lambda a, b: _relative_entropy(a, b) + where(is_finite(a - b), b - a, 0.0),
     "exprel": lambda a: where(is_zero(a), 1.0, apply(Op.EXPM1, a) / a),
+    **SPECIAL_RULES,
 }
 
 # The ufuncs that give integers for integers.

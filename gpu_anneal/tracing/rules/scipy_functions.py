@@ -21,6 +21,7 @@ from .arrays import as_ndarray, in_double, joined
 from .distributions import distribution_rule
 from .iteration import iterate
 from .rotations import Rotation
+from .special import lambertw, spherical_bessel
 from .splines import spline_rule
 from .ufuncs import select
 
@@ -122,6 +123,9 @@ def _convolve(in1: Any, in2: Any, mode: str = "full") -> Any:
 
 _BY_NAME: dict[str, Callable[..., Any]] = {
     "special.logsumexp": _logsumexp,
+    "special.lambertw": lambertw,
+    "special.spherical_jn": partial(spherical_bessel, "J"),
+    "special.spherical_yn": partial(spherical_bessel, "Y"),
     "special.softmax": _softmax,
     "special.log_softmax": _log_softmax,
     "spatial.pdist": _pdist,

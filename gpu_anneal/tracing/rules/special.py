@@ -1,64 +1,91 @@
-"""Special functions that the C library lacks, as formulas over nodes."""
+"""Rules for the special functions of NumPy and SciPy that are not ufuncs."""
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from gpu_anneal.graph.node import Node, apply, where
-from gpu_anneal.graph.operations import Op
+import numpy as np
 
-# Bessel's integral by the midpoint rule below this argument, and Hankel's expansion above it.
-# Both are then good to rounding (Abramowitz and Stegun 9.1.21 and 9.2.5).
-_BESSEL_SWITCH = 20.0
-_BESSEL_POINTS = 14
-_HANKEL_TERMS = 18
+from gpu_anneal.graph.node import Node, broadcast, data
+from gpu_anneal.numerics.complex_numbers import ZERO, Complex
+from gpu_anneal.numerics.special import bessel, lambert
+from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.conversion import lift
+from gpu_anneal.tracing.values.narrow_types import refuse_narrow_floats
+from gpu_anneal.tracing.values.selection import any_selection, on_selections
+from gpu_anneal.tracing.values.stand_in import COMPLEX, StandIn, rule, wrap
 
+from .arrays import as_ndarray
+from .special_ufuncs import SPECIAL_RULES, bessel_orders, known_values
 
-def normal_cdf(a: Node) -> Node:
-    """The distribution function of the standard normal distribution."""
-    return 0.5 * apply(Op.ERFC, a * -math.sqrt(0.5))
-
-
-def log_normal_cdf(a: Node) -> Node:
-    """The logarithm of `normal_cdf`, accurate in both tails."""
-    # Far in the tail the distribution underflows, and its asymptotic series is exact.
-    w = 1.0 / (a * a)
-    series = w * (-1.0 + w * (3.0 + w * (-15.0 + w * (105.0 + w * (-945.0 + w * 10395.0)))))
-    tail = apply(Op.LOG1P, series) - 0.5 * a * a - apply(Op.LOG, a * -math.sqrt(2 * math.pi))
-    upper = apply(Op.LOG1P, -normal_cdf(-a))
-    return where(a < -30.0, tail, where(a > 0.0, upper, apply(Op.LOG, normal_cdf(a))))
+# SciPy's iteration for `lambertw` is cubic, so this tolerance still leaves only rounding.
+_LOOSEST_TOLERANCE = 1e-5
 
 
-def normal_quantile(p: Node) -> Node:
-    """The inverse of `normal_cdf`.
-
-    Halley's method refines a start that is within 0.003 (Abramowitz and Stegun 26.2.22).
-    """
-    tail = where(p < 0.5, p, 1.0 - p)
-    t = apply(Op.SQRT, -2.0 * apply(Op.LOG, tail))
-    z = (2.30753 + 0.27061 * t) / (1.0 + t * (0.99229 + 0.04481 * t)) - t
-    for _ in range(3):
-        step = (normal_cdf(z) - tail) / apply(Op.EXP, -0.5 * z * z) * math.sqrt(2 * math.pi)
-        z = z - step / (1.0 + 0.5 * z * step)
-    z = where(apply(Op.EQUAL, tail, 0.0), -math.inf, z)
-    return where(p < 0.5, z, -z)
+def _elementwise(function: Callable[..., Iterable[Node]], *operands: Any) -> Any:
+    """Apply a function that maps stand-ins to the parts of its result."""
+    if any_selection(operands):
+        return on_selections(lambda *whole: _elementwise(function, *whole), operands)
+    values = [lift(operand) for operand in operands]
+    if (narrow := values[-1].narrow_type) is not None:
+        refuse_narrow_floats(narrow)
+    shape = np.broadcast_shapes(*(value.shape for value in values))
+    result = wrap(*(broadcast(part, shape) for part in function(*values)))
+    result.labels = values[-1].labels
+    return result
 
 
-def bessel(order: int, a: Node) -> Node:
-    """The Bessel function of the first kind, of order 0 or 1."""
-    size = abs(a)
-    far = _hankel(order, size) * (apply(Op.COPYSIGN, 1.0, a) if order else 1.0)
-    sines = [math.sin((k + 0.5) * math.pi / 2 / _BESSEL_POINTS) for k in range(_BESSEL_POINTS)]
-    terms = (s * apply(Op.SIN, a * s) if order else apply(Op.COS, a * s) for s in sines)
-    return where(size < _BESSEL_SWITCH, sum(terms) / _BESSEL_POINTS, far)
+def _real_node(value: StandIn) -> Node:
+    if value.dtype is COMPLEX:
+        refuse("Bessel functions of complex numbers")
+    return value.node
 
 
-def _hankel(order: int, a: Node) -> Node:
-    """Hankel's asymptotic expansion of `bessel`, for large arguments."""
-    terms = [a**0.0]
-    for k in range(1, _HANKEL_TERMS):
-        factor = (4 * order**2 - (2 * k - 1) ** 2) / (8 * k)
-        terms.append(terms[-1] * (1.0 / a) * (factor if k % 2 else -factor))
-    phase = a - (order / 2 + 0.25) * math.pi
-    wave = sum(terms[::2]) * apply(Op.COS, phase) - sum(terms[1::2]) * apply(Op.SIN, phase)
-    return wave * apply(Op.SQRT, 2 / math.pi / a)
+@rule(np.i0)
+def _i0(x: Any) -> Any:
+    return as_ndarray(_elementwise(lambda value: [SPECIAL_RULES["i0"](_real_node(value))], x))
+
+
+@rule(np.real_if_close)
+def _real_if_close(a: Any, tol: float = 100) -> Any:
+    """The rule for values that are known to be real, as those of `lambertw` often are."""
+    value = as_ndarray(a)
+    if value.dtype is COMPLEX and value.parts[1] is not broadcast(ZERO, value.shape):
+        refuse("np.real_if_close, whose type depends on the variables", "use np.real")
+    return value.real
+
+
+def lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
+    """The rule for `scipy.special.lambertw`."""
+    branches = known_values(lift(k).node, "a branch of lambertw")
+    if branches.ndim:
+        refuse("several branches of lambertw at once", "call it once for each")
+    if tol > _LOOSEST_TOLERANCE:
+        refuse("lambertw with so loose a tolerance", "leave out tol")
+    branch, ranges = int(branches), current().context.ranges
+
+    def parts(value: StandIn) -> Complex:
+        if value.dtype is COMPLEX:
+            return lambert.complex_lambert(Complex(*value.parts), branch)
+        if branch == 0 and ranges and ranges.of(value.node).low > lambert.BRANCH_POINT:
+            return Complex(lambert.real_lambert(value.node), ZERO)
+        return lambert.complex_lambert(Complex(value.node, ZERO), branch)
+
+    return _elementwise(parts, z)
+
+
+def spherical_bessel(kind: bessel.BesselKind, n: Any, z: Any, derivative: bool = False) -> Any:
+    """The rule for `spherical_jn` and `spherical_yn`."""
+
+    def parts(order: StandIn, value: StandIn) -> list[Node]:
+        orders, x = np.trunc(bessel_orders(order.node)), _real_node(value)
+        if (orders < 0).any():
+            refuse("spherical Bessel functions of negative order")
+        if not derivative:
+            return [bessel.spherical(kind, orders, x)]
+        below, above = (bessel.spherical(kind, abs(orders + step), x) for step in (-1, 1))
+        share = data(orders / (2 * orders + 1))
+        return [share * below + (share - 1.0) * above if orders.any() else -above]
+
+    return _elementwise(parts, n, z)

@@ -11,6 +11,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, apply, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast
+from gpu_anneal.numerics.complex_numbers import ZERO, Complex
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS, ExternalFloat
 from gpu_anneal.tracing.ranges import UNBOUNDED
@@ -44,7 +45,7 @@ from gpu_anneal.tracing.values.stand_in import (
     wrap,
 )
 
-from .complex_ufuncs import COMPLEX_RULES, ZERO, Complex
+from .complex_ufuncs import COMPLEX_RULES
 from .real_ufuncs import (
     KEEP_INTEGERS,
     LOGICAL_RULES,
@@ -78,7 +79,7 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         name = ON_BOOLEANS.get(name, name)
     if name in LOGICAL_RULES:
         result = wrap(LOGICAL_RULES[name](*(value.truth for value in values)))
-    elif dtype is COMPLEX:
+    elif dtype is COMPLEX or name == "wofz":
         result = _on_complex(name, values)
     elif name in REAL_RULES:
         result = _on_real(name, values)
@@ -342,6 +343,8 @@ def _component(value: StandIn, which: int) -> Any:
 
 @rule(np.real)
 def _real(val: Any) -> Any:
+    if isinstance(val, Selection):
+        return on_selections(_real, [val])
     value = lift(val)
     note_made_real(value)
     return _component(value, 0) if value.dtype is COMPLEX else value
@@ -349,6 +352,12 @@ def _real(val: Any) -> Any:
 
 @rule(np.imag)
 def _imag(val: Any) -> Any:
+    if isinstance(val, Selection):
+        return on_selections(_imag, [val])
     value = lift(val)
     note_made_real(value)
     return _component(value, 1) if value.dtype is COMPLEX else wrap(broadcast(ZERO, value.shape))
+
+
+RULES[np.isreal] = lambda x: _imag(x) == 0
+RULES[np.iscomplex] = lambda x: _imag(x) != 0

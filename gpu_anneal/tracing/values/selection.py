@@ -49,6 +49,9 @@ class Selection(Mutable):
     def size(self) -> Any:
         return self.length() * (self.whole.size // self.mask.size)
 
+    real = property(lambda self: np.real(self))
+    imag = property(lambda self: np.imag(self))
+
     def __len__(self, *_: Any) -> NoReturn:
         refuse_variable_length()
 

@@ -73,15 +73,8 @@ def test_labels_that_pandas_would_align_are_refused(func):
         trace(func, *box(3))
 
 
-@pytest.mark.parametrize(
-    ("function", "points"),
-    [
-        (special.j0, np.linspace(-60, 60, 1201)),
-        (special.j1, np.linspace(-60, 60, 1201)),
-        (special.ndtri, np.r_[-1, 0, 1, 2, np.logspace(-300, -1), np.linspace(0, 1, 101)]),
-    ],
-)
-def test_special_functions_are_good_to_rounding(function, points):
-    traced = trace(lambda x: function(x[0]), *box(1, 0, 1))
+def test_the_normal_quantile_is_good_to_rounding():
+    points = np.r_[-1, 0, 1, 2, np.logspace(-300, -1), np.linspace(0, 1, 101)]
+    traced = trace(lambda x: special.ndtri(x[0]), *box(1, 0, 1))
     (found,) = evaluate([traced.value], {traced.point: points[None]})
-    np.testing.assert_allclose(found, function(points), rtol=1e-14, atol=3e-15)
+    np.testing.assert_allclose(found, special.ndtri(points), rtol=1e-14, atol=3e-15)

@@ -1,0 +1,187 @@
+"""The regularised incomplete gamma and beta functions.
+
+The smaller tail is the density at x times the integral of exp(-fall(s)) over s > 0, where s is the
+distance from x in logarithms or logits, and `fall` is convex. Gauss-Legendre quadrature finds that
+with the same few points for all parameters. The series and continued fractions would take a number
+of terms that grows with their square root.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from gpu_anneal.graph.node import Node, apply, data, equal, exp, frozen, where
+from gpu_anneal.graph.operations import Op
+
+from .polynomials import ChebyshevSeries, horner
+from .slopes import Slope, WithSlopes, special_function
+
+_POINTS = 32
+# The integrand is followed until its logarithm has fallen by this much.
+_FALL = 37.0
+_NEWTON_STEPS = 3
+# A small shape has a long tail, so a recurrence raises it by this much first.
+_SHIFT = 4
+_SERIES_TERMS, _ZETA_TERMS = 19, 56
+# Stirling's series is exact to rounding from here on, with so many terms.
+_STIRLING_FROM, _STIRLING_TERMS = 10.0, 7
+# With more degrees of freedom, Student's distribution is the normal one to rounding.
+_MOST_DEGREES = 1e24
+
+
+def _log(a: Node) -> Node:
+    return apply(Op.LOG, a)
+
+
+@cache
+def _gauss_legendre() -> tuple[Node, Node]:
+    """The points and weights on the interval from 0 to 1."""
+    points = np.polynomial.legendre.leggauss(_POINTS)[0]
+    # These are more accurate than NumPy's own weights.
+    squares = np.polynomial.legendre.legvander(points, _POINTS - 1) ** 2
+    return data((1 + points) / 2), data(1 / (squares * (2 * np.arange(_POINTS) + 1)).sum(axis=1))
+
+
+def _tail_integral(
+    fall: Callable[..., tuple[Node, Node]], slope: Node, curvature: Node, *parameters: Node
+) -> Node:
+    """The integral of exp(-fall) over s > 0.
+
+    `fall(s, *parameters)` gives a value and its derivative. At 0, it is 0, and has the given
+    `slope` and `curvature`.
+    """
+    end = 2 * _FALL / (slope + apply(Op.HYPOT, slope, apply(Op.SQRT, 2 * _FALL * curvature)))
+    for _ in range(_NEWTON_STEPS):
+        # On logarithmic axes, which makes a step exact for any power of s.
+        value, rate = fall(end, *parameters)
+        end *= exp(_log(_FALL / value) * value / (end * rate))
+    points, weights = _gauss_legendre()
+    falls, _ = fall(frozen(end)[..., None] * points, *(each[..., None] for each in parameters))
+    return frozen(end) * (weights * exp(-falls)).sum(-1)
+
+
+def _stirling_error(a: Node) -> Node:
+    """log(gamma(a)) less Stirling's approximation of it."""
+    bernoulli = special.bernoulli(2 * _STIRLING_TERMS)
+    series = [float(bernoulli[n]) / (n * (n - 1)) for n in range(2, len(bernoulli), 2)]
+    direct = apply(Op.GAMMALN, a) - (a - 0.5) * _log(a) + a - 0.5 * math.log(math.tau)
+    return where(a < _STIRLING_FROM, direct, horner(series, (1.0 / a) ** 2.0) * (1.0 / a))
+
+
+def _deviance(a: Node, x: Node) -> Node:
+    """x - a - a log(x / a), without cancellation where x is near a.
+
+    See Loader, "Fast and accurate computation of binomial probabilities" (2000).
+    """
+    change = (x - a) / a
+    return x - a - a * where(abs(change) < 0.75, apply(Op.LOG1P, change), _log(x) - _log(a))
+
+
+def gamma_integral(a: Node, x: Node, direction: Node) -> Node:
+    """The integral of t^(a - 1) exp(-t) from x up (1) or down (-1), over x^a exp(-x)."""
+
+    def fall(s: Node, a: Node, x: Node, direction: Node) -> tuple[Node, Node]:
+        rise = apply(Op.EXPM1, direction * s)
+        return x * rise - a * (direction * s), direction * (x * rise + (x - a))
+
+    return _tail_integral(fall, direction * (x - a), x, a, x, direction)
+
+
+def gamma_series(a: Node, x: Node) -> Node:
+    """The sum of (-x)^n / (n! (a + n)) over n > 0, for |x| up to 1."""
+    return -x * horner([1 / math.factorial(n) / (a + n) for n in range(1, _SERIES_TERMS)], -x)
+
+
+@cache
+def _log_factorial_ratio() -> ChebyshevSeries:
+    """log(gamma(1 + a)) / a, which keeps the digits of a tiny a."""
+    # See the NIST Digital Library of Mathematical Functions, 5.7.3.
+    powers = np.arange(2, _ZETA_TERMS)
+    series = [1 - np.euler_gamma, *special.zetac(powers) / powers * (-1) ** powers]
+    return ChebyshevSeries.fit(lambda a: horner(series, a) - np.log1p(a) / a)
+
+
+@special_function
+def gamma_tail(a: Node, x: Node, *, upper: bool) -> WithSlopes:
+    """P(a, x), or its complement Q(a, x) if `upper`."""
+    # x^a exp(-x) / gamma(a)
+    density = apply(Op.SQRT, a / math.tau) * exp(-_deviance(a, x) - _stirling_error(a))
+    is_below = x < a
+    ratio = gamma_integral(where(is_below, a + _SHIFT, a), x, where(is_below, -1.0, 1.0))
+    shifted = ratio
+    for k in reversed(range(_SHIFT)):
+        shifted = (1.0 + x * shifted) * (1.0 / (a + k))
+    tail = density * where(is_below, shifted, ratio)
+    tail = where(equal(x, 0.0) | equal(abs(x - a), math.inf) | equal(a, 0.0), 0.0, tail)
+    value = where(~is_below if upper else is_below, tail, 1.0 - tail)
+
+    log_lower = a * (_log(x) - _log_factorial_ratio()(a)) + apply(Op.LOG1P, a * gamma_series(a, x))
+    small = -apply(Op.EXPM1, log_lower) if upper else exp(log_lower)
+    value = where((a < 1.0) & (x < 1.0), small, value)
+    slope = where(equal(x, 0.0) & equal(a, 1.0), 1.0, density / x)
+    value = where((a >= 0.0) & (x >= 0.0), value, math.nan)
+    return value, (Slope.AUTOMATIC, -slope if upper else slope)
+
+
+def _beta_tails(a: Node, b: Node, x: Node, y: Node) -> tuple[Node, Node, Node]:
+    """I_x(a, b), its complement, and x^a y^b / B(a, b). y is 1 - x."""
+    total = a + b
+    exponent = _stirling_error(total) - _stirling_error(a) - _stirling_error(b)
+    exponent -= _deviance(a, total * x) + _deviance(b, total * y)
+    density = apply(Op.SQRT, a / math.tau * (b / total)) * exp(exponent)
+
+    # The tail that is computed has the shape `own`, and runs from `inner` down to 0.
+    is_below = x * (b + 1.0) < y * (a + 1.0)
+    own, other = where(is_below, a, b), where(is_below, b, a)
+    inner, outer = where(is_below, x, y), where(is_below, y, x)
+    # The fall has two forms, of which that with the smaller of x and y does not cancel.
+    is_small = inner < outer
+    least, direction = where(is_small, inner, outer), where(is_small, -1.0, 1.0)
+    shape, both = where(is_small, own + _SHIFT, other), total + _SHIFT
+
+    def fall(s: Node, least: Node, shape: Node, both: Node, direction: Node) -> tuple[Node, Node]:
+        rise = least * apply(Op.EXPM1, direction * s)
+        rate = direction * (both * ((least + rise) / (1.0 + rise)) - shape)
+        return both * apply(Op.LOG1P, rise) - shape * (direction * s), rate
+
+    slope = direction * (both * least - shape)
+    ratio = _tail_integral(fall, slope, both * x * y, least, shape, both, direction)
+    for k in reversed(range(_SHIFT)):
+        ratio = (1.0 + (total + k) * inner * ratio) / (own + k)
+    tail = where(equal(inner, 0.0), 0.0, density * ratio)
+    return where(is_below, tail, 1.0 - tail), where(is_below, 1.0 - tail, tail), density
+
+
+@special_function
+def beta_tail(a: Node, b: Node, x: Node, *, upper: bool) -> WithSlopes:
+    """I_x(a, b), or its complement if `upper`."""
+    y = 1.0 - x
+    lower_tail, upper_tail, density = _beta_tails(a, b, x, y)
+    # With a shape of 0 or infinity, all the mass is at one end.
+    all_at_0, all_at_1 = (equal(p, 0.0) | equal(q, math.inf) for p, q in ((a, b), (b, a)))
+    is_past = where(all_at_0, x > 0.0, x >= 1.0)
+    step = where(~is_past if upper else is_past, 1.0, 0.0)
+    value = where(all_at_0 | all_at_1, step, upper_tail if upper else lower_tail)
+    is_valid = (a >= 0.0) & (b >= 0.0) & (x >= 0.0) & (y >= 0.0) & ~(all_at_0 & all_at_1)
+    slope = where(equal(x, 0.0) & equal(a, 1.0), b, density / (x * y))
+    slope = where(equal(y, 0.0) & equal(b, 1.0), a, slope)
+    slopes = Slope.AUTOMATIC, Slope.AUTOMATIC, -slope if upper else slope
+    return where(is_valid, value, math.nan), slopes
+
+
+@special_function
+def student_cdf(degrees: Node, t: Node) -> WithSlopes:
+    """The distribution function of Student's t."""
+    degrees = apply(Op.MINIMUM, degrees, _MOST_DEGREES)
+    odds, half = t * t / degrees, 0.5 * degrees
+    x, y = 1.0 / (1.0 + odds), 1.0 / (1.0 + 1.0 / odds)
+    outside, _, _ = _beta_tails(half, data(0.5), x, y)
+    value = where(degrees > 0.0, where(t < 0.0, 0.5 * outside, 1.0 - 0.5 * outside), math.nan)
+    log_peak = half * apply(Op.LOG1P, 1.0 / degrees) - 0.5 * (1 + math.log(math.tau))
+    log_peak += _stirling_error(half + 0.5) - _stirling_error(half)
+    return value, (Slope.AUTOMATIC, exp(log_peak - (half + 0.5) * apply(Op.LOG1P, odds)))
