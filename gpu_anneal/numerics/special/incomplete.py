@@ -21,10 +21,10 @@ from gpu_anneal.graph.operations import Op
 from .polynomials import ChebyshevSeries, horner
 from .slopes import Slope, WithSlopes, special_function
 
-_POINTS = 32
+_POINTS = 22
 # The integrand is followed until its logarithm has fallen by this much.
-_FALL = 37.0
-_NEWTON_STEPS = 3
+_FALL = 34.0
+_NEWTON_STEPS = 2
 # A small shape has a long tail, so a recurrence raises it by this much first.
 _SHIFT = 4
 _SERIES_TERMS, _ZETA_TERMS = 19, 56

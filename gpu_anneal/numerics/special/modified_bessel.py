@@ -154,8 +154,9 @@ def _scaled_k(order: Node, x: Node) -> _Factored:
         t, offset = first[..., None] + along, (first - peak)[..., None] + along
         is_inside = offset < right[..., None]
         offset = where(is_inside, offset, 0.0)
-        rise, growth = apply(Op.EXPM1, offset), exp(offset)
-        bend = (0.5 * lesser)[..., None] * rise * (rise / growth)
+        rise = apply(Op.EXPM1, offset)
+        # Where 1 + rise has lost its digits, `lesser` is too small for that to matter.
+        bend = (0.5 * lesser)[..., None] * rise * where(rise > -1.0, rise / (1.0 + rise), 0.0)
         mirrored = exp(apply(Op.LARGER, (-2.0 * order)[..., None] * t, -_FALL))
         terms = exp(-bend - order[..., None] * (rise - offset)) * (1.0 + mirrored)
         terms = where(is_inside, where(equal(t, 0.0), 0.5, 1.0) * terms, 0.0)
