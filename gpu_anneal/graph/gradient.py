@@ -7,8 +7,8 @@ an operation that saturates, as in `1 / (1 + exp(1000))`. Their cotangent is 0, 
 would make `0 * inf` of it. So a cotangent that has passed such an operation is marked as `masked`,
 and its zeros stay zeros. Other cotangents are spared that test.
 
-A conditional loop has no bound on its tape that is worth the memory. Its outputs are differentiated
-in forward mode, and their cotangents go straight to the variables.
+A conditional loop with a high cap would need too long a tape. Its outputs are differentiated in
+forward mode, and their cotangents go straight to the variables.
 """
 
 from __future__ import annotations
@@ -22,17 +22,22 @@ from typing import Any
 from .activity import differentiated_order, varied, varied_in_body, walk_varied
 from .affine import row_major
 from .jacobian import dense_jacobians, sparse_jacobians
-from .loops import Body, output, scan
+from .loops import COUNT, Body, Step, output, scan, while_loop
 from .node import (
     Node,
+    apply,
     as_ramp,
+    clamp,
     constant,
     equal,
     gather,
+    in_order,
     ramp,
     reduce,
     reshape,
+    rows,
     substitute,
+    symbol,
     where,
 )
 from .operations import OPERATIONS, Kind, Op
@@ -41,6 +46,7 @@ from .shapes import full, scatter, stack
 
 # With more variables, a graph for each would be too much code.
 _MOST_SEPARATE_TANGENTS = 24
+_HIGHEST_TAPED_CAP = 64
 
 
 def gradient(value: Node, point: Node) -> Node:
@@ -99,7 +105,7 @@ class _BackwardPass:
         for node in reversed(order):
             if node.op is Op.LOOP and node in self.active:
                 outputs = [each for each in self.received if each.sources == (node,)]
-                if self._passes_conditional_loop(node):
+                if self._needs_long_tape(node):
                     self.left_to_forward_mode += outputs
                 elif outputs:
                     self.loop(node)
@@ -107,10 +113,12 @@ class _BackwardPass:
                 rule = rules.get(node.op, self.elementwise)
                 rule(node, self.total(node), self.received[node].masked)
 
-    def _passes_conditional_loop(self, loop: Node) -> bool:
+    def _needs_long_tape(self, loop: Node) -> bool:
         inside = walk_varied(loop.arg.results, varied_in_body(loop, self.active))
         loops = (loop, *(node for node, _ in inside if node.op is Op.LOOP))
-        return any(each.arg.is_conditional for each in loops)
+        return any(
+            each.arg.is_conditional and each.arg.length > _HIGHEST_TAPED_CAP for each in loops
+        )
 
     def add(self, node: Node, cotangent: Node, masked: bool) -> None:
         """Add a term to the cotangent of `node`."""
@@ -198,27 +206,53 @@ class _BackwardPass:
         ]
         inputs = [body.carries[k] for k in carried] + [inner for inner, _ in captures + rows]
         results = [body.updated[k] for k in carried] + [value for value, _ in emitted]
-        replayed = (*body.carries, *body.rows)
+        seeds = [symbol(result.shape) for result in results]
+        backward = _BackwardPass(list(zip(results, seeds, strict=True)), inputs, masked=True)
+        terms = [backward.total(inner) for inner in inputs]
+        used = set(in_order(terms))
+        tapes = [output(node, "tape", k) for k in range(len(body.carries))]
+        saved = zip((*body.carries, *body.rows), (*tapes, *arrays), strict=True)
+        replayed = {inner: array for inner, array in saved if inner in used}
+        replayed |= zip(seeds[len(carried) :], (total for _, total in emitted), strict=True)
 
         def step(carries: list[Node], values: list[Node]) -> tuple[list[Node], list[Node]]:
-            cotangents = carries[: len(carried)] + values[len(replayed) :]
-            backward = _BackwardPass(
-                list(zip(results, cotangents, strict=True)), inputs, masked=True
-            )
-            bound = dict(zip(replayed, values, strict=False))
-            bound |= zip(body.captures, captured, strict=True)
-            totals = substitute([backward.total(inner) for inner in inputs], bound)
+            bound = dict(zip(seeds[: len(carried)], carries, strict=False))
+            bound |= zip((*replayed, *body.captures), (*values, *captured), strict=True)
+            totals = substitute(terms, bound)
             for k in range(len(carried), len(carries)):
                 totals[k] += carries[k]
             return totals[: len(carries)], totals[len(carries) :]
 
-        tapes = [output(node, "tape", k) for k in range(len(body.carries))]
         starts = [self.total(final) for final in finals] + [full(c.shape, 0.0) for c, _ in captures]
-        backwards = [array[::-1] for array in (*tapes, *arrays, *(total for _, total in emitted))]
-        ends, stacks = scan(step, starts, backwards, body.length)
+        stacks: list[Node] = []
+        if body.is_conditional:
+            ends = _rewound(node, step, starts, list(replayed.values()))
+        else:
+            backwards = [array[::-1] for array in replayed.values()]
+            ends, stacks = scan(step, starts, backwards, body.length)
         targets = [initial[k] for k in carried] + [outer for _, outer in captures + rows]
         for target, cotangent in zip(targets, ends + [s[::-1] for s in stacks], strict=True):
             self.add(target, cotangent, masked=True)
+
+
+def _rewound(loop: Node, step: Step, starts: list[Node], tapes: list[Node]) -> list[Node]:
+    """The carries after a `step` for each iteration that a conditional loop took, last first."""
+    body: Body = loop.arg
+
+    def position(left: Node) -> list[Node]:
+        # The rows are carries, so that an index that differs among chains reads them only once.
+        row = apply(Op.REAL_TO_INT, clamp(left - 1.0, 0.0, body.length - 1.0))
+        return [left, *(rows(tape, row) for tape in tapes)]
+
+    def turn(carries: list[Node]) -> list[Node]:
+        totals, (left, *saved) = carries[: len(starts)], carries[len(starts) :]
+        return [*step(totals, saved)[0], *position(left - 1.0)]
+
+    def proceeds(carries: list[Node]) -> Node:
+        return carries[len(starts)] > 0.0
+
+    iterations = output(loop, "final", COUNT) - loop.sources[COUNT]
+    return while_loop(proceeds, turn, [*starts, *position(iterations)], body.length)[: len(starts)]
 
 
 def _chain_rule(cotangent: Node, slope: Any, masked: bool) -> Node:

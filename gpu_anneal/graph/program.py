@@ -276,6 +276,10 @@ class Program:
         stacks = {
             out: self._new_local(out.shape, out.kind) for out in wanted if out.arg[0] != "final"
         }
+        if body.is_conditional and stacks:
+            # The first row of a tape is read even if the loop never runs.
+            first_rows = [self.read(carries[out.arg[1]]) for out in stacks]
+            self._store(list(stacks.values()), first_rows, constant(0, Kind.INT))
 
         def proceeds(_: Node) -> Node:
             return self.read(carries[PROCEEDS]) & (self.read(carries[COUNT]) < body.length)
