@@ -110,7 +110,8 @@ class _ForwardPass:
                 rule(node, k) if row.any() else None for k, row in enumerate(pattern)
             ]
             if node.size <= _MOST_TRACKED_ELEMENTS:
-                self.patterns[node] = pattern
+                has_tangent = [[tangent is not None] for tangent in self.tangents[node]]
+                self.patterns[node] = pattern & np.array(has_tangent)
         return [[self.of(root, k) for k in range(self.count)] for root in roots]
 
     def of(self, node: Node, k: int) -> Node | None:

@@ -12,8 +12,10 @@ from .node import (
     constant,
     depending_on,
     frozen,
+    gather,
     in_order,
     make,
+    rebuild,
     substitute,
     symbol,
     where,
@@ -164,6 +166,35 @@ def subroutine(function: Callable[..., Sequence[Node]], *arguments: Node) -> lis
     """`function(*arguments)` as a loop of one iteration, so that all its calls can share code."""
     _, results = scan(lambda _, rows: ([], function(*rows)), [], [a[None] for a in arguments], 1)
     return [result[0] for result in results]
+
+
+def with_subroutines_inlined(roots: Sequence[Node]) -> list[Node]:
+    """`roots`, with each `subroutine` written out, so that a gradient shares its work."""
+    order = in_order(roots)
+    if not any(node.op is Op.LOOP for node in order):
+        return list(roots)
+    new: dict[Node, Node] = {}
+    results: dict[Node, list[Node]] = {}
+    for node in order:
+        if node.op is Op.OUTPUT and node.sources[0] in results:
+            new[node] = results[node.sources[0]][node.arg[1]][None]
+        elif node.op is Op.GATHER:
+            array, positions = (new[source] for source in node.sources)
+            new[node] = node if (array, positions) == node.sources else gather(array, positions)
+        elif node.op is not Op.LOOP:
+            new[node] = rebuild(node, tuple(new[source] for source in node.sources))
+        else:
+            body, sources = node.arg, tuple(new[source] for source in node.sources)
+            inner = with_subroutines_inlined(body.results)
+            if body.length == 1 and not body.carries:
+                _, arrays, captured = body.split(sources)
+                arguments = [*(array[0] for array in arrays), *captured]
+                results[node] = substitute(inner, dict(zip(body.inputs, arguments, strict=True)))
+            elif tuple(inner) == body.results:
+                new[node] = rebuild(node, sources)
+            else:
+                new[node] = closed_loop(body.with_results(inner), sources)
+    return [new[root] for root in roots]
 
 
 def _body(step: Step, initial: Sequence[Node], arrays: Sequence[Node], length: int) -> Body:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
+from gpu_anneal.graph.cost import walk
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.jacobian import dense_jacobians
-from gpu_anneal.graph.loops import scan, while_loop
+from gpu_anneal.graph.jacobian import dense_jacobians, sparse_jacobians
+from gpu_anneal.graph.loops import scan, subroutine, while_loop, with_subroutines_inlined
 from gpu_anneal.graph.node import apply, constant, data, differentiated_as, frozen, reduce, symbol
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import concatenate, rearrange, reshape, stack
@@ -92,6 +93,30 @@ def until_large_in_each_row(x):
     return finals[0] + np.sin(emitted[0]).sum()
 
 
+def few_doublings(x):
+    """A loop whose cap is low enough for a tape. Some chains never enter it."""
+    size, total = while_loop(
+        lambda c: c[0] < 0.6,
+        lambda c: [c[0] * (1.5 + x[1]), np.sin(c[1] + c[0])],
+        [x[0], x[2:9]],
+        9,
+    )
+    return size * total.sum()
+
+
+def in_subroutines(x):
+    def wave(phases):
+        return [scan(lambda c, rows: ([np.sin(c[0] + rows[0])], []), [x[0]], [phases], 5)[0][0]]
+
+    def row(carries, rows):
+        return subroutine(wave, rows[0] * carries[0]), []
+
+    value = scan(row, subroutine(wave, x[1:6]), [reshape(x[6:], (3, 5))], 3)[0][0]
+    (inlined,) = with_subroutines_inlined([value])
+    assert [node.arg.length for node, _ in walk([inlined]) if node.op is Op.LOOP] == [5, 3, 5]
+    return inlined - 0.5 * value
+
+
 def implicit_derivative(x):
     (root,) = while_loop(
         lambda c: abs(c[0] ** 2 - x[3]) > 1e-15, lambda c: [(c[0] + x[3] / c[0]) / 2.0], [x[0]], 99
@@ -116,6 +141,8 @@ FUNCTIONS = [
     nested_loops,
     until_converged,
     until_large_in_each_row,
+    few_doublings,
+    in_subroutines,
     implicit_derivative,
     chosen_elements,
 ]
@@ -139,6 +166,11 @@ def test_tangents_on_one_axis_match_the_gradient(function):
     value = function(x)
     forward, backward = evaluate([*dense_jacobians([value], x), gradient(value, x)], {x: POINTS})
     np.testing.assert_allclose(forward, backward, rtol=1e-9, atol=1e-11)
+
+
+def test_no_tangent_passes_a_frozen_value():
+    x = symbol((3,))
+    assert sparse_jacobians([frozen(x)[::-1].sum()], x) == [[None] * 3]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gpu_anneal.graph.loops import with_subroutines_inlined
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.tracing.recording import CreationTimes, LoopRecord
 
@@ -32,4 +33,4 @@ def roll_loops(value: Node, created: Sequence[Node], loops: Sequence[LoopRecord]
     (result,) = batch_expressions(
         with_scans(with_reductions([value], created_at), created_at, loops)
     )
-    return result
+    return with_subroutines_inlined([result])[0]
