@@ -15,7 +15,11 @@ import pandas as pd
 # In order of preference, as a file with semicolons may also have a comma in every number.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_SUMMARY = r"((grand |sub)?totals?|sum|mean|average|avg|median|std|stdev):?"
+# These may also be names or units, so they count only beside another summary.
+_LIKE_SUMMARY = r"(min|max|minimum|maximum|sd|se|sem|n|count):?"
+# A row without such a word is a summary if its numbers are the sums of at least so many rows.
+_FEWEST_SUMMED = 4
 # The separator and the header are looked for in so many lines.
 _FIRST_LINES = 200
 _ENCODING_BYTES = 4
@@ -47,8 +51,7 @@ class TableFile:
         for position in table.select_dtypes(exclude="number"):
             texts = table[position].astype("string").str.strip()
             table[position] = texts.mask(texts == "")
-        table = table.dropna(how="all")
-        _warn_of_summary(table)
+        table = _without_summaries(table.dropna(how="all"))
 
         columns = {position: _labels(table[position]) for position in labels}
         columns |= {position: table[position] for position in numbers}
@@ -57,7 +60,7 @@ class TableFile:
             mark = self.decimal or self._decimal_mark(numerals)
             columns |= {texts.name: self._numbers(texts, mark) for texts in numerals}
         named = {self.headings[position]: column for position, column in columns.items()}
-        return pd.DataFrame(named, table.index)
+        return _without_sums(pd.DataFrame(named, table.index))
 
     def _parsed(self, as_text: Collection[int]) -> pd.DataFrame:
         try:
@@ -114,12 +117,34 @@ class TableFile:
             )
 
 
-def _warn_of_summary(table: pd.DataFrame) -> None:
-    """Warn if the last row looks like the totals that a spreadsheet adds."""
-    for line, row in table.tail(1).iterrows():
-        if row.astype(str).str.casefold().isin(_SUMMARIES).any():
-            text = f"Line {line} looks like a summary, but is fitted as data: delete it if it is"
-            warnings.warn(text, stacklevel=1)
+def _without_summaries(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out the last rows, if each has a word such as "Total" that no other row has there."""
+    words: list[str] = []
+    while len(words) < len(table) - 1:
+        row = table.iloc[-1 - len(words)].astype(str)
+        found = row[row.str.fullmatch(f"{_SUMMARY}|{_LIKE_SUMMARY}", case=False)]
+        unique = [word for position, word in found.items() if table[position].eq(word).sum() == 1]
+        if not unique:
+            break
+        words.append(unique[0])
+    is_summary = any(re.fullmatch(_SUMMARY, word, re.IGNORECASE) for word in words)
+    return _without_last(table, len(words)) if is_summary else table
+
+
+def _without_sums(table: pd.DataFrame) -> pd.DataFrame:
+    """Leave out a last row in which every number is the sum of those above it."""
+    numbers = table.select_dtypes("number")
+    if len(table) > _FEWEST_SUMMED and numbers.shape[1] > 1:
+        sums, last = numbers.iloc[:-1].sum(), numbers.iloc[-1]
+        if np.allclose(last, sums, atol=0) and (last != 0).all():
+            return _without_last(table, 1)
+    return table
+
+
+def _without_last(table: pd.DataFrame, count: int) -> pd.DataFrame:
+    for line in table.index[-count:]:
+        warnings.warn(f"Line {line} is a summary of the others, and is left out", stacklevel=1)
+    return table.iloc[:-count]
 
 
 def _numerals(column: pd.Series) -> pd.Series:

@@ -88,9 +88,18 @@ def test_the_way_a_table_was_saved_does_not_matter(text):
     assert columns.to_numpy().tolist() == [["u", 0.5, 1250.5], ["v", 1, -2]]
 
 
-def test_a_row_of_totals_gets_a_warning():
-    with pytest.warns(UserWarning, match="Line 4 looks like a summary"):
-        arguments_for(PLAIN + "Total,1.5,1248.5\n")
+@pytest.mark.parametrize(
+    "ending", ["Total,10,1260.5\n", ",10,1260.5\n", ",TOTAL:,1260.5\n", "Mean,2,252\nSD,1,558\n"]
+)
+def test_rows_that_sum_up_the_others_are_left_out(ending):
+    with pytest.warns(UserWarning, match="Line [78] is a summary"):
+        found = arguments_for(PLAIN + "u,2,3\nu,3,4\nu,3.5,5\n" + ending)
+    assert found["data"]["level"].tolist() == [1250.5, -2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("ending", ["Max,2,3\nSD,3,4\n", "total,2,3\ntotal,3,4\n"])
+def test_labels_that_only_resemble_a_summary_are_data(ending):
+    assert len(arguments_for(PLAIN + ending)["data"]) == 4
 
 
 def test_labels_that_differ_only_in_case_get_a_warning():
