@@ -19,8 +19,9 @@ from gpu_anneal.results.records import Points
 from gpu_anneal.results.result import Result
 
 from . import padding, parameters
+from .correlation import Whitening
 from .curves import fitted_curve
-from .data_sets import DataSets, from_arrays, without_nan
+from .data_sets import DataSets, Source, from_arrays, without_nan
 from .errors import errors_at_best, in_a_row
 from .losses import LOSSES, Loss
 from .residuals import Misfit, Model
@@ -60,7 +61,7 @@ def fit(
         The range of each parameter. Those that a dict leaves out have none, and equal bounds fix
         a parameter.
     sigma : float, array_like or Each, optional
-        The standard deviation of each `y`.
+        The standard deviation of each `y`, or their covariance matrix.
     absolute_sigma : bool
         Whether `sigma` is the true size of the noise. Otherwise only its ratios count, and the
         size is estimated from the residuals.
@@ -100,10 +101,12 @@ def fit(
         raise TypeError("fit has no args: bind them to the model with functools.partial")
     p0 = _one_start(p0, keywords)
     bounds = parameters.named_bounds(model, bounds, p0)
-    sets, names = _data_sets(x, y, sigma, data, by, omit)
-    settings |= {"predictors": names["x"], "response": names["y"][0]}
+    source = _source(x, y, sigma, data, by, omit)
+    sets = without_nan(source, omit, lambda x: model(x, *parameters.plain_values(bounds)))
+    settings |= {"predictors": source.names["x"], "response": source.names["y"][0]}
 
-    wrapped = Model(model, sets.has_complex_x, np.iscomplexobj(sets.y))
+    whitening = None if sets.correlations is None else Whitening.of(sets.correlations)
+    wrapped = Model(model, sets.has_complex_x, np.iscomplexobj(sets.y), whitening)
     misfit = _misfit(model, wrapped.residuals, settings, keywords)
     keywords["x0"] = parameters.start(p0, bounds)
     if sets.axis is not None:
@@ -119,7 +122,9 @@ def fit(
         counts = sets.counts[numbers]
         real_counts = 2 * counts if wrapped.has_complex_y else counts
         estimates, batches = errors_at_best(result, misfit, parts, absolute_sigma, real_counts)
-        points = _points(sets, sets.positions(numbers), in_a_row(batches, counts, sets.y.dtype))
+        residuals = in_a_row(batches, counts, sets.y.dtype)
+        residuals = residuals if whitening is None else whitening.undone(residuals)
+        points = _points(sets, sets.positions(numbers), residuals)
         curve = fitted_curve(wrapped, sets, whole, result)
     result.settings.update(settings)
     return _finished(
@@ -202,19 +207,14 @@ def _one_start(p0: Any, keywords: dict[str, Any]) -> Any:
     return keywords.get("x0") if p0 is None else p0
 
 
-def _data_sets(
-    x: Any, y: Any, sigma: Any, data: Any, by: Any, omit: bool
-) -> tuple[DataSets, dict[str, list[str]]]:
-    """The points to fit, and the names of the rows of x, y and sigma."""
+def _source(x: Any, y: Any, sigma: Any, data: Any, by: Any, omit: bool) -> Source:
     if data is not None:
         from .frames import from_frame  # pandas is slow to import
 
-        source = from_frame(data, x, y, sigma, by, omit)
-    elif by is not None:
+        return from_frame(data, x, y, sigma, by, omit)
+    if by is not None:
         raise TypeError("by names a column, so it needs data=; for lists, use Each(values, name)")
-    else:
-        source = from_arrays(x, y, sigma)
-    return without_nan(source, omit), source.names
+    return from_arrays(x, y, sigma)
 
 
 def _parts(

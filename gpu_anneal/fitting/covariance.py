@@ -24,6 +24,9 @@ _ROUNDINGS = 100
 _GAIN_AT_CONSTRAINT = 1e-6
 # Neither counts for a step that changes the model by less than this share.
 _CONVERGED = 1e-6
+# Where the best chains differ, such a point lies in a valley without end. That leaves undetermined
+# the variables whose error is this many times their size.
+_BOUNDLESS_ERROR = 1e3
 
 
 class Estimates(NamedTuple):
@@ -88,12 +91,16 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
     stderr = scales * np.sqrt(np.einsum("cii->ci", inverse))
     cov = inverse * scales[:, :, None] * scales[:, None, :]
 
-    stderr[undetermined | ((dof <= 0) & (not absolute_sigma))[:, None]] = np.inf
-    stderr[~minima.is_free] = np.nan
     slopes = np.einsum("crv,cr->cv", minima.jacobians.values, loss.slopes(minima.residuals))
     gain = np.einsum("ci,cij,cj->c", slopes / lengths, inverse, slopes / lengths)
     allowed = fun * (_GAIN_AT_CONSTRAINT if is_constrained else 1 / np.maximum(dof, 1))
-    stderr[gain > allowed + (_CONVERGED * terms[:, 0]) ** 2] = np.nan
+    is_no_minimum = gain > allowed + (_CONVERGED * terms[:, 0]) ** 2
+    is_in_valley = is_no_minimum & minima.is_scattered.any(axis=1) & (not is_constrained)
+    is_boundless = (stderr > _BOUNDLESS_ERROR * abs(minima.x)) & is_in_valley[:, None]
+    undetermined |= is_boundless
+
+    stderr[undetermined | ((dof <= 0) & (not absolute_sigma))[:, None]] = np.inf
+    stderr[~minima.is_free | (is_no_minimum[:, None] & ~is_boundless)] = np.nan
     stderr[minima.is_fixed] = 0
     return Estimates(stderr, _marked(cov, stderr), undetermined, dof)
 

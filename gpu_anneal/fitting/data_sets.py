@@ -14,6 +14,9 @@ import numpy as np
 
 from gpu_anneal.problem.sweep import Each, Sweep
 
+from . import tables
+from .correlation import split_covariance
+
 # The name of the axis of data sets, unless an `Each` gives one.
 _AXIS_NAME = "dataset"
 
@@ -54,7 +57,7 @@ class DataSets:
     `x` is (variable, point). It and `layout` are `None` if x has no value for each point, which
     only the model can then interpret. `whole` is (x, y, sigma) in the user's shapes, with a first
     axis for the data sets where they are `Each`; it is `None` if the points must be laid out anew.
-    `axis` stands for the data sets in a sweep.
+    `axis` stands for the data sets in a sweep. Any `correlations` hold in each data set.
     """
 
     x: np.ndarray | None
@@ -64,6 +67,7 @@ class DataSets:
     layout: XLayout | None
     whole: tuple[Any, Any, Any] | None
     axis: Each | None
+    correlations: np.ndarray | None = None
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -114,10 +118,13 @@ def from_arrays(x: Any, y: Any, sigma: Any) -> Source:
     axis = _axis({"x": x, "y": y, "sigma": sigma})
     y, sigma = numeric("y", y), None if sigma is None else numeric("sigma", sigma)
     x = x if _is_opaque(x) else numeric("x", x)
+    sigma, correlations = split_covariance(sigma, (y.items[0] if isinstance(y, Each) else y).shape)
     count = 1 if axis is None else len(axis.items)
     xs, ys, sigmas = (a.items if isinstance(a, Each) else [a] * count for a in (x, y, sigma))
     is_ragged = any(isinstance(each, Each) and each.is_ragged for each in (x, y, sigma))
 
+    if is_ragged and correlations is not None:
+        raise ValueError("Data sets of unequal length cannot share a covariance matrix")
     layout = None if _is_opaque(x) else _layout(xs, ys, axis, is_ragged)
     if is_ragged and layout is None:
         raise ValueError("Data sets of unequal length need an array x with values for each point")
@@ -129,30 +136,39 @@ def from_arrays(x: Any, y: Any, sigma: Any) -> Source:
         layout=layout,
         whole=None if is_ragged else (x, y, sigma),
         axis=axis,
+        correlations=correlations,
     )
     rows = [] if sets.x is None else [f"x[{k}]" for k in range(len(sets.x))]
     names = {"x": ["x"] if len(rows) == 1 else rows, "y": ["y"], "sigma": ["sigma"]}
     return Source(sets, names, sets.describe)
 
 
-def without_nan(source: Source, omit: bool) -> DataSets:
-    """Refuse values that cannot be fitted, or if `omit`, leave out the points that have NaN."""
+def without_nan(source: Source, omit: bool, model: Callable[[Any], Any]) -> DataSets:
+    """Refuse values that cannot be fitted, or if `omit`, leave out the points that have NaN.
+
+    `model` has some parameters bound to it. It shows which columns of a table x are used.
+    """
     sets = source.sets
     if sets.sigma is not None and np.iscomplexobj(sets.sigma):
         raise TypeError("sigma must be real: it holds for both parts of a complex y")
-    is_missing = np.zeros(len(sets.y), bool)
+    gaps = {}
+    if sets.x is None and sets.whole is not None:
+        found = tables.harmful_gaps(sets.whole[0], sets.counts[0], model)
+        gaps = {name: np.tile(mask, len(sets.counts)) for name, mask in found.items()}
     for role, array in {"x": sets.x, "y": sets.y, "sigma": sets.sigma}.items():
         if array is None:
             continue
         for name, values in zip(source.names[role], np.atleast_2d(array), strict=True):
-            is_missing |= np.isnan(values)
-            if not omit:
-                remedy = 'mend it, or leave such points out with nan_policy="omit"'
-                _refuse_any(np.isnan(values), f"{name} is NaN", source, remedy)
+            gaps[name] = np.isnan(values)
             _refuse_any(np.isinf(values), f"{name} is infinite", source, "mend it, or make it NaN")
             if role == "sigma":
                 remedy = "every point needs an uncertainty above 0"
                 _refuse_any(values <= 0, f"{name} is 0 or less", source, remedy)
+    if not omit:
+        for name, mask in gaps.items():
+            remedy = 'mend it, or leave such points out with nan_policy="omit"'
+            _refuse_any(mask, f"{name} is NaN", source, remedy)
+    is_missing = np.any(list(gaps.values()), axis=0)
     if is_missing.all():
         raise ValueError("There are no points to fit" + (": each has a NaN" if len(sets.y) else ""))
     return _only(sets, ~is_missing) if is_missing.any() else sets
@@ -165,17 +181,20 @@ def _refuse_any(is_faulty: np.ndarray, fault: str, source: Source, remedy: str) 
 
 
 def _only(sets: DataSets, keep: np.ndarray) -> DataSets:
-    if sets.x is None:
-        raise ValueError('nan_policy="omit" needs an array x with values for each point of y')
     numbers = np.arange(len(sets.counts)).repeat(sets.counts)
-    return replace(
-        sets,
-        x=sets.x[:, keep],
-        y=sets.y[keep],
-        sigma=None if sets.sigma is None else sets.sigma[keep],
-        counts=np.bincount(numbers[keep], minlength=len(sets.counts)),
-        whole=None,
-    )
+    y, sigma = sets.y[keep], None if sets.sigma is None else sets.sigma[keep]
+    counts = np.bincount(numbers[keep], minlength=len(sets.counts))
+    kept = replace(sets, y=y, sigma=sigma, counts=counts)
+    if sets.correlations is not None:
+        if sets.axis is not None:
+            raise ValueError('nan_policy="omit" takes a covariance matrix only with one data set')
+        kept = replace(kept, correlations=sets.correlations[np.ix_(keep, keep)])
+    if sets.x is not None:
+        return replace(kept, x=sets.x[:, keep], whole=None)
+    assert sets.whole is not None
+    if sets.axis is not None or not tables.columns_of(sets.whole[0], len(keep)):
+        raise ValueError('nan_policy="omit" needs an array x with values for each point of y')
+    return replace(kept, whole=(tables.with_rows(sets.whole[0], keep), y, sigma))
 
 
 def _axis(arguments: Mapping[str, Any]) -> Each | None:
@@ -244,7 +263,7 @@ def _flat_sigma(sigmas: Any, ys: Any, axis: Each | None) -> np.ndarray:
         if sigma.size != 1 and sigma.squeeze().shape != y.squeeze().shape:
             raise ValueError(
                 f"sigma has the shape {sigma.shape} and y {y.shape}{_in_set(axis, number)}: "
-                "give one standard deviation for each point, or one for all"
+                "give one standard deviation for each point, one for all, or one covariance matrix"
             )
         flat.append(sigma.ravel().repeat(y.size if sigma.size == 1 else 1))
     return np.concatenate(flat)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from gpu_anneal.problem import checks
-from gpu_anneal.problem.bounds import named_pairs
+from gpu_anneal.problem.bounds import named_pairs, with_infinities
 from gpu_anneal.problem.sweep import Each, possible_values
 
 _FREE = (None, None)
@@ -24,7 +24,9 @@ _USE_BOUNDS = "for curve_fit's (lows, highs), write scipy.optimize.Bounds(lows, 
 def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, Any]:
     """The bounds of every parameter of `model(x, ...)`, by name and in its order."""
     if bounds is None or isinstance(bounds, Mapping):
-        given = {str(name): pair for name, pair in (bounds or {}).items()}
+        given = dict(
+            zip(map(str, bounds or {}), with_infinities((bounds or {}).values()), strict=True)
+        )
         names = _names(model, _length(p0), [*(p0 if isinstance(p0, Mapping) else ()), *given])
         _require_known("bounds", given, names)
         return dict.fromkeys(names, _FREE) | given
@@ -52,6 +54,11 @@ def start(p0: Any, bounds: Mapping[str, Any]) -> Any:
         return p0
     _require_known("p0", p0, list(bounds))
     return {name: p0[name] if name in p0 else _nearest_to_1(pair) for name, pair in bounds.items()}
+
+
+def plain_values(bounds: Mapping[str, Any]) -> np.ndarray:
+    """Parameters at which to try the model: 1, or the nearest bound."""
+    return np.array([_nearest_to_1(pair) for pair in bounds.values()])
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .correlation import Whitening
 from .losses import Loss
 
 
@@ -46,6 +47,7 @@ class Model:
     function: Callable[..., Any]
     has_complex_x: bool
     has_complex_y: bool
+    whitening: Whitening | None = None
 
     def __call__(self, p: Any, x: Any) -> Any:
         if self.has_complex_x:
@@ -55,7 +57,7 @@ class Model:
         return self.function(x, *p)
 
     def residuals(self, p: Any, x: Any, y: Any, weights: Any) -> Any:
-        """`(y - model) * weights`, in the shape of `y`. The weights may be `None`."""
+        """`(y - model) * weights`, whitened, in the shape of `y`. The weights may be `None`."""
         y = y[0] + 1j * y[1] if self.has_complex_y else y
         if p.ndim == 1:
             return self._weighted(y - self._shaped(self(p, x), y.shape), weights)
@@ -69,10 +71,11 @@ class Model:
     def _weighted(self, differences: Any, weights: Any) -> Any:
         if weights is None:
             return differences
-        if self.has_complex_y:
-            # A complex product would mix the parts, and so turn an infinity into NaN.
-            return differences.real * weights + 1j * (differences.imag * weights)
-        return differences * weights
+        # A complex product would mix the parts, and so turn an infinity into NaN.
+        parts = [part * weights for part in _real_parts(differences)]
+        if self.whitening is not None:
+            parts = [self.whitening.applied(part) for part in parts]
+        return parts[0] if len(parts) == 1 else parts[0] + 1j * parts[1]
 
     def _shaped(self, returned: Any, shape: tuple[int, ...]) -> Any:
         """The model's values in a shape that pairs each with its `y`, or an error."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,11 +31,12 @@ def unbounded_like(x0: Any) -> Any:
 def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
     """The names of the variables and their (low, high) pairs, from any form of `bounds`."""
     if isinstance(bounds, Mapping):
-        return [str(name) for name in bounds], list(bounds.values())
+        return [str(name) for name in bounds], with_infinities(bounds.values())
     if isinstance(bounds, Bounds):
         bounds = zip(*np.broadcast_arrays(bounds.lb, bounds.ub), strict=True)
     pairs: Sequence[Any] | Each
     if isinstance(bounds, Each):
+        bounds = bounds.as_bounds()
         if bounds.values.shape[2:] != (2,):
             raise ValueError(
                 f"Swept bounds must have the shape (cells, variables, 2), not {bounds.values.shape}"
@@ -44,9 +45,16 @@ def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
     elif isinstance(bounds, str) or not np.iterable(bounds):
         refuse("bounds", bounds, _FORMS, TypeError)
     else:
-        pairs = list(bounds)
+        pairs = with_infinities(bounds)
         count = len(pairs)
     return [f"x[{k}]" for k in range(count)], pairs
+
+
+def with_infinities(pairs: Iterable[Any]) -> list[Any]:
+    """The pairs, with no `None` in those that are swept. One `Each` for several stays one."""
+    listed = list(pairs)
+    swept = {pair: pair.as_bounds() for pair in listed if isinstance(pair, Each)}
+    return [swept[pair] if isinstance(pair, Each) else pair for pair in listed]
 
 
 def make_box(
@@ -102,7 +110,10 @@ def _pair(name: str, pair: Any) -> Any:
     except (TypeError, ValueError):
         checked = None
     if possible_values(checked).shape[1:] != (2,):
-        refuse(f"The bounds of {name}", pair, "two numbers, as in bounds=[(low, high), ...]")
+        wanted = "two numbers, as in bounds=[(low, high), ...]"
+        if isinstance(pair, tuple | list) and any(isinstance(limit, Each) for limit in pair):
+            wanted = "swept as a whole, as in Each([(0, 1), (0, None)])"
+        refuse(f"The bounds of {name}", pair, wanted)
     return checked
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gpu_anneal.graph.node import Node, data
 from gpu_anneal.graph.operations import Kind
+
+_NO_BOUNDS = (-math.inf, math.inf)
 
 
 class Each:
@@ -41,6 +44,13 @@ class Each:
         if isinstance(values, Mapping):
             values, labels = list(values.values()), values if labels is None else labels
         self.items = _items(values)
+        # Where the values were `None`, which is kept as NaN.
+        self._is_none: Any = False
+        if self.is_ragged:
+            self.items = [_none_as_nan(item) for item in self.items]
+        elif self.items.dtype == object:
+            self._is_none = np.reshape([item is None for item in self.items.flat], self.items.shape)
+            self.items = _none_as_nan(self.items)
         arrays = self.items if self.is_ragged else [self.items]
         if not (self.is_ragged or (self.items.ndim and len(self.items))):
             raise ValueError(f"Each needs a sequence of at least one value, not {values!r}")
@@ -64,7 +74,15 @@ class Each:
             )
         if self.items.dtype.kind == "c":
             raise TypeError("The values of an Each must be real, except in the data of `fit`")
+        if np.any(self._is_none):
+            raise TypeError("An Each may hold None only as bounds, or as the data of `fit`")
         return self.items
+
+    def as_bounds(self) -> Each:
+        """This sweep of (low, high) pairs, with infinities in place of `None`."""
+        if not np.any(self._is_none) or self.items.shape[-1] != len(_NO_BOUNDS):
+            return self
+        return Each(np.where(self._is_none, _NO_BOUNDS, self.items), self.name, self.labels)
 
     def __repr__(self) -> str:
         return f"Each(<{len(self.items)} values>, name={self.name!r})"
@@ -80,6 +98,13 @@ def _items(values: Any) -> Any:
         return [np.array(item) for item in values]
     holds_arrays = items.dtype == object and items.ndim == 1 and any(map(np.ndim, items))
     return _items(list(items)) if holds_arrays else items
+
+
+def _none_as_nan(array: np.ndarray) -> np.ndarray:
+    """A real array, if it holds just numbers and `None`."""
+    if array.dtype == object and all(isinstance(item, Real | None) for item in array.flat):
+        return array.astype(float)
+    return array
 
 
 def _labels(labels: Iterable[Any], count: int) -> np.ndarray:

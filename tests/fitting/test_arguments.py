@@ -131,7 +131,9 @@ IN_FRAME = {"x": "time", "y": "level", "data": FRAME}
         ({"x": "time"}, "give data="),
         ({"by": "who"}, "needs data="),
         ({"sigma": with_value(np.ones(30), 5, 0)}, "sigma is 0 or less at index 5"),
-        ({"sigma": np.eye(30)}, "one standard deviation for each point"),
+        ({"sigma": np.eye(29)}, "one standard deviation for each point"),
+        ({"sigma": np.ones((30, 30))}, "not positive definite"),
+        ({"sigma": np.tri(30)}, "not symmetric"),
         ({"sigma": 1j}, "sigma must be real"),
         ({"loss": "hubert"}, "did you mean 'huber'"),
         ({"f_scale": 0}, "f_scale must be"),
@@ -166,3 +168,24 @@ def test_labels_must_differ_and_only_fit_takes_unequal_shapes():
         ga.minimize(lambda x, y: x[0], [(0, 1)], ga.Each([[1], [1, 2]]))
     with pytest.raises(TypeError, match="must be real"):
         ga.minimize(lambda x, y: x[0], [(0, 1)], ga.Each([1j, 2]))
+
+
+@pytest.mark.parametrize("table", [dict, pd.DataFrame])
+def test_a_gap_in_a_table_counts_only_in_a_column_that_the_model_uses(table):
+    def model(columns, a, k, c):
+        return decay(columns["t"], a, k, c)
+
+    x = table({"t": with_value(TIMES, 3, np.nan), "unused": with_value(TIMES, 5, np.nan)})
+    with pytest.raises(ValueError, match=r"x\['t'\] is NaN at index 3"):
+        ga.fit(model, x, Y)
+    fit = ga.fit(model, x, with_value(Y, 7, np.nan), nan_policy="omit", rng=1)
+    assert_as_curve_fit(fit, decay, np.delete(TIMES, [3, 7]), np.delete(Y, [3, 7]))
+
+
+def test_swept_bounds_may_have_none():
+    rates = ga.Each([(None, 0.5), (0, None), (1, None)])
+    fits = ga.fit(decay, TIMES, Y, {"k": rates}, rng=1)
+    assert fits.params["k"] == pytest.approx([0.5, 0.7, 1], abs=0.05)
+    assert fits.high[:, 1].tolist() == [0.5, np.inf, np.inf]
+    with pytest.raises(TypeError, match="None only as bounds"):
+        ga.minimize(lambda x, pair: x[0], [(0, 1)], rates)

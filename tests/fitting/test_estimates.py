@@ -235,4 +235,17 @@ def test_a_model_that_is_best_in_a_limit_stops_before_it_loses_its_digits():
     fit = ga.fit(saturation, LINE, y, (0, None), rng=1)
     assert fit.fun == pytest.approx(true_misfit(LINE, y, *fit.x), rel=1e-6)
     assert fit.fun == pytest.approx(np.linalg.lstsq(LINE[:, None], y)[1][0], rel=1e-5)
-    assert not (fit.stderr < fit.x).any()
+    assert fit.undetermined.all()
+
+
+@pytest.mark.parametrize("missing", [[], [4]])
+def test_a_covariance_matrix_describes_correlated_noise(missing):
+    lags = abs(TIMES - TIMES[:, None])
+    covariance, y = np.outer(SIGMA, SIGMA) * np.exp(-3 * lags), noisy()
+    y[missing] = np.nan
+    fit = ga.fit(decay, TIMES, y, BOX, covariance, True, nan_policy="omit", rng=1)
+    kept = ~np.isnan(y)
+    sigma = covariance[kept][:, kept]
+    assert_as_curve_fit(fit, decay, TIMES[kept], y[kept], sigma=sigma, absolute_sigma=True)
+    np.testing.assert_allclose(fit.data.fitted, decay(TIMES[kept], *fit.x))
+    np.testing.assert_allclose(fit.data.sigma, SIGMA[kept])
