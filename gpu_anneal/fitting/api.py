@@ -20,9 +20,11 @@ from gpu_anneal.results.result import Result
 
 from . import padding, parameters
 from .correlation import Whitening
+from .covariance import Estimates
 from .curves import fitted_curve
 from .data_sets import DataSets, Source, from_arrays, without_nan
-from .errors import errors_at_best, in_a_row
+from .errors import Batch, errors_at_best, in_a_row
+from .linear import solve_if_linear
 from .losses import LOSSES, Loss
 from .residuals import Misfit, Model
 from .search import Part, search
@@ -121,7 +123,7 @@ def fit(
         numbers = sets.of_cells(whole.sweep)
         counts = sets.counts[numbers]
         real_counts = 2 * counts if wrapped.has_complex_y else counts
-        estimates, batches = errors_at_best(result, misfit, parts, absolute_sigma, real_counts)
+        estimates, batches = _estimated(result, misfit, parts, absolute_sigma, real_counts)
         residuals = in_a_row(batches, counts, sets.y.dtype)
         residuals = residuals if whitening is None else whitening.undone(residuals)
         points = _points(sets, sets.positions(numbers), residuals)
@@ -176,7 +178,7 @@ def least_squares(
         problem, method, options = checked_call(misfit, bounds, args, keywords)
         parts = [Part.whole(problem, method)]
         result = search(problem, parts, options)
-        estimates, batches = errors_at_best(result, misfit, parts, absolute_sigma)
+        estimates, batches = _estimated(result, misfit, parts, absolute_sigma)
     counts = np.zeros(problem.sweep.cells, np.int64)
     for cells, values in batches:
         counts[cells] = values.shape[1]
@@ -245,6 +247,20 @@ def _require_harmless_padding(
                 "The model's value at a point depends on the other points, so data sets of unequal "
                 "length cannot share a run: fit those of each length in a call of their own"
             )
+
+
+def _estimated(
+    result: Result,
+    misfit: Misfit,
+    parts: Sequence[Part],
+    absolute_sigma: bool,
+    counts: np.ndarray | None = None,
+) -> tuple[Estimates, list[Batch]]:
+    """The `errors_at_best`, after any linear fit in `result` that needs it has been solved."""
+    estimates, batches = errors_at_best(result, misfit, parts, absolute_sigma, counts)
+    if solve_if_linear(result, misfit, parts, estimates.undetermined):
+        return errors_at_best(result, misfit, parts, absolute_sigma, counts)
+    return estimates, batches
 
 
 def _points(sets: DataSets, positions: np.ndarray, residuals: np.ndarray) -> Points:

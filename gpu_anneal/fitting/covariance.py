@@ -68,7 +68,7 @@ class Minima(NamedTuple):
 def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: bool) -> Estimates:
     """The errors of the free parameters, with the others held where they are."""
     jacobians = minima.jacobians.values * loss.row_weights(minima.residuals)[..., None]
-    lengths = _lengths(jacobians)
+    lengths = column_lengths(jacobians)
     terms = (lengths * abs(minima.x)).max(axis=1, keepdims=True)  # the size of the model
     rounding = _EPSILON * terms
     has_effect = lengths * np.maximum(abs(minima.x), 1) > _ROUNDINGS * rounding
@@ -105,7 +105,7 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
     return Estimates(stderr, _marked(cov, stderr), undetermined, dof)
 
 
-def _lengths(matrices: np.ndarray) -> np.ndarray:
+def column_lengths(matrices: np.ndarray) -> np.ndarray:
     """The length of each column, even where its square would overflow or underflow."""
     largest = abs(matrices).max(axis=1).clip(min=np.finfo(float).tiny)
     return largest * np.linalg.norm(matrices / largest[:, None], axis=1)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_anneal.graph.activity import is_affine
 from gpu_anneal.graph.cost import walk
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.jacobian import jacobian
@@ -53,6 +54,11 @@ class Evaluator:
                     integer=box.integer,
                     samples=box.samples,
                 )
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the graph shows that the values are linear in the point, but for a constant."""
+        return self._traced is not None and is_affine(self._traced.value, self._traced.point)
 
     def batches(self, cells: np.ndarray) -> list[np.ndarray]:
         """Divide cells into runs that are small enough to evaluate at once."""

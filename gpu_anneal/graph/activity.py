@@ -8,9 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from .cost import walk
 from .loops import Body
 from .node import Node, in_order
 from .operations import Op
+
+# These are linear in all their real operands together.
+_LINEAR = (Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.WHERE, Op.GATHER, Op.SCATTER, Op.CONCATENATE)
 
 
 def differentiated_sources(node: Node) -> tuple[Node, ...]:
@@ -64,3 +68,24 @@ def walk_varied(roots: Sequence[Node], inputs: Iterable[Node]) -> Iterator[tuple
             yield node, found
             if node.op is Op.LOOP:
                 yield from walk_varied(node.arg.results, varied_in_body(node, found))
+
+
+def is_affine(value: Node, point: Node) -> bool:
+    """Whether the operations of `value` show that it is linear in `point`, but for a constant."""
+    if any(node.op is Op.SURROGATE for node, _ in walk([value])):
+        return False
+    return all(
+        _is_linear(node, [source in found for source in node.sources])
+        for node, found in walk_varied([value], [point])
+    )
+
+
+def _is_linear(node: Node, is_varied: list[bool]) -> bool:
+    if node.op is Op.MULTIPLY:
+        return not all(is_varied)
+    if node.op is Op.DIVIDE:
+        return not is_varied[1]
+    if node.op is Op.REDUCE:
+        return node.arg[0] is Op.ADD
+    # The body of a loop, over its symbols, is judged by its own nodes.
+    return node.op in (*_LINEAR, Op.LOOP, Op.OUTPUT, Op.SYMBOL)

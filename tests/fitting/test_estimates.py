@@ -249,3 +249,36 @@ def test_a_covariance_matrix_describes_correlated_noise(missing):
     assert_as_curve_fit(fit, decay, TIMES[kept], y[kept], sigma=sigma, absolute_sigma=True)
     np.testing.assert_allclose(fit.data.fitted, decay(TIMES[kept], *fit.x))
     np.testing.assert_allclose(fit.data.sigma, SIGMA[kept])
+
+
+def polynomial(x, *coefficients):
+    return np.polyval(coefficients, x)
+
+
+@pytest.mark.parametrize(("start", "span", "degree"), [(0, 10, 11), (1.7e9, 3600, 2)])
+def test_an_ill_conditioned_polynomial_is_solved(start, span, degree, tmp_path):
+    x, y = start + span * TIMES / 5, noisy() + np.sin(2 * TIMES)
+    keywords = {"p0": np.ones(degree + 1), "maxfun": 2_000_000, "out": tmp_path / "fit.h5"}
+    fit = ga.fit(polynomial, x, y, rng=1, **keywords)
+    assert fit.success
+    np.testing.assert_allclose(
+        fit.data.fitted, np.polynomial.Polynomial.fit(x, y, degree)(x), 0, 1e-3
+    )
+    assert ga.load(keywords["out"]).fun == fit.fun == fit.chains.fun.min()
+
+
+@pytest.mark.parametrize(
+    ("model", "bounds", "is_solved"),
+    [
+        (lambda x, a, b: a * x + b / 2, None, True),
+        (lambda x, a, b: a * x + b, {"a": (0, None)}, False),
+        (lambda x, a, b: a * x + b + np.floor(b), None, False),
+        (lambda x, a, b: a * (x + b) + b, None, False),
+    ],
+    ids=["linear", "beyond a bound", "steps", "product"],
+)
+def test_only_a_linear_fit_is_solved_after_a_search_that_was_cut_short(model, bounds, is_solved):
+    fits = ga.fit(model, TIMES, ga.Each([noisy(), 2 * noisy()]), bounds, maxfun=200, rng=1)
+    assert fits.success.tolist() == [is_solved] * 2
+    if is_solved:
+        np.testing.assert_allclose(fits.x[1] / [2, 4], np.polyfit(TIMES, noisy(), 1))
