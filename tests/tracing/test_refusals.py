@@ -131,7 +131,7 @@ def test_no_remedy_is_given_where_none_would_work(func, cause, capfd):
 
 
 @pytest.mark.parametrize(
-    "body", ["__import__('time').time()", "assert x[0] < 1.999", "exec('x + 1'); x.ctypes"]
+    "body", ["__import__('time').sleep(0)", "assert x[0] < 1.999", "exec('x + 1'); x.ctypes"]
 )
 def test_a_cause_inside_a_package_is_put_at_the_users_call(body, tmp_path):
     file = tmp_path / "site-packages" / "surrogate" / "model.py"

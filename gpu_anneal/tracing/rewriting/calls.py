@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import inspect
 import itertools
 from functools import partial
 from types import CellType, FunctionType, MethodType
@@ -17,9 +18,18 @@ from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.rules.arrays import array
 from gpu_anneal.tracing.rules.output import output_rule
 from gpu_anneal.tracing.values.conversion import is_symbolic, lift
+from gpu_anneal.tracing.values.stand_in import module_of
 
 from .library_calls import library_callable
-from .numba_functions import as_compiled, dispatcher_of, is_numba_ufunc, is_parallel_range, returned
+from .numba_functions import (
+    as_compiled,
+    built_in_for,
+    dispatcher_of,
+    is_numba_ufunc,
+    require_no_casts,
+    returned,
+    with_numpy_types,
+)
 from .syntax import HOOKS, rewritten_code
 from .without_source import REBOUND, with_code, with_traced_globals
 
@@ -40,8 +50,8 @@ def traced_callable(function: Any) -> Any:
         return rule
     if dispatcher_of(function) is not None:
         return partial(_numba_call, function)
-    if is_parallel_range(function):
-        return traced_callable(range)
+    if (built_in := built_in_for(function)) is not None:
+        return traced_callable(built_in)
     if isinstance(function, MethodType) and is_user_function(function.__func__):
         return MethodType(_adapted(function.__func__), function.__self__)
     if is_user_function(call := type(function).__call__):
@@ -56,6 +66,8 @@ def traced_callable(function: Any) -> Any:
         return partial(_vectorized, function)
     if function in _TAKE_FUNCTIONS:
         return partial(_with_functions, function)
+    if current().error_model is not None and module_of(function).startswith("numpy"):
+        return partial(with_numpy_types, library_callable(function))
     return library_callable(function)
 
 
@@ -111,14 +123,18 @@ def _numba_call(function: Any, /, *arguments: Any, **options: Any) -> Any:
     """Call a Numba function: its source on stand-ins, and its compiled code on known values."""
     if not is_symbolic((*arguments, *options.values())):
         return library_callable(function)(*arguments, **options)
+    if is_numba_ufunc(function) and (options or len(arguments) != function.nin):
+        refuse("these options of a Numba ufunc", "leave them out")
     source = dispatcher_of(function).py_func
+    require_no_casts(function, inspect.signature(source).bind(*arguments, **options).args)
     with as_compiled(function):
-        if not is_numba_ufunc(function):
-            return returned(traced_callable(source)(*arguments, **options))
-        if options or len(arguments) != function.nin:
-            refuse("these options of a Numba ufunc", "leave them out")
-        shape, columns = _columns(arguments)
-        return array(list(map(traced_callable(source), *columns))).reshape(shape)
+        if is_numba_ufunc(function):
+            shape, columns = _columns(arguments)
+            result = array(list(map(traced_callable(source), *columns))).reshape(shape)
+        else:
+            result = returned(traced_callable(source)(*arguments, **options))
+    require_no_casts(function, [result], is_result=True)
+    return result
 
 
 def _columns(arguments: tuple[Any, ...]) -> tuple[tuple[int, ...], list[list[Any]]]:

@@ -7,7 +7,7 @@ arithmetic whether they come from Python or NumPy, and only a division by zero r
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
@@ -22,11 +22,6 @@ _NUMBERS = (int, float, complex, np.number)
 
 def _is_numbas(cls: type, name: str) -> bool:
     return cls.__name__ == name and str(cls.__module__).startswith("numba.")
-
-
-def is_parallel_range(function: Any) -> bool:
-    """Whether this is `numba.prange`."""
-    return type(function) is type and _is_numbas(function, "prange")
 
 
 def is_numba_ufunc(function: Any) -> bool:
@@ -53,6 +48,52 @@ def as_compiled(function: Any) -> Iterator[None]:
         yield
     finally:
         recording.error_model = before
+
+
+def built_in_for(function: Any) -> Any:
+    """Python's own equivalent of `numba.prange` or `numba.typed.List`; None for other callables."""
+    if isinstance(function, type) and _is_numbas(function, "prange"):
+        return range
+    return list if isinstance(function, type) and _is_numbas(function, "List") else None
+
+
+def with_numpy_types(function: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call a function with NumPy's types in place of Numba's, as in `np.zeros(n, numba.int64)`."""
+
+    def converted(item: Any) -> Any:
+        return np.dtype(item.name) if _is_number_type(item) else item
+
+    return function(*map(converted, arguments), **{k: converted(v) for k, v in options.items()})
+
+
+def _is_number_type(item: Any) -> bool:
+    return any(_is_numbas(type(item), name) for name in ("Float", "Integer", "Complex"))
+
+
+def require_no_casts(function: Any, values: Sequence[Any], is_result: bool = False) -> None:
+    """Refuse arguments, or a result, that the types which the user has declared would change."""
+    dispatcher = dispatcher_of(function)
+    if any(each.name != "float64" for each in dispatcher.locals.values()):
+        refuse(f"the types in `locals` of `{function.__name__}`", "leave them out")
+    if not (function._frozen if is_numba_ufunc(function) else not dispatcher._can_compile):
+        return
+    signatures = [compiled.signature for compiled in dispatcher.overloads.values()]
+    declared = [[each.return_type] if is_result else each.args for each in signatures]
+    if not any(all(map(_holds, types, values)) for types in declared):
+        refuse(
+            f"the casts in the signature of `{function.__name__}`", "declare float64, or no types"
+        )
+
+
+def _holds(declared: Any, value: Any) -> bool:
+    """Whether a value of one of Numba's types can be this value, without rounding."""
+    if type(value) is tuple and hasattr(declared, "types"):
+        return all(map(_holds, declared.types, value))
+    if not _is_number_type(declared) or not isinstance(value, (StandIn, np.ndarray, *_NUMBERS)):
+        return True
+    if not isinstance(value, StandIn):
+        return bool(np.all(np.asarray(value).astype(declared.name) == value))
+    return np.can_cast(value.narrow_type or value.dtype, declared.name)
 
 
 def returned(value: Any) -> Any:

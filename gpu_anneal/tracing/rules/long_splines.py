@@ -28,19 +28,23 @@ def long_spline(build: Any, x: Any, values: Any, **options: Any) -> Any:
     `build` is the SciPy constructor that the user called, such as `CubicSpline`, with `options`
     as its other arguments. The points of evaluation must not depend on the variables.
     """
+    if options.get("t") is not None:
+        refuse("a spline through so many values with knots of its own")
     numbered = build(x, np.arange(len(x), dtype=float), **options)
     if options.get("kind") in _STEP_KINDS:
         return lambda points: values[numbered(points).astype(int)]
-    default = _DEGREES[options.get("kind", "linear")] if build.__name__ == "interp1d" else 3
+    kind = options.get("kind", "linear")
+    default = _DEGREES.get(kind, kind) if build.__name__ == "interp1d" else 3
     order = np.argsort(x)
     spline = _fit(
         np.asarray(x)[order], values[order], options.get("k", default), options.get("bc_type")
     )
 
-    def evaluate(points: Any, *derivative: int) -> Any:
+    def evaluate(points: Any, nu: int = 0) -> Any:
+        derivative = [nu] if nu else []
         # SciPy's own object raises or gives NaN wherever the real one would.
         undefined = np.isnan(numbered(points, *derivative))[..., None]
-        return spline(np.asarray(points, float), *derivative) + np.where(undefined, np.nan, 0.0)
+        return spline(np.asarray(points, float), nu) + np.where(undefined, np.nan, 0.0)
 
     return evaluate
 
@@ -51,7 +55,7 @@ def _fit(x: np.ndarray, values: Any, degree: int, ends: str | None) -> Callable[
     from scipy.interpolate import make_interp_spline
     from scipy.sparse.linalg import splu
 
-    if ends == "periodic" or degree == 0:
+    if ends not in (None, "not-a-knot", *_END_DERIVATIVES) or degree == 0:
         refuse("this kind of spline through so many values", "use a cubic spline or np.interp")
     knots = make_interp_spline(x, np.zeros(len(x)), degree, bc_type=ends).t
     columns, weights = _basis(knots, degree, x)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import datetime
 import logging
 import pprint
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,14 +18,32 @@ import numpy as np
 from gpu_anneal.tracing.errors import USE_CALLBACK, SourceLine, current_line
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import SEQUENCES, is_symbolic
-from gpu_anneal.tracing.values.stand_in import UNCONDITIONAL_RULES
-from gpu_anneal.tracing.values.text import TEXT
+from gpu_anneal.tracing.values.stand_in import UNCONDITIONAL_RULES, name_of
+from gpu_anneal.tracing.values.text import TEXT, ClockReading
 
 # How far inside containers and objects a stand-in is looked for.
 _DEEPEST_NESTING = 3
 _LEVELS = {name: getattr(logging, name.upper()) for name in ("debug", "info", "warning", "error")}
 _LEVELS |= {"warn": logging.WARNING, "exception": logging.ERROR, "critical": logging.CRITICAL}
-_MAKE_TEXT = (str, repr, ascii, format, pprint.pformat, np.array2string, np.array_str)
+_MAKE_TEXT = (
+    str,
+    repr,
+    ascii,
+    format,
+    pprint.pformat,
+    np.array2string,
+    np.array_str,
+    np.array_repr,
+)
+_CLOCKS = (
+    time.time,
+    time.perf_counter,
+    time.monotonic,
+    time.process_time,
+    time.strftime,
+    time.ctime,
+    datetime.datetime.now,
+)
 
 
 def formatted(function: Callable[..., Any], /, *values: Any, **options: Any) -> Any:
@@ -98,6 +118,10 @@ def _logging_rule(logger: Any, name: str) -> Callable[..., None] | None:
 
 UNCONDITIONAL_RULES.update({function: partial(formatted, function) for function in _MAKE_TEXT})
 UNCONDITIONAL_RULES[print], UNCONDITIONAL_RULES[warnings.warn] = _print, _leave_out
+for _clock in _CLOCKS:
+    UNCONDITIONAL_RULES[_clock] = partial(
+        lambda name, *_, **__: ClockReading(name), name_of(_clock)
+    )
 for _function in (pprint.pprint, pprint.pp):
     UNCONDITIONAL_RULES[_function] = lambda _, stream=None, *__, **___: _print(file=stream)
 for _name in (*_LEVELS, "log"):

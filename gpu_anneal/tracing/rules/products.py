@@ -74,7 +74,7 @@ RULES[np.inner] = lambda a, b: _tensordot(a, b, (-1, -1))
 RULES[np.vdot] = lambda a, b: matmul(as_ndarray(a).ravel().conj(), as_ndarray(b).ravel())
 RULES[np.vecdot] = lambda a, b: _summed(as_ndarray(a).conj() * as_ndarray(b), -1)
 RULES[np.outer] = lambda a, b: as_ndarray(a).reshape(-1, 1) * as_ndarray(b).ravel()
-RULES[np.trace] = lambda a, offset=0: as_ndarray(a).diagonal(offset).sum(-1)
+RULES[np.trace] = lambda a, offset=0, *, dtype=None: as_ndarray(a).diagonal(offset).sum(-1, dtype)
 RULES[np.linalg.multi_dot] = lambda arrays: reduce(matmul, arrays)
 
 
@@ -96,8 +96,8 @@ def _cross(a: Any, b: Any) -> Any:
 
 
 @rule(np.einsum)
-def _einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Any:
-    arrays = [as_ndarray(operand) for operand in operands]
+def _einsum(subscripts: str, *operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
+    arrays = [array(operand, dtype, copy=None) for operand in operands]
     if len(arrays) > 1 and promoted_type(arrays) is None:
         # NumPy promotes all operands before it sums over any.
         arrays = [array(item, item.dtype, copy=None) for item in arrays]

@@ -37,7 +37,7 @@ from gpu_anneal.tracing.values.stand_in import (
     rule,
     wrap,
 )
-from gpu_anneal.tracing.values.text import TEXT
+from gpu_anneal.tracing.values.text import TEXT, Text
 
 from .ufuncs import pick
 
@@ -133,6 +133,8 @@ def _example_value(value: Any) -> Any:
         return float(value) if type(value) is ExternalFloat else value
     if value is TEXT:
         return ""
+    if isinstance(value, Text):
+        value.refuse()
     if not isinstance(value, StandIn) or isinstance(value, Array):
         if is_frame(value) or getattr(value, "labels", None) is not None:
             refuse("the type of a pandas object", USE_ARRAYS)

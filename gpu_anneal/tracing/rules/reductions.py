@@ -107,6 +107,11 @@ def _in_type(values: Any, dtype: Any) -> Any:
     return cast if cast.shape else cast[()]
 
 
+def _require_no_output(out: Any) -> None:
+    if out is not None:
+        refuse("out= in a reduction", "assign its result")
+
+
 def _reduction(
     op: Op,
     skip_nan: bool,
@@ -114,11 +119,13 @@ def _reduction(
     axis: Any = None,
     dtype: Any = None,
     *,
+    out: None = None,
     keepdims: bool = False,
     initial: Any = None,
     where: Any = True,
 ) -> Any:
     """The rule for `np.sum`, `np.max` and the like, and for their `nan` forms."""
+    _require_no_output(out)
     values, mask = _values_and_mask(a, axis, where, skip_nan)
     result = _in_type(_reduce(op, _in_type(values, dtype), mask, axis, keepdims), dtype)
     if initial is not None:
@@ -143,7 +150,10 @@ for _op, _functions, _skipping in (
 ):
     rule(*_functions)(partial(_reduction, _op, False))
     RULES[getattr(np, _op).reduce] = partial(
-        lambda op, array, axis=0, **options: _reduction(op, False, array, axis, **options), _op
+        lambda op, array, axis=0, *rest, **options: _reduction(
+            op, False, array, axis, *rest, **options
+        ),
+        _op,
     )
     if _skipping:
         RULES[_skipping] = partial(_reduction, _op, True)
@@ -157,9 +167,17 @@ def _count(values: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
 
 
 def _mean(
-    skip_nan: bool, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
+    skip_nan: bool,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Any:
-    values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
+    _require_no_output(out)
+    values, mask = _values_and_mask(a, axis, where, skip_nan)
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         refuse(f"a mean or a variance in {np.dtype(dtype)}", "leave out dtype")
     if (values := _in_type(values, dtype)).dtype is INT:
@@ -172,12 +190,14 @@ def _variance(
     a: Any,
     axis: Any = None,
     dtype: Any = None,
-    *,
+    out: None = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Any:
-    values, mask = _values_and_mask(a, axis, skip_nan=skip_nan)
-    squares = squared_modulus(values - _mean(skip_nan, a, axis, dtype, keepdims=True))
+    values, mask = _values_and_mask(a, axis, where, skip_nan)
+    squares = squared_modulus(values - _mean(skip_nan, a, axis, dtype, out, True, where=where))
     count = _count(values, mask, axis, keepdims) - ddof
     freedom = max(count, 0) if mask is True else np.maximum(count, 0)
     return _reduce(Op.ADD, _in_type(squares, dtype), mask, axis, keepdims) / freedom
@@ -278,6 +298,9 @@ def _accumulate_column(op: Op, column: Any) -> Any:
 RULES[np.cumsum], RULES[np.cumprod] = (
     partial(_accumulate, Op.ADD),
     partial(_accumulate, Op.MULTIPLY),
+)
+RULES[np.nancumsum] = lambda a, *rest, **options: _accumulate(
+    Op.ADD, select(np.isnan(lift(a)), 0, a), *rest, **options
 )
 for _op in (Op.ADD, Op.MULTIPLY, Op.MAXIMUM, Op.MINIMUM):
     RULES[getattr(np, _op).accumulate] = partial(

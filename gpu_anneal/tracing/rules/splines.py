@@ -1,10 +1,14 @@
-"""Rules for the interpolants of `scipy.interpolate` in one variable, with values of any shape."""
+"""Rules for splines in one variable whose values or coefficients depend on the variables.
+
+Those that trace are linear in them, so a known spline through unit vectors gives their weights.
+"""
 
 from __future__ import annotations
 
 import inspect
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,123 +18,145 @@ from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import is_symbolic
 
 from .arrays import in_double
-from .indexing import rows_at
+from .known_splines import at_selected, evaluation_rule, filled, points_at_axis
 from .long_splines import long_spline
-from .ordering import interp, interval_of
 from .ufuncs import select
 
-# The functions that build an interpolant which is linear in the given values, and the axis along
-# which they interpolate by default.
-_LINEAR_BUILDERS = {"CubicSpline": 0, "interp1d": -1, "make_interp_spline": 0}
 # Up to here a spline is a product with a dense matrix, which needs no sequential loop.
 _MAX_DENSE_KNOTS = 128
+_MOST_COEFFICIENTS = 1024
+# SciPy lets the first and last values of a periodic spline differ by this much.
+_PERIODIC_TOLERANCE = 1e-15
 
 
-def _spread(array: Any, rank: int) -> Any:
-    """An array with one element for each point, shaped to broadcast against values of `rank`."""
-    return array.reshape(array.shape + (1,) * rank)
+def _call(function: Any, *arguments: Any, **options: Any) -> Any:
+    """Call a known interpolant or its method, with arguments that may depend on the variables."""
+    rule = evaluation_rule(function) if is_symbolic(arguments) else None
+    return (rule or function)(*arguments, **options)
 
 
-def _points_at_axis(values: Any, rank: int, axis: int) -> Any:
-    """Move the first `rank` axes, those of the points, to where SciPy has them."""
-    return np.moveaxis(values, range(rank), range(axis, axis + rank)) if axis and rank else values
+@dataclass(frozen=True, eq=False)
+class _Spline:
+    """A stand-in for a spline object, whose values have the shape `row`.
+
+    They are `basis(x) @ columns`, for a known spline `basis`, or without `columns`, `basis(x)`.
+    """
+
+    basis: Any
+    columns: Any
+    knots: np.ndarray
+    row: tuple[int, ...]
+    axis: int
+    # What `interp1d` gives beyond the knots, if it neither extrapolates nor raises.
+    fill: Any = None
+
+    def __call__(self, x: Any, *settings: Any, **options: Any) -> Any:
+        return at_selected(self._values, self.knots, x, *settings, **options)
+
+    def _values(self, x: Any, *settings: Any, **options: Any) -> Any:
+        points = in_double(x)
+        value = _call(self.basis, x, *settings, **options)
+        value = (value if self.columns is None else value @ self.columns).reshape(
+            points.shape + self.row
+        )
+        if self.fill is not None:
+            value = filled(value, points, self.knots, self.fill)
+        return points_at_axis(value, points.ndim, self.axis)
+
+    def _method(self, name: str) -> Any:
+        if self.columns is None:
+            refuse(f"the method {name} of a spline through so many values")
+        return getattr(self.basis, name)
+
+    def derivative(self, nu: int = 1) -> _Spline:
+        return replace(self, basis=self._method("derivative")(nu))
+
+    def antiderivative(self, nu: int = 1) -> _Spline:
+        return replace(self, basis=self._method("antiderivative")(nu))
+
+    def integrate(self, a: Any, b: Any) -> Any:
+        return (_call(self._method("integrate"), a, b) @ self.columns).reshape(self.row)
 
 
-def _polynomial_pieces(pieces: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Any:
-    """The values of a known `PPoly` at points that depend on the variables."""
-    knots, points, rank = pieces.x, in_double(x), pieces.c.ndim - 2
-    if knots[0] > knots[-1] or nu < 0:
-        refuse("this kind of spline", "give it knots that increase")
-    if (extrapolate := pieces.extrapolate if extrapolate is None else extrapolate) == "periodic":
-        points = knots[0] + (points - knots[0]) % (knots[-1] - knots[0])
-    # Repeated knots make empty pieces, which must not be the ones that are continued outwards.
-    filled = np.diff(knots) > 0
-    starts, coefficients = knots[:-1][filled], pieces.derivative(nu).c[:, filled]
-    piece = interval_of(np.append(starts, knots[-1]), points).node
-    offsets, value = points - rows_at(starts, piece), rows_at(coefficients[0], piece)
-    for row in coefficients[1:]:
-        value = value * _spread(offsets, rank) + rows_at(row, piece)
-    if not extrapolate:
-        value = select(_spread((points < knots[0]) | (points > knots[-1]), rank), math.nan, value)
-    return _points_at_axis(value, points.ndim, pieces.axis)
+def _rows_and_columns(values: Any, axis: int) -> tuple[Any, tuple[int, ...], int]:
+    """Values as a matrix with a row for each knot, with the shape of a row and the axis."""
+    rows = np.moveaxis(in_double(values), axis, 0).copy()
+    return rows.reshape(len(rows), -1), rows.shape[1:], axis % rows.ndim
 
 
-def _basis_spline(spline: Any, x: Any, *settings: Any, **options: Any) -> Any:
-    """The values of a known `BSpline` at points that depend on the variables."""
-    from scipy.interpolate import PPoly
-
-    knots = spline.t[spline.k : len(spline.t) - spline.k]
-    orders = range(spline.k, -1, -1)
-    taylor = [
-        np.moveaxis(spline(knots[:-1], m), spline.axis, 0) / math.factorial(m) for m in orders
-    ]
-    pieces = PPoly.construct_fast(np.array(taylor), knots, spline.extrapolate, spline.axis)
-    return _polynomial_pieces(pieces, x, *settings, **options)
-
-
-def _interp1d(table: Any, x: Any) -> Any:
-    """The values of a known `interp1d` at points that depend on the variables."""
-    from scipy.interpolate import make_interp_spline
-
-    points, degree = in_double(x), table._spline.k if table._kind == "spline" else 1
-    if table._kind not in ("linear", "spline"):
-        refuse("this kind of interp1d", "use np.interp or CubicSpline")
-    extrapolates, rows = isinstance(table.fill_value, str), np.moveaxis(table.y, table.axis, 0)
-    if degree == 1 and rows.ndim == 1 and not extrapolates:
-        value = interp(points, table.x, rows)
+def _interpolant(build: Any, *arguments: Any, **options: Any) -> _Spline:
+    """The rule for `CubicSpline`, `interp1d` and `make_interp_spline`."""
+    signature = inspect.signature(build)
+    options = signature.bind(*arguments, **options).arguments
+    x, axis = options.pop("x"), options.pop("axis", signature.parameters["axis"].default)
+    columns, row, axis = _rows_and_columns(options.pop("y"), axis)
+    fill = options.pop("fill_value", math.nan) if build.__name__ == "interp1d" else None
+    if isinstance(fill, str):
+        options["fill_value"], fill = fill, None
+    elif options.get("bounds_error") not in (None, True):
+        options["fill_value"] = "extrapolate"
     else:
-        value = _basis_spline(make_interp_spline(table.x, rows, degree), points)
-    below, above = points < table.x[0], points > table.x[-1]
-    if table.bounds_error:
-        current().raises((ValueError,), (below | above).any().truth)
-    elif not extrapolates:
-        fill = table.fill_value
-        fills = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
-        for outside, filler in zip((below, above), fills, strict=True):
-            filler = np.broadcast_to(filler, rows.shape[1:] or (1,)).reshape(rows.shape[1:])
-            value = select(_spread(outside, rows.ndim - 1), filler, value)
-    return _points_at_axis(value, points.ndim, table.axis % rows.ndim)
-
-
-def _fit_spline(build: Any, *arguments: Any, **options: Any) -> Any:
-    """The rule for building an interpolant through values that depend on the variables."""
-    options = inspect.signature(build).bind(*arguments, **options).arguments
-    x, values = options.pop("x"), in_double(options.pop("y"))
-    axis = options.pop("axis", _LINEAR_BUILDERS[build.__name__]) % values.ndim
-    # Values at the ends, or beyond them, would make it other than linear.
-    simple = all(isinstance(item, str | bool | None) for k, item in options.items() if k != "k")
-    if is_symbolic(x) or not simple:
+        fill = None
+    # Values at the ends would make it other than linear.
+    ends = options.get("bc_type")
+    is_named = all(isinstance(end, str | None) for end in (ends if type(ends) is tuple else [ends]))
+    if is_symbolic((x, *options.values())) or not is_named:
         refuse(f"this use of {build.__name__}", "give it known knots, and name its end conditions")
-    rows = np.moveaxis(values, axis, 0).copy()
-    columns = rows.reshape(len(rows), -1)
+    knots = np.asarray(x, float)
     if len(x) > _MAX_DENSE_KNOTS:
-        spline = long_spline(build, x, columns, **options)
-    else:
-        spline = partial(_dense_spline, build(x, np.eye(len(x)), **options, axis=0), columns)
-
-    def evaluate(x: Any, nu: int = 0) -> Any:
-        shape = np.shape(x) if not is_symbolic(x) else in_double(x).shape
-        value = spline(x, *[nu][:nu]).reshape(shape + rows.shape[1:])
-        return _points_at_axis(value, len(shape), axis)
-
-    return evaluate
+        return _Spline(long_spline(build, knots, columns, **options), None, knots, row, axis, fill)
+    units = np.eye(len(x))
+    if ends == "periodic":
+        is_open = abs(columns[0] - columns[-1]) > _PERIODIC_TOLERANCE * (1 + abs(columns[-1]))
+        current().raises((ValueError,), is_open.any().truth)
+        units[-1] = units[0]
+    return _Spline(build(knots, units, **options, axis=0), columns, knots, row, axis, fill)
 
 
-def _dense_spline(basis: Any, columns: Any, x: Any, *derivative: int) -> Any:
-    """The spline through `columns`. `basis` is the one through the columns of an identity."""
-    rule = spline_rule(basis) if is_symbolic(x) else None
-    return (rule or basis)(x, *derivative) @ columns
+def _b_spline(t: Any, c: Any, k: int, extrapolate: Any = True, axis: int = 0) -> _Spline:
+    """The rule for `BSpline`."""
+    from scipy.interpolate import BSpline
+
+    columns, row, axis = _rows_and_columns(c, axis)
+    if is_symbolic(t) or len(columns) > _MOST_COEFFICIENTS:
+        refuse(f"a BSpline whose knots vary or are more than {_MOST_COEFFICIENTS:,}")
+    basis = BSpline(t, np.eye(len(columns)), k, extrapolate)
+    return _Spline(basis, columns, basis.t, row, axis)
+
+
+def _splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
+    """The rule for `splev`. The coefficients of a curve are a list, and so are its values."""
+    from scipy.interpolate import BSpline
+
+    if callable(tck):
+        refuse("splev of a BSpline", "call the BSpline itself")
+    t, c, k = tck
+    if isinstance(c, list) and in_double(c[0]).ndim:
+        return [_splev(x, (t, each, k), der, ext) for each in c]
+    if ext not in (0, 1, 3):
+        refuse("this way of a spline to treat points beyond its knots", "use ext=0, 1 or 3")
+    spline = _b_spline(t, c, k) if is_symbolic((t, c)) else partial(_call, BSpline(t, c, k))
+    low, high = t[k], t[-k - 1]
+    x = x if is_symbolic(x) else np.asarray(x, float)
+    if ext == 3 and not der:
+        return spline(np.clip(x, low, high))
+    if ext == 3:
+        refuse("the derivative of a spline that is constant beyond its knots", "use ext=0 or 1")
+    return select((x < low) | (x > high), 0.0, spline(x, der)) if ext else spline(x, der)
+
+
+def _fitpack_spline(spline: Any, x: Any, nu: int = 0) -> Any:
+    """The values of a known `UnivariateSpline`."""
+    return _splev(x, spline._eval_args, nu, spline.ext)
 
 
 def spline_rule(function: Any) -> Callable[..., Any] | None:
     """The rule for building or evaluating an interpolant, if there is one."""
-    kinds = {cls.__name__ for cls in type(function).__mro__}
-    if "PPoly" in kinds:
-        return partial(_polynomial_pieces, function)
-    if "BSpline" in kinds:
-        return partial(_basis_spline, function)
-    if "interp1d" in kinds:
-        return partial(_interp1d, function)
-    if getattr(function, "__name__", "") in _LINEAR_BUILDERS:
-        return partial(_fit_spline, function)
-    return None
+    name = getattr(function, "__name__", "")
+    if name in ("CubicSpline", "interp1d", "make_interp_spline"):
+        return partial(_interpolant, function)
+    if any(cls.__name__ == "UnivariateSpline" for cls in type(function).__mro__):
+        return partial(_fitpack_spline, function)
+    if name == "BSpline":
+        return _b_spline
+    return _splev if name == "splev" else evaluation_rule(function)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from gpu_anneal.graph.node import Node, apply, where
 from gpu_anneal.graph.operations import Op
@@ -153,6 +154,8 @@ def operator(ufunc: np.ufunc, *operands: Any) -> Any:
     """Apply the Python operator that corresponds to `ufunc`."""
     if current().error_model is not None:
         operands = tuple(map(_as_in_numba, operands))
+        if ufunc is np.power:
+            _require_float_power(*map(lift, operands))
     if all(map(_may_be_python_number, operands)):
         return _on_python_numbers(ufunc, [lift(operand) for operand in operands])
     if ufunc in _ARITHMETIC and _FLOAT_SCALARS.issuperset(map(type, operands)):
@@ -179,6 +182,14 @@ def _as_in_numba(value: Any) -> Any:
     if type(value) not in (StandIn, np.float64, np.int64, np.bool_) or lift(value).narrow_type:
         return value
     return as_python_number(lift(value))
+
+
+def _require_float_power(base: StandIn, exponent: StandIn) -> None:
+    """Refuse a negative power of an integer, which Numba rounds to an integer."""
+    ranges = current().context.ranges
+    are_integers = base.dtype is INT and exponent.dtype is INT
+    if are_integers and (ranges.of(exponent.node) if ranges else UNBOUNDED).low < 0:
+        refuse("a negative power of an integer in a Numba function", "make the base a float")
 
 
 def frame_operator(ufunc: np.ufunc, *operands: Any) -> Any:
@@ -288,8 +299,13 @@ def _call(ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **optio
         *inputs, out = operands
         operands = tuple(inputs)
     mask = options.pop("where", True)
-    if options.pop("dtype", None) not in (None, float, FLOAT) or options:
+    dtype = options.pop("dtype", None)
+    if dtype not in (None, float, FLOAT) or options:
         refuse(f"these options of {ufunc.__name__}", "leave them out")
+    if dtype is not None:
+        operands = tuple(map(_as_float, operands))
+    if not _is_the_librarys(ufunc):
+        refuse(f"the compiled function {ufunc.__name__}")
     result = RULES[ufunc](*operands) if ufunc in RULES else elementwise(ufunc, *operands)
     (target,) = out if isinstance(out, tuple) else (out,)
     if target is None:
@@ -305,6 +321,18 @@ def _call(ufunc: np.ufunc, method: str, *operands: Any, out: Any = None, **optio
     untyped.int_site = None
     untyped[...] = result if mask is True else select(mask, result, target)
     return target
+
+
+def _as_float(operand: Any) -> Any:
+    if isinstance(operand, Selection):
+        return on_selections(_as_float, [operand])
+    return lift(operand).astype(FLOAT)
+
+
+def _is_the_librarys(ufunc: np.ufunc) -> bool:
+    """Whether a ufunc is not a namesake of NumPy's or SciPy's, for which rules would take it."""
+    named = [vars(module).get(ufunc.__name__) for module in (np, special)]
+    return ufunc in named or not any(isinstance(each, np.ufunc) for each in named)
 
 
 def _given(**options: Any) -> dict[str, Any]:

@@ -167,4 +167,6 @@ def _is_user_module(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     filename = vars(module).get("__file__")
-    return filename is not None and not is_library(filename)
+    # Numba's own state changes whenever it compiles.
+    is_numba = module.__name__.partition(".")[0] == "numba"
+    return filename is not None and not is_library(filename) and not is_numba

@@ -30,7 +30,7 @@ from .stand_in import (
     require_known_booleans,
     wrap,
 )
-from .text import TEXT
+from .text import Text
 
 SEQUENCES = (list, tuple, deque)
 _WIDENED = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
@@ -66,8 +66,8 @@ def lift(value: Any) -> StandIn:
         return _stacked([lift(item) for item in value])
     if is_frame(value):
         refuse("this use of a DataFrame", USE_ARRAYS)
-    if value is TEXT:
-        TEXT.refuse()
+    if isinstance(value, Text):
+        value.refuse()
     if isinstance(value, Symbolic):
         refuse_variable_length()
     if (view := shadowed(value)) is not value:

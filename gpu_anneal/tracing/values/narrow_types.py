@@ -114,6 +114,8 @@ def _check_integer_ufunc(
         largest = ranges.of(operands[0]).magnitude
         if name == "floor_divide" and ranges.of(result).magnitude > largest:
             ranges.declare(result, Interval(-largest, largest))
+        if name == "remainder" and (divisor := ranges.of(operands[1])).low > 0:
+            ranges.declare(result, Interval(0.0, divisor.high - 1))
     elif narrow is not None or name in _PRODUCTS:
         require_exact(ranges.of(result), narrow)
     elif name in ("add", "subtract") and all(

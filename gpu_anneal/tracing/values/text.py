@@ -16,6 +16,7 @@ _METHODS_THAT_GIVE_TEXT = frozenset(
     {"capitalize", "center", "expandtabs", "format", "join", "ljust", "lower", "lstrip"}
     | {"replace", "rjust", "rstrip", "strip", "title", "upper", "zfill"}
 )
+_METHODS_OF_TIMES = frozenset({"isoformat", "strftime", "time", "total_seconds"})
 
 
 class Text(Symbolic):
@@ -30,7 +31,10 @@ class Text(Symbolic):
         """Refuse a use that needs the characters."""
         refuse("text made of the variables, unless it is printed or logged", USE_CALLBACK)
 
-    __bool__ = __len__ = __iter__ = __getitem__ = __contains__ = refuse
+    def _use(self, *_: Any) -> NoReturn:
+        self.refuse()
+
+    __bool__ = __len__ = __iter__ = __getitem__ = __contains__ = _use
 
     def operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
         return self if ufunc in (np.add, np.multiply, np.remainder) else self.refuse()
@@ -41,6 +45,26 @@ class Text(Symbolic):
         if not name.startswith("_"):
             self.refuse()
         raise AttributeError(name)
+
+
+class ClockReading(Text):
+    """A stand-in for what a clock function returns, and for what is computed from that."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str):
+        self._name = name
+
+    def refuse(self, *_: Any) -> NoReturn:
+        refuse(f"{self._name}, unless its result is only printed or logged")
+
+    def operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
+        return self
+
+    def __getattr__(self, name: str) -> Callable[..., Text]:
+        if name in _METHODS_OF_TIMES:
+            return lambda *_, **__: self
+        return super().__getattr__(name)
 
 
 # There is only one, so that the arms of a branch always agree on it.

@@ -57,3 +57,44 @@ def test_a_global_that_changed_since_compilation_is_refused():
     limit = 3.0
     with pytest.raises(Untraceable, match=r"compiled when `limit` was 1\.9999"):
         trace(lambda x: walled(x[0]), *box(1))
+
+
+def test_numbas_own_types_and_lists():
+    @numba.njit
+    def squares(x):
+        found, terms = numba.typed.List(), np.zeros(2, dtype=numba.float64)
+        terms[0] = x[0]
+        found.append(terms.sum() ** 2)
+        return found[0]
+
+    assert_faithful(squares, *box(1))
+
+
+def test_a_signature_that_casts_nothing():
+    times = numba.njit("f8(f8, i8)")(lambda v, n: v * n)
+    assert_faithful(lambda x: times(x[0], 2), *box(1))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "source", "cause"),
+    [
+        (numba.njit("f8(i8)"), lambda v: v, "casts"),
+        (numba.njit("i8(f8)"), lambda v: v, "casts"),
+        (numba.vectorize(["f4(f4)"]), lambda v: v, "casts"),
+        (numba.njit(locals={"v": numba.int64}), lambda v: v, "locals"),
+        (numba.njit, lambda v: int(v + 3) ** -1, "negative power"),
+    ],
+)
+def test_other_arithmetic_than_pythons_is_refused_even_in_a_rare_branch(compiler, source, cause):
+    compiled = compiler(source)
+    with pytest.raises(Untraceable, match=cause):
+        trace(lambda x: compiled(x[0]) if x[0] > 1.99999 else x[0], *box(1))
+
+
+def test_a_ufunc_is_not_taken_for_its_namesake():
+    @numba.vectorize(["f8(f8)"], target="parallel")
+    def square(v):
+        return v * abs(v)
+
+    with pytest.raises(Untraceable, match="compiled function square"):
+        trace(lambda x: square(x[0]) if x[0] < -1.99999 else x[0], *box(1))

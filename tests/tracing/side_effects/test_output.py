@@ -1,9 +1,11 @@
 """Printing and logging are left out with one note, and no text of a stand-in gets out."""
 
 import dataclasses
+import datetime
 import logging
 import pprint
 import sys
+import time
 import warnings
 
 import numpy as np
@@ -80,4 +82,25 @@ def test_a_log_that_is_switched_off_and_text_of_known_values_need_no_note():
 )
 def test_text_cannot_decide_the_value(func):
     with pytest.raises(Untraceable, match="text made of the variables"):
+        trace(func, *box(1))
+
+
+def test_the_time_may_be_printed():
+    def func(x):
+        start = time.perf_counter()
+        print(f"{datetime.datetime.now():%H:%M} {1e3 * (time.perf_counter() - start):.1f} ms")
+        print(time.strftime("%H"), datetime.datetime.now().isoformat(), x)
+        return x[0]
+
+    assert len(trace(func, *box(1)).notes) == 1
+
+
+@each(
+    lambda x: x[0] + 0 * time.time(),
+    lambda x: x[0] if time.time() > 0 else 0.0,
+    lambda x: x[0] + isinstance(time.time(), float),
+    lambda x: x[0] + np.random.default_rng(int(time.time())).random(),
+)
+def test_the_time_cannot_decide_the_value(func):
+    with pytest.raises(Untraceable, match=r"time\.time, unless"):
         trace(func, *box(1))
