@@ -26,6 +26,7 @@ from .data_sets import DataSets, Source, from_arrays, without_nan
 from .errors import Batch, errors_at_best, in_a_row
 from .linear import solve_if_linear
 from .losses import LOSSES, Loss
+from .poles import name_poles
 from .residuals import Misfit, Model
 from .search import Part, search
 
@@ -121,6 +122,7 @@ def fit(
         _require_harmless_padding(wrapped, sets, tried, whole, result)
 
         numbers = sets.of_cells(whole.sweep)
+        name_poles(result, misfit, parts, sets, numbers)
         counts = sets.counts[numbers]
         real_counts = 2 * counts if wrapped.has_complex_y else counts
         estimates, batches = _estimated(result, misfit, parts, absolute_sigma, real_counts)
@@ -172,6 +174,7 @@ def least_squares(
     if not callable(residuals):
         checks.refuse("residuals", residuals, "a function residuals(p, *args)", TypeError)
     settings = _settings(loss, f_scale, absolute_sigma)
+    parameters.refuse_start(bounds)
     misfit = _misfit(residuals, residuals, settings, keywords)
     keywords["x0"] = _one_start(p0, keywords)
     with np.errstate(all="ignore"):

@@ -31,8 +31,12 @@ def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, A
         _require_known("bounds", given, names)
         return dict.fromkeys(names, _FREE) | given
     if (shared := _pair_for_all(bounds)) is not None:
-        return dict.fromkeys(named_bounds(model, None, p0), shared)
+        free = named_bounds(model, None, p0)
+        if p0 is None and isinstance(bounds, list) and len(free) == len(bounds):
+            refuse_start(bounds, "; one pair for all parameters must be a tuple")
+        return dict.fromkeys(free, shared)
 
+    refuse_start(bounds)
     _, pairs = named_pairs(bounds)
     if isinstance(pairs, Each):
         columns = pairs.values.swapaxes(0, 1)
@@ -46,6 +50,14 @@ def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, A
     if isinstance(bounds, tuple) and [type(pair) in (list, np.ndarray) for pair in pairs] == [1, 1]:
         raise ValueError(f"bounds={bounds!r} is ambiguous: give a list of pairs, or {_USE_BOUNDS}")
     return dict(zip(names, pairs, strict=True))
+
+
+def refuse_start(bounds: Any, advice: str = "") -> None:
+    """Refuse plain numbers as bounds. In SciPy's functions, the start has their position."""
+    is_sequence = isinstance(bounds, list | tuple) or getattr(bounds, "ndim", 0) == 1
+    are_numbers = is_sequence and all(isinstance(each, numbers.Real) for each in bounds)
+    if are_numbers and len(bounds) and np.isfinite(bounds).all():
+        raise ValueError(f"bounds={bounds!r} looks like a start: give that as p0={advice}")
 
 
 def start(p0: Any, bounds: Mapping[str, Any]) -> Any:

@@ -189,3 +189,17 @@ def test_swept_bounds_may_have_none():
     assert fits.high[:, 1].tolist() == [0.5, np.inf, np.inf]
     with pytest.raises(TypeError, match="None only as bounds"):
         ga.minimize(lambda x, pair: x[0], [(0, 1)], rates)
+
+
+@pytest.mark.parametrize("start", [[1, 2], np.ones(2), (1, 2, 3)])
+def test_a_start_in_the_position_that_scipy_has_for_it_is_not_taken_for_bounds(start):
+    with pytest.raises(ValueError, match="looks like a start"):
+        ga.fit(partial(decay, c=0), TIMES, Y, start)
+    with pytest.raises(ValueError, match="looks like a start"):
+        ga.least_squares(lambda p: p - 1, start)
+
+
+def test_a_point_at_which_the_model_has_no_value_is_named():
+    fits = ga.fit(lambda x, a: a / (x - 5), ga.Each([TIMES, TIMES / 2]), Y, rng=1)
+    assert fits.success.tolist() == [False, True]
+    assert "NaN or infinite at x = 5," in fits.message[0]
