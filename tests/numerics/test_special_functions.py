@@ -104,7 +104,8 @@ for name in ("gammainc", "gammaincc"):
     RANGES[name] = Range(getattr(special, name), [SHAPES, mixed(wide(), SHAPES * between(0, 3))])
 for name in ("betainc", "betaincc"):
     shares = mixed(between(0, 1), decades(-20, 0), 1 - decades(-6, 0))
-    RANGES[name] = Range(getattr(special, name), [decades(-2, 2.5), decades(-2, 2.5), shares])
+    shapes = [mixed(decades(-2, 2.5), decades(-12, 1)) for _ in range(2)]
+    RANGES[name] = Range(getattr(special, name), [*shapes, shares])
 
 
 def traced_parts(function, size, low=-1.0):
@@ -159,11 +160,12 @@ def test_slopes_are_those_of_scipy(name):
 
 LINE = [[0.0], [INF], [-INF], [NAN], [-1.0], [1e-300], [800.0]]
 OF_ONE = "j0 j1 y0 y1 i0 i1 i0e i1e k0 k1 k0e k1e erfcx erfi dawsn exp1 expi wofz"
-BY_ORDER = [(order, x) for order in (0, 2, 2.5, -3, NAN) for x in (0, NAN, -1)]
+BY_ORDER = [(order, x) for order in (0, 2, 2.5, -3, NAN) for x in (0, NAN, -1)] + [(2, 1e10)]
 GAMMA_EDGES = [(1, 0), (0.5, 0), (1, INF), (INF, 1), (-1, 1), (1, -1), (NAN, 0), (2, NAN), (0, 1)]
 BETA_EDGES = [
     (2, 3, 0),
     (0.5, 0.5, 1),
+    (1e-5, 2, 0),
     (2, 3, 2),
     (2, 3, -1),
     (-1, 1, 0.5),

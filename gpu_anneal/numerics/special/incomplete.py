@@ -15,19 +15,22 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from gpu_anneal.graph.node import Node, apply, data, equal, exp, frozen, where
+from gpu_anneal.graph.node import Node, apply, constant, data, equal, exp, frozen, where
 from gpu_anneal.graph.operations import Op
 
 from .polynomials import ChebyshevSeries, horner
 from .slopes import Slope, WithSlopes, special_function
 
-_POINTS = 22
+_POINTS = 24
 # The integrand is followed until its logarithm has fallen by this much.
 _FALL = 34.0
 _NEWTON_STEPS = 2
 # A small shape has a long tail, so a recurrence raises it by this much first.
 _SHIFT = 4
 _SERIES_TERMS, _ZETA_TERMS = 19, 56
+_TINY_SHAPE = 0.01
+# In units of the mean that a shape of 1 would give.
+_PLATEAU_END, _PLATEAU_TERMS = 0.7, 16
 # Stirling's series is exact to rounding from here on, with so many terms.
 _STIRLING_FROM, _STIRLING_TERMS = 10.0, 7
 # With more degrees of freedom, Student's distribution is the normal one to rounding.
@@ -128,33 +131,61 @@ def gamma_tail(a: Node, x: Node, *, upper: bool) -> WithSlopes:
     return value, (Slope.AUTOMATIC, -slope if upper else slope)
 
 
+def _beta_integral(a: Node, b: Node, x: Node, y: Node) -> Node:
+    """The integral of t^(a - 1) (1 - t)^(b - 1) from 0 to x, over x^a y^b. y is 1 - x."""
+    # The fall has two forms, of which that with the smaller of x and y does not cancel.
+    least, direction = where(x < y, x, y), where(x < y, -1.0, 1.0)
+    shape, total = where(x < y, a + _SHIFT, b), a + b + _SHIFT
+
+    def fall(s: Node, least: Node, shape: Node, total: Node, direction: Node) -> tuple[Node, Node]:
+        rise = least * apply(Op.EXPM1, direction * s)
+        rate = direction * (total * ((least + rise) / (1.0 + rise)) - shape)
+        return total * apply(Op.LOG1P, rise) - shape * (direction * s), rate
+
+    slope = direction * (total * least - shape)
+    ratio = _tail_integral(fall, slope, total * x * y, least, shape, total, direction)
+    for k in reversed(range(_SHIFT)):
+        ratio = (1.0 + (a + b + k) * x * ratio) / (a + k)
+    return ratio
+
+
+def _beta_plateau(a: Node, b: Node, start: Node, end: Node) -> Node:
+    """The same integral between two small numbers, over end^a (1 - end)^b, by its power series."""
+
+    def series(t: Node) -> Node:
+        total = constant(0.0)
+        for n in range(_PLATEAU_TERMS, 0, -1):
+            total = (n - b) * (1 / n) * t * (total + 1.0 / (a + n))
+        return total
+
+    shrink = apply(Op.EXPM1, a * _log(start / end))
+    integral = series(end) - (1.0 + shrink) * series(start) - shrink / a
+    return integral * exp(-b * apply(Op.LOG1P, -end))
+
+
 def _beta_tails(a: Node, b: Node, x: Node, y: Node) -> tuple[Node, Node, Node]:
     """I_x(a, b), its complement, and x^a y^b / B(a, b). y is 1 - x."""
-    total = a + b
-    exponent = _stirling_error(total) - _stirling_error(a) - _stirling_error(b)
-    exponent -= _deviance(a, total * x) + _deviance(b, total * y)
-    density = apply(Op.SQRT, a / math.tau * (b / total)) * exp(exponent)
-
+    total, is_left = a + b, x * (b + 1.0) < y * (a + 1.0)
+    # A tiny shape puts nearly all the mass at its end, so the other tail is the smaller.
+    is_lopsided = where(is_left, a, b) < apply(Op.SMALLER, where(is_left, b, a), _TINY_SHAPE)
+    is_lower = is_left ^ is_lopsided
     # The tail that is computed has the shape `own`, and runs from `inner` down to 0.
-    is_below = x * (b + 1.0) < y * (a + 1.0)
-    own, other = where(is_below, a, b), where(is_below, b, a)
-    inner, outer = where(is_below, x, y), where(is_below, y, x)
-    # The fall has two forms, of which that with the smaller of x and y does not cancel.
-    is_small = inner < outer
-    least, direction = where(is_small, inner, outer), where(is_small, -1.0, 1.0)
-    shape, both = where(is_small, own + _SHIFT, other), total + _SHIFT
+    own, other = where(is_lower, a, b), where(is_lower, b, a)
+    inner, outer = where(is_lower, x, y), where(is_lower, y, x)
+    # Its integrand may then begin with a long plateau, which is left to a series.
+    edge = _PLATEAU_END / (own + _SHIFT)
+    has_plateau = is_lopsided & (outer < edge)
+    near, far = where(has_plateau, 1.0 - edge, inner), where(has_plateau, edge, outer)
 
-    def fall(s: Node, least: Node, shape: Node, both: Node, direction: Node) -> tuple[Node, Node]:
-        rise = least * apply(Op.EXPM1, direction * s)
-        rate = direction * (both * ((least + rise) / (1.0 + rise)) - shape)
-        return both * apply(Op.LOG1P, rise) - shape * (direction * s), rate
-
-    slope = direction * (both * least - shape)
-    ratio = _tail_integral(fall, slope, both * x * y, least, shape, both, direction)
-    for k in reversed(range(_SHIFT)):
-        ratio = (1.0 + (total + k) * inner * ratio) / (own + k)
-    tail = where(equal(inner, 0.0), 0.0, density * ratio)
-    return where(is_below, tail, 1.0 - tail), where(is_below, 1.0 - tail, tail), density
+    exponent = _stirling_error(total) - _stirling_error(a) - _stirling_error(b)
+    exponent -= _deviance(own, total * near) + _deviance(other, total * far)
+    density = apply(Op.SQRT, a / math.tau * (b / total)) * exp(exponent)
+    plateau = where(has_plateau, _beta_plateau(other, own, outer, edge), 0.0)
+    tail = density * (_beta_integral(own, other, near, far) + plateau)
+    tail = where(equal(inner, 0.0), 0.0, where(equal(outer, 0.0), 1.0, tail))
+    growth = other * _log(outer / edge) + own * apply(Op.LOG1P, (edge - outer) / near)
+    density = where(has_plateau, density * exp(growth), density)
+    return where(is_lower, tail, 1.0 - tail), where(is_lower, 1.0 - tail, tail), density
 
 
 @special_function

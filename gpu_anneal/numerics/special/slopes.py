@@ -12,11 +12,13 @@ from enum import Enum, auto
 from functools import lru_cache, wraps
 
 from gpu_anneal.graph.jacobian import derivative
+from gpu_anneal.graph.loops import subroutine
 from gpu_anneal.graph.node import (
     Node,
     Shape,
     differentiated_as,
     frozen,
+    in_order,
     substitute,
     symbol,
     where,
@@ -52,7 +54,8 @@ def special_function(formula: Callable[..., WithSlopes]) -> Callable[..., Node]:
             for k, slope in enumerate(slopes)
             if slope is not Slope.ZERO
         }
-        return symbols, value, found
+        value, *shared = _as_one_loop([value, *found.values()], symbols)
+        return symbols, value, dict(zip(found, shared, strict=True))
 
     @wraps(formula)
     def function(*operands: Node, **settings: Hashable) -> Node:
@@ -63,6 +66,15 @@ def special_function(formula: Callable[..., WithSlopes]) -> Callable[..., Node]:
         return _with_slopes(value, found, [operands[k] for k in varying])
 
     return function
+
+
+def _as_one_loop(results: list[Node], symbols: list[Node]) -> list[Node]:
+    """A graph that has loops as a `subroutine`, as the code between them could not be shared."""
+    if not any(node.op is Op.LOOP for node in in_order(results)):
+        return results
+    return subroutine(
+        lambda *rows: substitute(results, dict(zip(symbols, rows, strict=True))), *symbols
+    )
 
 
 def holomorphic(value: Complex, slope: Complex, z: Complex) -> Complex:

@@ -8,11 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, constant, where
+from gpu_anneal.graph.node import Node, apply, constant, frozen, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics.special import bessel, faddeeva, incomplete, modified_bessel, normal
 from gpu_anneal.numerics.special.exponential_integrals import e1, ei
 from gpu_anneal.tracing.recording import refuse
+
+_LARGEST_FOR_SCALED = (2**31 - 1) / 2
 
 
 def known_values(node: Node, what: str) -> np.ndarray:
@@ -43,6 +45,12 @@ def _modified(kind: modified_bessel.BesselKind, scaled: bool, order: Node, x: No
     if order.op is Op.CONSTANT and order.arg in (0, 1):
         return modified_bessel.of_low_order(x, kind=kind, order=int(order.arg), scaled=scaled)
     return modified_bessel.of_any_order(order, x, kind=kind, scaled=scaled)
+
+
+def _scaled(kind: modified_bessel.BesselKind, order: Node, x: Node) -> Node:
+    """`ive` or `kve`, which SciPy leaves undefined for huge arguments."""
+    is_huge = frozen(apply(Op.LARGER, abs(order), abs(x))) > _LARGEST_FOR_SCALED
+    return where(is_huge, math.nan, _modified(kind, True, order, x))
 
 
 def _gamma_tail(upper: bool, a: Node, x: Node) -> Node:
@@ -80,14 +88,14 @@ SPECIAL_RULES: dict[str, Callable[..., Node]] = {
     "iv": partial(_modified, "I", False),
     "i0e": partial(_modified, "I", True, _ZERO),
     "i1e": partial(_modified, "I", True, _ONE),
-    "ive": partial(_modified, "I", True),
+    "ive": partial(_scaled, "I"),
     "k0": partial(_modified, "K", False, _ZERO),
     "k1": partial(_modified, "K", False, _ONE),
     "kv": partial(_modified, "K", False),
     "kn": lambda order, x: _modified("K", False, apply(Op.TRUNC, order), x),
     "k0e": partial(_modified, "K", True, _ZERO),
     "k1e": partial(_modified, "K", True, _ONE),
-    "kve": partial(_modified, "K", True),
+    "kve": partial(_scaled, "K"),
     "exp1": e1,
     "expi": ei,
     "gammainc": partial(_gamma_tail, False),
