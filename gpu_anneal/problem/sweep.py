@@ -45,11 +45,12 @@ class Each:
             values, labels = list(values.values()), values if labels is None else labels
         self.items = _items(values)
         # Where the values were `None`, which is kept as NaN.
-        self._is_none: Any = False
+        self._is_none: np.ndarray | None = None
         if self.is_ragged:
             self.items = [_none_as_nan(item) for item in self.items]
         elif self.items.dtype == object:
-            self._is_none = np.reshape([item is None for item in self.items.flat], self.items.shape)
+            is_none = [item is None for item in self.items.flat]
+            self._is_none = np.reshape(is_none, self.items.shape) if any(is_none) else None
             self.items = _none_as_nan(self.items)
         arrays = self.items if self.is_ragged else [self.items]
         if not (self.is_ragged or (self.items.ndim and len(self.items))):
@@ -74,13 +75,13 @@ class Each:
             )
         if self.items.dtype.kind == "c":
             raise TypeError("The values of an Each must be real, except in the data of `fit`")
-        if np.any(self._is_none):
+        if self._is_none is not None:
             raise TypeError("An Each may hold None only as bounds, or as the data of `fit`")
         return self.items
 
     def as_bounds(self) -> Each:
         """This sweep of (low, high) pairs, with infinities in place of `None`."""
-        if not np.any(self._is_none) or self.items.shape[-1] != len(_NO_BOUNDS):
+        if self._is_none is None or self.items.shape[-1] != len(_NO_BOUNDS):
             return self
         return Each(np.where(self._is_none, _NO_BOUNDS, self.items), self.name, self.labels)
 
@@ -173,7 +174,8 @@ class Sweep:
     def rows(self, each: Each, cells: Any = None) -> np.ndarray:
         """For each of `cells` (by default all), the index into `each.values` that it uses."""
         axis = list(self.labels).index(each.name or self._axis_of[each])
-        return np.unravel_index(np.arange(self.cells) if cells is None else cells, self.shape)[axis]
+        cells = np.arange(self.cells) if cells is None else cells
+        return cells // math.prod(self.shape[axis + 1 :]) % self.shape[axis]
 
     def at(self, value: Any, cell: int) -> Any:
         """The value of an argument in one cell."""

@@ -170,3 +170,18 @@ def test_the_width_of_the_vectors_changes_no_bit(dtype, monkeypatch):
     narrow, wide = results
     assert wide.settings["block_width"] == 2 * narrow.settings["block_width"]
     assert_same_bits(narrow, wide)
+
+
+def test_a_sum_of_waves_in_a_loop_does_not_fit_the_rounding_of_an_alias():
+    days = np.arange(1.0, 101)
+    levels = np.random.default_rng(0).normal(np.sin(days / 3), 0.5)
+
+    def harmonics(p):
+        total = p[0] - levels
+        for k in range(1, 9):
+            total = total + p[1] * np.sin(k * p[2] * days) / k**3
+        return np.sum(total**2)
+
+    bounded = search(harmonics, [(-9, 9), (-9, 9), (0.2, 0.5)], args=())
+    result = search(harmonics, [(None, None)] * 3, args=(), maxfun=1_000_000)
+    assert result.fun == pytest.approx(bounded.fun, rel=1e-10)
