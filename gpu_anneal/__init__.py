@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .fitting.api import fit, least_squares
     from .methods.adaptive import Adaptive
     from .methods.classic import Classic
+    from .problem.discrete import Binary, Labels, Permutation, Spins, Subset
     from .problem.sweep import Each
     from .results.fit import Fit
     from .results.reading import load
@@ -19,11 +20,16 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Adaptive",
+    "Binary",
     "Classic",
     "Each",
     "Fit",
+    "Labels",
+    "Permutation",
     "Result",
+    "Spins",
     "Status",
+    "Subset",
     "__version__",
     "fit",
     "least_squares",
@@ -36,6 +42,7 @@ __all__ = [
 
 # Names are imported on first use, so that `gpu-anneal --help` does not wait for SciPy.
 _HOMES = {
+    **dict.fromkeys(("Binary", "Labels", "Permutation", "Spins", "Subset"), "problem.discrete"),
     "Adaptive": "methods.adaptive",
     "Classic": "methods.classic",
     "Each": "problem.sweep",

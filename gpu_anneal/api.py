@@ -79,9 +79,10 @@ def minimize(
     ----------
     func : callable
         ``func(x, *args)`` takes one point and returns one number.
-    bounds : sequence of (low, high), scipy.optimize.Bounds or dict, optional
+    bounds : sequence of (low, high), scipy.optimize.Bounds, dict or space, optional
         The range of each variable, with None or infinity for no bound. A dict
         ``{name: (low, high)}`` also names the variables. With `x0`, it may be left out.
+        With the space `Permutation`, `Binary`, `Spins`, `Labels` or `Subset`, `x` holds integers.
     args : tuple, optional
         Further arguments of `func`. Any may be an `Each`, which makes a sweep.
     method : {"adaptive", "classic"}, Adaptive or Classic

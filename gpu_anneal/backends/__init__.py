@@ -6,7 +6,7 @@ The rest of the package imports the names below, and nothing from the modules in
 from .backend import Backend
 from .codegen.rendering import render
 from .codegen.size import compiles_quickly
-from .layout import WIDE_VECTOR_BYTES, Layout
+from .layout import SCALAR_BYTES, WIDE_VECTOR_BYTES, Layout
 from .probe import Finding, compiler_status, gpu_status, has_wide_vectors, read_card
 from .runtime.compiler import compiler_command
 from .runtime.native import usable_cores
@@ -15,6 +15,7 @@ from .speed import REFERENCE_CORES, Card, Speed, StepCost
 
 __all__ = [
     "REFERENCE_CORES",
+    "SCALAR_BYTES",
     "WIDE_VECTOR_BYTES",
     "Backend",
     "Card",

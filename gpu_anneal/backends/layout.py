@@ -9,6 +9,8 @@ import numpy as np
 WARP = 32
 # The size of a SIMD vector: on any CPU, and on one with AVX-512.
 VECTOR_BYTES, WIDE_VECTOR_BYTES = 32, 64
+# A vector of this size holds one chain in double precision.
+SCALAR_BYTES = 8
 
 # Axes up to this length are unrolled in the source; longer ones become loops.
 SHORT_AXIS = 4

@@ -5,6 +5,13 @@ A worker imports this package alone. It needs only NumPy, so that workers start 
 
 from .libraries import is_library
 from .point_function import PointFunction
-from .values import call_objective, call_vector, raised_explicitly
+from .values import OnIntegers, call_objective, call_vector, raised_explicitly
 
-__all__ = ["PointFunction", "call_objective", "call_vector", "is_library", "raised_explicitly"]
+__all__ = [
+    "OnIntegers",
+    "PointFunction",
+    "call_objective",
+    "call_vector",
+    "is_library",
+    "raised_explicitly",
+]

@@ -17,6 +17,16 @@ _DOMAIN_ERRORS = ("math domain error", "expected a ", "cannot convert float NaN"
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
+class OnIntegers:
+    """A function over a discrete space. It gets points as integers, which the chains keep real."""
+
+    def __init__(self, func: Callable[..., Any]):
+        self.func = func
+
+    def __call__(self, point: np.ndarray, *args: Any) -> Any:
+        return self.func(point.astype(np.int64), *args)
+
+
 def call_objective(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]) -> float:
     """The value of an objective at one point, with NumPy's warnings silenced.
 

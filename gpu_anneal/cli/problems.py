@@ -14,6 +14,7 @@ import numpy as np
 
 from gpu_anneal.problem.bounds import named_pairs, unbounded_like
 from gpu_anneal.problem.builtins import BUILTINS
+from gpu_anneal.problem.discrete import DiscreteSpace
 from gpu_anneal.problem.formula import parse_formula
 
 Variables = dict[str, tuple[float, float]]
@@ -39,7 +40,10 @@ def read_problem(
 ) -> Problem:
     """Return the problem that `text` names, with the options that change it applied."""
     name, arguments = _named_problem(text, variables, dimension, x0)
-    names, _ = named_pairs(arguments["bounds"])
+    is_discrete = isinstance(arguments["bounds"], DiscreteSpace)
+    if is_discrete and integers:
+        raise click.UsageError(f"--integer does not go with {arguments['bounds']}")
+    names = () if is_discrete else named_pairs(arguments["bounds"])[0]
     if integers:
         arguments["integrality"] = _with_integers(arguments.get("integrality"), integers, [*names])
     if isinstance(x0, list) and [name for name in names if name in variables] != [*variables]:
@@ -113,6 +117,8 @@ def _model_bounds(bounds: Any, variables: Variables) -> dict[str, Any]:
     The model's order stays, since its objective, `x0`, `integrality` and constraints rely on it.
     Only where the model has no names for its variables does `--var` list them all, in order.
     """
+    if isinstance(bounds, DiscreteSpace):
+        raise click.UsageError(f"--var does not go with {bounds}")
     if isinstance(bounds, Mapping):
         own = {str(name): pair for name, pair in bounds.items()}
     elif bounds is not None and any(re.fullmatch(r"x\[\d+\]", name) for name in variables):

@@ -141,7 +141,7 @@ class Driver(ABC):
             maxfun -= self._evaluations_for_polish
         chains = self.phase.active_chains or plan.algorithm.chains
         stages = filter(None, (self.phase.stage, self.phase.before_samples))
-        per_step = chains * sum(map(plan.objective.evaluations_per_step, stages))
+        per_step = chains * self.phase.moves * sum(map(plan.objective.evaluations_per_step, stages))
         steps = stopping.steps_within_maxfun(maxfun, self.by_cell.nfev[self.active], per_step)
         if (fewest := int(steps.min())) > 0:
             return min(self.phase.end, self.step + fewest)
@@ -152,6 +152,7 @@ class Driver(ABC):
     def _record(self, sample: Sample, is_sample_point: bool, may_stop: bool = True) -> None:
         """Store the active cells' progress. At a sample point, also apply the stop rules."""
         by_cell, active, phase = self.by_cell, self.active, self.phase
+        sample = sample._replace(evaluations=self.plan.algorithm.evaluations(sample.evaluations))
         by_cell.step[active], by_cell.best[active] = self.step, sample.best
         by_cell.evaluations[active] = sample.evaluations
         if not is_sample_point:
@@ -227,7 +228,8 @@ class Driver(ABC):
         if timing := self._timings.get(self._kind_of_phase):
             seconds_per_step, timed_chains = timing
         elif plan.objective.is_traced:
-            seconds_per_step, timed_chains = _CAUTION * plan.estimated_step_seconds(chains), chains
+            seconds_per_step = _CAUTION * self.phase.moves * plan.estimated_step_seconds(chains)
+            timed_chains = chains
         else:
             return 1
         # Fewer chains need not be faster, as they may leave the device idle.
@@ -244,7 +246,7 @@ class Driver(ABC):
         finish early, and where a substitute may run in another precision.
         """
         phase = self.phase
-        return phase.stage, phase.start if phase.may_idle or phase.substitute else None
+        return phase.stage, phase.moves, phase.start if phase.may_idle or phase.substitute else None
 
 
 def _copy_in_64_bits(values: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from gpu_anneal.backends import (
+    SCALAR_BYTES,
     WIDE_VECTOR_BYTES,
     Backend,
     Finding,
@@ -83,13 +84,15 @@ def compiles(roots: Sequence[Node], gpu: bool, options: Options, executor: Execu
 def choose_layout(algorithm: Algorithm, speed: Speed) -> Layout:
     task = algorithm.task
     lanes = speed.lanes(algorithm.step_cost, algorithm.chains, task.problem.sweep.cells)
-    return Layout(speed.card is not None, task.real, lanes)
+    layout = Layout(speed.card is not None, task.real, lanes)
+    is_scalar = algorithm.diverges and speed.compiled and speed.card is None
+    return replace(layout, vector_bytes=SCALAR_BYTES) if is_scalar else layout
 
 
 def choose_backend(algorithm: Algorithm, speed: Speed, options: Options) -> Backend:
     layout = choose_layout(algorithm, speed)
     # A cluster's CPUs are unknown.
-    if speed.compiled and speed.card is None and options.client is None:
+    if speed.compiled and speed.card is None and options.client is None and not algorithm.diverges:
         layout = _widened(layout, algorithm)
     backend = Backend(layout, speed.compiled)
     if speed.card is None or options.client is not None:
@@ -107,7 +110,8 @@ def _widened(layout: Layout, algorithm: Algorithm) -> Layout:
     wide = replace(layout, vector_bytes=WIDE_VECTOR_BYTES)
     blocks = algorithm.task.problem.sweep.cells * (algorithm.chains // wide.width)
     # A narrowed kernel takes two blocks at a time.
-    return wide if blocks >= 2 * usable_cores() and has_wide_vectors() else layout
+    per_core = 2 if any(stage.is_rough for stage in algorithm.stages) else 1
+    return wide if blocks >= per_core * usable_cores() and has_wide_vectors() else layout
 
 
 def describe_cards(backend: Backend, options: Options, executor: Executor) -> tuple[str, int]:

@@ -30,6 +30,7 @@ def settings_identity(plan: Plan) -> dict[str, str]:
     shown = {
         "maximize": problem.sign < 0,
         "the number of variables": problem.size,
+        "the space": problem.discrete,
         "the number of args": len(problem.args),
         "the shape of the sweep": problem.sweep.shape,
         "method": plan.method.name,

@@ -163,6 +163,7 @@ class Plan:
         descends = any(stage.wants_gradient for stage in self.algorithm.stages)
         return {
             **self.method.described(),
+            **({"space": space.described()} if (space := self.problem.discrete) else {}),
             **{name: getattr(options, name) for name in ("target", "maxtime", "maxfun")},
             "chains": self.algorithm.chains,
             "group": self.algorithm.group_size,
@@ -182,6 +183,7 @@ def make_algorithm(
     speed = Speed.of(objective.roots, problem.size, card, compiled)
     as_fit = objective.normal_equations_cost, objective.explains_data
     task = Task(problem, vars(method), real, objective.calling, speed, options.seed or 0, *as_fit)
+    task = replace(task, structure=objective.structure)
     return method.algorithm(task, options.chains, options.maxfun)
 
 

@@ -12,6 +12,7 @@ from scipy.optimize import OptimizeResult
 
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.objective import OpenStep
+from gpu_anneal.problem.discrete import as_points
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import Status
 
@@ -75,7 +76,7 @@ class ProgressReporter:
         self._told_evaluations = self.evaluations.sum()
         shape = self.plan.problem.sweep.shape
         found = OptimizeResult(
-            x=self.x.reshape(*shape, -1).copy(),
+            x=as_points(self.x.reshape(*shape, -1).copy(), self.plan.problem.discrete),
             fun=(self.plan.problem.sign * self.best).reshape(shape)[()],
             nit=max(int(batch.driver.by_cell.step.max()) - 1, 0),
             nfev=self.evaluations.copy().reshape(shape)[()],

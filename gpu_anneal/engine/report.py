@@ -116,6 +116,7 @@ def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
     if (by_cell.evaluations != by_cell.sampled_evaluations).any():
         sampled = [chains.read(name) for name in SAMPLED_FIELDS]
         sample = Sample.of(np.stack(sampled[:SAMPLED_REALS]), np.stack(sampled[SAMPLED_REALS:]))
+        sample = sample._replace(evaluations=by_cell.evaluations)
         by_cell.samples.append(sample.table(np.arange(count), by_cell.step - 1))
     paths = _no_paths(plan, count) if snapshot.paths is None else snapshot.paths
     return {

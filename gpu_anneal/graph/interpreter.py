@@ -110,9 +110,14 @@ class Interpreter:
             whole = self.xp.zeros(shape, dtype)
             whole[...] = 0 if array is None else array
             array = self.variables[target] = self._owned[target] = whole
-        (position,) = row.tolist()
-        _check_range(np.array(position), len(array), target.name)
-        array[position] = value if mask is None else self.xp.where(mask, value, array[position])
+        if len(row) == 1:
+            (position,) = row.tolist()
+            _check_range(np.array(position), len(array), target.name)
+            array[position] = value if mask is None else self.xp.where(mask, value, array[position])
+            return
+        _check_range(row, len(array), target.name)
+        by_chain, own = self.xp.moveaxis(array, 0, -2), (..., row, self.xp.arange(len(row)))
+        by_chain[own] = value if mask is None else self.xp.where(mask, value, by_chain[own])
 
     def _evaluate(self, roots: tuple[Node, ...], known: Values) -> list[Array]:
         if roots not in self._schedules:

@@ -105,6 +105,8 @@ class Phase:
     substitute: Substitute | None = None
     # A stage that runs once before each sample, without taking up a step.
     before_samples: type[Stage] | None = None
+    # The moves that a chain tries in a step, each of which counts as an evaluation.
+    moves: int = 1
 
     def next_sample(self, step: int) -> int:
         """The first step after `step` at which the chains pause to be sampled."""
@@ -172,6 +174,8 @@ class Algorithm(ABC):
     last_step: int | None = None
     # Whether the search leaves a part of `maxfun` for the final polish.
     saves_for_polish = True
+    # Whether the chains look at different variables, so that a CPU should run them one by one.
+    diverges = False
 
     def __init__(self, task: Task, chains: int):
         self.task = task
@@ -201,6 +205,13 @@ class Algorithm(ABC):
     @abstractmethod
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         """Decide, for each cell that has just finished a phase, whether its search can stop."""
+
+    def evaluations(self, counted: np.ndarray) -> np.ndarray:
+        """The evaluations of each cell, from what its chains have counted together.
+
+        They count a step of many `Phase.moves` as one, since their counters have 32 bits.
+        """
+        return counted
 
     def initial_fields(self, cells: np.ndarray, chains: int) -> dict[str, np.ndarray]:
         """Starting values for the chains' state: arrays (cell, chain, ...) by field name."""

@@ -14,16 +14,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, Shape, apply, equal, where
+from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.node import Node, Shape, apply, constant, equal, substitute, symbol, where
 from gpu_anneal.graph.operations import Kind, Op
-from gpu_anneal.graph.program import STEP
+from gpu_anneal.graph.program import CELL, CHAIN, STEP
 from gpu_anneal.problem import checks
+from gpu_anneal.problem.discrete import DiscreteBox
 from gpu_anneal.problem.space import Box
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.tracing import Untraceable, trace_call
 
 from .base import Algorithm, Assessment, ChainView, Checks, Method, Phase, Stage
 from .cooling import SCHEDULES
+from .discrete import moves as discrete_moves
 from .metropolis import accepts, count_rejection, set_temperature
 from .moves import MOVES
 from .random import Random, keys_from_seed
@@ -35,6 +38,8 @@ _MOST_PROBES = 1_000_000
 # The engine samples the chains about so often in a run, and at each doubling from this step on.
 _SAMPLES = 32
 _FIRST_DOUBLING = 5
+# A user's move in a discrete space is tried on so many points before the search.
+_TRIAL_MOVES = 64
 
 
 class ClassicStep(Stage):
@@ -50,9 +55,7 @@ class ClassicStep(Stage):
     stopped = Field(kind=Kind.INT)
 
     def propose(self) -> Node:
-        reach = self.space.at_least_one(self.task.setting("step_size") * self.space.width)
-        operands = self.chain.x, reach, self.chain.temperature, self.random
-        return self.space.nearest(self._trace("move", MOVES, reach.shape, *operands))
+        return self.space.nearest(self.moved(self.chain.x))
 
     def accept_or_reject(self, found: Evaluation) -> None:
         chain, setting = self.chain, self.task.setting
@@ -98,7 +101,7 @@ class ClassicStep(Stage):
     def ask(self) -> Node:
         point = self.program.local(self.propose())
         with self.when(STEP <= 0):
-            anywhere = self.space.whole.sample(self.random.replayed().symmetric(self.task.size))
+            anywhere = self.anywhere()
             start = self.chain.given_start_or(anywhere)
             self.program.assign(point, where(STEP < 0, anywhere, start))
         return self.program.read(point)
@@ -108,6 +111,14 @@ class ClassicStep(Stage):
             self.accept_or_reject(found)
         with self.when(STEP <= 0):
             self.warm_up(found)
+
+    def anywhere(self) -> Node:
+        return self.space.whole.sample(self.random.replayed().symmetric(self.task.size))
+
+    def moved(self, x: Node) -> Node:
+        """What the setting `move` makes of a point."""
+        reach = self.space.at_least_one(self.task.setting("step_size") * self.space.width)
+        return self._trace("move", MOVES, x.shape, x, reach, self.chain.temperature, self.random)
 
     def next_temperature(self) -> Node:
         operands = self.chain.temperature, self.chain.initial_temperature, self.coolings
@@ -151,6 +162,42 @@ class ClassicStep(Stage):
         return result
 
 
+class DiscreteClassicStep(ClassicStep):
+    """That step in a discrete space, whose own moves are equally likely."""
+
+    def propose(self) -> Node:
+        chain, space = self.chain, self.task.discrete
+        if callable(self.task.settings["move"]):
+            # Before its start, a chain's point is NaN.
+            x = self.space.nearest(chain.x)
+            moved = self.hold(self.moved(apply(Op.REAL_TO_INT, x)))
+            return where(self.hold(discrete_moves.is_valid(space, moved)), moved, x)
+        kind = self.hold(self.random.integers(len(discrete_moves.moves_of(space))))
+        choice = discrete_moves.Choice.drawn(self.random, self.task.size)
+        return self.program.read(discrete_moves.move_of_kind(chain, kind, choice))
+
+    def anywhere(self) -> Node:
+        return discrete_moves.random_point(self.chain)
+
+    def require_valid_move(self) -> None:
+        """Try the setting `move` on some points, and raise an error if it leaves the space."""
+        move, box = self.task.settings["move"], self.task.problem.box
+        assert isinstance(box, DiscreteBox)
+        if not callable(move):
+            if move != "uniform":
+                raise ValueError(
+                    f"The move {move!r} adds to the variables, which would leave {box.space}: "
+                    "leave it out, or give a function"
+                )
+            return
+        x, chain = symbol((self.task.size,)), symbol(kind=Kind.INT)
+        first, hot = constant(0, Kind.INT), constant(1.0)
+        fixed = {CHAIN: chain, STEP: first, CELL: first, self.chain.temperature: hot}
+        moved = substitute([self.moved(apply(Op.REAL_TO_INT, x))], fixed)
+        inputs = {x: box.samples(_TRIAL_MOVES).T, chain: np.arange(_TRIAL_MOVES, dtype=np.int32)}
+        box.require_points("What the move returns", evaluate(moved, inputs)[0].T)
+
+
 def _total_violation(constraints: Feasibility) -> Node:
     return where(constraints.feasible, 0.0, constraints.violations.sum())
 
@@ -168,7 +215,6 @@ def _require_finite_box(box: Box) -> None:
 class ClassicAlgorithm(Algorithm):
     """A run of classic annealing: temperature probes, then a set number of steps per cell."""
 
-    stages = (ClassicStep,)
     # Chains that are not polished end further apart.
     radius = 0.03
 
@@ -184,6 +230,10 @@ class ClassicAlgorithm(Algorithm):
         steps = most_probes + self.last_step
         chains = chains or task.affordable_chains(task.share_of_chains(usual), maxfun, steps)
         super().__init__(task, chains)
+        self.stage = DiscreteClassicStep if task.problem.discrete else ClassicStep
+        self.stages = (self.stage,)
+        if task.problem.discrete:
+            DiscreteClassicStep(self.new_chain(Random(keys_from_seed(0)))).require_valid_move()
         if maxfun is not None and maxfun < chains * (most_probes + 1):
             raise ValueError(
                 f"maxfun={maxfun} does not cover the {most_probes} probes and the start of "
@@ -205,7 +255,7 @@ class ClassicAlgorithm(Algorithm):
         start = -int(self.probes.max())
         for end in sorted({1, *doublings, *ends.tolist()}):
             may_idle = self.task.settings["epsilon"] is not None and start > 0
-            yield Phase(ClassicStep, start, end, max(sample_every, 1 - start), may_idle=may_idle)
+            yield Phase(self.stage, start, end, max(sample_every, 1 - start), may_idle=may_idle)
             start = end
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
@@ -218,8 +268,12 @@ class ClassicAlgorithm(Algorithm):
         return np.median(chains.read(Chain.initial_temperature), axis=1)
 
     def traced_settings(self) -> dict[str, Node]:
-        step = ClassicStep(self.new_chain(Random(keys_from_seed(0))))
-        graphs = {"move": step.propose, "schedule": step.next_temperature}
+        step = self.stage(self.new_chain(Random(keys_from_seed(0))))
+        move = partial(step.moved, apply(Op.REAL_TO_INT, step.chain.x))
+        graphs = {
+            "move": move if self.task.problem.discrete else step.propose,
+            "schedule": step.next_temperature,
+        }
         return {
             name: build() for name, build in graphs.items() if callable(self.task.settings[name])
         }
@@ -254,7 +308,8 @@ class Classic(Method):
     min_temperature : float, optional
         `epsilon` only stops a chain that is colder than this.
     move : {"uniform", "gaussian", "cauchy"} or callable
-        A function ``move(x, reach, temperature, rng)`` returns the proposal.
+        A function ``move(x, reach, temperature, rng)`` returns the proposal. In a discrete space
+        the default is that space's own moves.
     schedule : {"geometric", "logarithmic", "inverse"} or callable
         A function ``schedule(temperature, initial, count, cooling)`` returns the next temperature.
     """

@@ -20,8 +20,12 @@ def accepts(chain: Chain, energy: Node, temperature: Node) -> Node:
     Comparing the rise with an exponential draw is the same test, and divides by nothing. A chain
     that stands on infinity, as NaN counts, takes any move.
     """
-    allowed_rise = temperature * chain.random.standard_exponential()
-    return (energy - chain.energy <= allowed_rise) | equal(chain.energy, math.inf)
+    return passes(energy, chain.energy, temperature * chain.random.standard_exponential())
+
+
+def passes(energy: Node, current: Node, allowed_rise: Node) -> Node:
+    """`accepts`, for a rise that has been drawn."""
+    return (energy - current <= allowed_rise) | equal(current, math.inf)
 
 
 def count_rejection(chain: Chain, limit: Node | int, cool: Callable[[], None]) -> None:

@@ -19,6 +19,7 @@ from gpu_anneal.graph.shapes import broadcast, concatenate, ramp
 ROUNDS = 7
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 _KEY_INCREMENTS = 0x9E3779B9, 0xBB67AE85
+_COUNTERS_PER_TURN = 64
 
 RoundKeys = Sequence[tuple[Node, ...]]
 Size = int | Shape | None
@@ -55,8 +56,8 @@ def philox(counter: Sequence[Node], keys: RoundKeys) -> list[Node]:
 class Random:
     """The random generator of one chain in one step, with the methods of NumPy's `Generator`."""
 
-    def __init__(self, keys: RoundKeys):
-        self._keys = keys
+    def __init__(self, keys: RoundKeys, first_counter: Node | int = 0):
+        self._keys, self._first_counter = keys, first_counter
         self._counters_used = 0
         self._named: dict[str, Node] = {}
         self._batch: Node | None = None
@@ -67,7 +68,7 @@ class Random:
         shape = () if size is None else (size,) if isinstance(size, int) else tuple(size)
         count = math.prod(shape)
         if self._batch is None or self._used + count > self._batch.size:
-            counters = ramp((-(-count // 4),), self._counters_used)
+            counters = ramp((-(-count // 4),), self._counters_used) + self._first_counter
             self._counters_used += counters.size
             counter = [apply(Op.INT_TO_WORD, part) for part in (CHAIN, STEP, counters, CELL)]
             words = (broadcast(word, counters.shape) for word in philox(counter, self._keys))
@@ -94,6 +95,13 @@ class Random:
         """
         return Random(self._keys)
 
+    def for_turn(self, turn: Node) -> Random:
+        """A generator for one turn of a loop, in a step that draws nothing outside that loop.
+
+        It has room for `4 * _COUNTERS_PER_TURN` numbers.
+        """
+        return Random(self._keys, turn * _COUNTERS_PER_TURN)
+
     def named(self, name: str, size: Size) -> Node:
         """Draw uniform numbers between -1 and 1, cached under `name` for the rest of the step."""
         if name not in self._named:
@@ -114,8 +122,7 @@ class Random:
 
     def integers(self, low: int, high: int | None = None, size: Size = None) -> Node:
         low, high = (0, low) if high is None else (low, high)
-        offsets = apply(Op.SMALLER, (high - low) * self.random(size), high - low - 1)
-        return apply(Op.REAL_TO_INT, offsets) + low
+        return index_below(high - low, self.random(size)) + low
 
     def standard_exponential(self, size: Size = None) -> Node:
         return abs(apply(Op.ROUGH_LOG, self.random(size) + 2.0**-32))
@@ -131,6 +138,11 @@ class Random:
     def standard_cauchy(self, size: Size = None) -> Node:
         angle = math.pi / 2 * self.symmetric(size)
         return apply(Op.SIN, angle) / apply(Op.COS, angle)
+
+
+def index_below(count: int, share: Node) -> Node:
+    """The integer at a share, from 0 to 1, of the way through `range(count)`."""
+    return apply(Op.REAL_TO_INT, apply(Op.SMALLER, count * share, count - 1))
 
 
 def _shape(size: Size, *parameters: Node | float) -> Size:

@@ -14,9 +14,12 @@ import numpy as np
 from gpu_anneal.backends import Speed
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import Kind
+from gpu_anneal.problem.discrete import DiscreteSpace
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.space import Space
 from gpu_anneal.problem.sweep import possible_values
+
+from .structure import Structure
 
 # Python calls a black box once for each chain, so it gets few.
 BLACK_BOX_CHAINS = 6
@@ -52,6 +55,8 @@ class Task:
     normal_equations_cost: float | None = None
     # For such a sum, from a point in each of some cells to whether it leaves nothing but noise.
     explains_data: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    # What is known of how a traced objective depends on its variables.
+    structure: Structure | None = None
     # Whether a black box gets so few chains that its evaluations must be scarce.
     is_frugal: bool = False
 
@@ -81,6 +86,12 @@ class Task:
     @cached_property
     def space(self) -> Space:
         return Space(self.problem.box, self.real)
+
+    @property
+    def discrete(self) -> DiscreteSpace:
+        """The discrete space, for the parts of a method that only run in one."""
+        assert self.problem.discrete is not None
+        return self.problem.discrete
 
     def setting(self, name: str) -> Node:
         """A numeric setting as a run-time input of the kernel, so a change needs no recompiling."""

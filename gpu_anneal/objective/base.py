@@ -18,6 +18,7 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Variable
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.state import Evaluation, Feasibility
+from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Calling
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.records import Surface
@@ -155,6 +156,11 @@ class Objective(ABC):
     @property
     def explains_data(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
         """`Task.explains_data`, if there are normal equations."""
+        return None
+
+    @property
+    def structure(self) -> Structure | None:
+        """`Task.structure`, if the function is traced."""
         return None
 
     def precision(self, requested: np.dtype) -> np.dtype:

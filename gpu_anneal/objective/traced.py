@@ -23,6 +23,7 @@ from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.graph.squares import NormalEquations, look_like_noise, normal_equations
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
+from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Calling
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
@@ -116,6 +117,11 @@ class TracedObjective(Objective):
     @property
     def explains_data(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
         return self.equations and partial(look_like_noise, self.equations.longest, self.point)
+
+    @cached_property
+    def structure(self) -> Structure:
+        roots = self.problem.sign * self.value, *self.roots[1:]
+        return Structure(self.point, roots, self.problem.discrete)
 
     def stepper(self, algorithm: Algorithm, backend: Backend, seed: int) -> Stepper:
         programs = {stage: self.program(algorithm, stage, seed) for stage in algorithm.stages}

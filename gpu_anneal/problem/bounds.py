@@ -9,11 +9,14 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from .checks import refuse
-from .space import LARGEST_BOUND, LARGEST_INTEGER, Box
+from .discrete import DiscreteBox, DiscreteSpace
+from .space import LARGEST_BOUND, LARGEST_INTEGER, MOST_VARIABLES, Box
 from .sweep import Each, Sweep, possible_values
 
-MOST_VARIABLES = 100_000
-_FORMS = "a sequence of (low, high), a scipy.optimize.Bounds or a dict {name: (low, high)}"
+_FORMS = (
+    "a sequence of (low, high), a scipy.optimize.Bounds, a dict {name: (low, high)} or a space "
+    "such as Permutation(n)"
+)
 
 
 def unbounded_like(x0: Any) -> Any:
@@ -30,6 +33,10 @@ def unbounded_like(x0: Any) -> Any:
 
 def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
     """The names of the variables and their (low, high) pairs, from any form of `bounds`."""
+    if isinstance(bounds, DiscreteSpace):
+        raise TypeError(
+            f"{bounds} is a space for minimize and maximize: give (low, high) pairs here"
+        )
     if isinstance(bounds, Mapping):
         return [str(name) for name in bounds], with_infinities(bounds.values())
     if isinstance(bounds, Bounds):
@@ -91,6 +98,14 @@ def make_box(
     return Box(tuple(names), low, high, integer)
 
 
+def make_discrete_box(space: DiscreteSpace, integrality: Any, sweep: Sweep) -> DiscreteBox:
+    if not _integer_variables(True if integrality is None else integrality, space.size).all():
+        raise ValueError(f"All variables of {space} are whole numbers: leave out integrality")
+    names = tuple(f"x[{k}]" for k in range(space.size))
+    low, high = (np.full((sweep.cells, space.size), float(space.values[k])) for k in (0, -1))
+    return DiscreteBox(names, low, high, np.ones(space.size, bool), space)
+
+
 def _integer_variables(integrality: Any, size: int) -> np.ndarray:
     flags = np.asarray(False if integrality is None else integrality)
     if flags.shape not in ((), (1,), (size,)) or not np.isin(flags, (0, 1)).all():
@@ -136,6 +151,8 @@ def starting_points(x0: Any, box: Box, sweep: Sweep) -> np.ndarray:
             f"shape ({size},) or (k, {size}), not {starts.shape[1:]}"
         )
     starts = starts.reshape(sweep.cells, -1, size)
+    if isinstance(box, DiscreteBox):
+        box.require_points("x0", starts)
     # The bounds of integers have moved inwards, by less than one.
     nearest = box.rounded(starts).clip(box.low[:, None], box.high[:, None])
     starts = np.where(box.integer & (abs(nearest - starts) < 1), nearest, starts)

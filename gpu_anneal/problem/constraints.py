@@ -13,9 +13,11 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
+from gpu_anneal.calling import OnIntegers
 from gpu_anneal.status import FEASIBLE
 
 from .checks import choice, refuse
+from .discrete import DiscreteBox
 from .space import Box
 
 _FORMS = "a LinearConstraint, a NonlinearConstraint, a Bounds or a dict with 'type' and 'fun'"
@@ -87,6 +89,7 @@ def as_arguments(args: Any) -> tuple[Any, ...]:
 
 def _constraint(name: str, item: Any, box: Box, vectorized: bool) -> ConstraintFunction:
     func, args, lower, upper = _parts(name, item, len(box.names))
+    func = OnIntegers(func) if isinstance(box, DiscreteBox) else func
     samples = _sampled_values(name, func, args, box, vectorized)
     count = samples.shape[1]
     try:

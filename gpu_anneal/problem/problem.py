@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .bounds import make_box, named_pairs, starting_points, unbounded_like
+from gpu_anneal.calling import OnIntegers
+
+from .bounds import make_box, make_discrete_box, named_pairs, starting_points, unbounded_like
 from .checks import refuse
 from .constraints import Constraints, as_arguments, make_constraints
+from .discrete import DiscreteBox, DiscreteSpace
 from .space import SAME_PLACE, Box
 from .sweep import Each, Sweep
 
@@ -37,6 +40,11 @@ class Problem:
     def size(self) -> int:
         """The number of variables."""
         return len(self.box.names)
+
+    @property
+    def discrete(self) -> DiscreteSpace | None:
+        """The discrete space that the user gave in place of bounds, if any."""
+        return self.box.space if isinstance(self.box, DiscreteBox) else None
 
     @cached_property
     def start_groups(self) -> np.ndarray:
@@ -71,7 +79,9 @@ def make_problem(
     if not callable(func):
         refuse("func", func, "a function f(x, *args)", TypeError)
     items = as_arguments(args)
-    names, pairs = named_pairs(unbounded_like(x0) if bounds is None else bounds)
+    bounds = unbounded_like(x0) if bounds is None else bounds
+    is_discrete = isinstance(bounds, DiscreteSpace)
+    names, pairs = ((), ()) if is_discrete else named_pairs(bounds)
     sweep = Sweep(
         [
             *([("bounds", pairs)] if isinstance(pairs, Each) else zip(names, pairs, strict=True)),
@@ -85,7 +95,11 @@ def make_problem(
             f"The sweep has {' x '.join(map(str, sweep.shape))} cells, and the limit is "
             f"{MOST_CELLS:,}. Give the same name to those that should move together"
         )
-    box = make_box(names, pairs, integrality, sweep)
+    box: Box
+    if is_discrete:
+        func, box = OnIntegers(func), make_discrete_box(bounds, integrality, sweep)
+    else:
+        box = make_box(names, pairs, integrality, sweep)
     starts, sign = starting_points(x0, box, sweep), -1.0 if maximize else 1.0
     return Problem(
         func, items, box, starts, sweep, sign, make_constraints(constraints, box, vectorized)

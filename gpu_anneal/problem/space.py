@@ -16,6 +16,7 @@ from gpu_anneal.graph.node import Node, apply, clamp, data, equal, exp, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import broadcast, full, rows
 
+MOST_VARIABLES = 100_000
 # Points this close, by `Box.places` or in widths of a window, lie in one minimum.
 SAME_PLACE = 1e-3
 # A variable this close to a bound, as a share of its size or of the box, lies on it.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.special import betaincinv
 
+from gpu_anneal.problem.discrete import DiscreteSpace, space_from
 from gpu_anneal.problem.space import Box
 from gpu_anneal.results.records import Floats, Integers, Record
 from gpu_anneal.status import FEASIBLE
@@ -147,6 +148,8 @@ def find_minima(
 
     if by == "value":
         clusters = _clusters_by_value(cost[ranked], tolerance)
+    elif space := space_from(result.settings):
+        clusters = _clusters_of_copies(space, chains.x[ranked], cost[ranked], tolerance)
     else:
         by_range = radius is not None or result.settings.get("method") != "adaptive"
         points = positions(result, chains.x[ranked], by_range=by_range)
@@ -185,6 +188,17 @@ def _clusters_by_value(costs: Floats, tolerance: float) -> Iterator[tuple[int, i
         end = int(np.searchsorted(costs, np.fmax(costs[first], costs[first] + tolerance), "right"))
         yield first, end - first
         first = end
+
+
+def _clusters_of_copies(
+    space: DiscreteSpace, points: np.ndarray, costs: Floats, tolerance: float
+) -> Iterator[tuple[int, int]]:
+    """Yield the leader's index and the size of each set of symmetric copies, from the best down."""
+    for first, count in _clusters_by_value(costs, tolerance):
+        copies: dict[bytes, list[int]] = {}
+        for rank in range(first, first + count):
+            copies.setdefault(space.canonical(points[rank]).tobytes(), []).append(rank)
+        yield from ((ranks[0], len(ranks)) for ranks in copies.values())
 
 
 def _clusters_by_position(points: Floats, radius: float) -> Iterator[tuple[int, int]]:

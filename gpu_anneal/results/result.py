@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from os import PathLike
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
+from gpu_anneal.problem.discrete import as_points, space_from
 from gpu_anneal.results.minima import HitRate, Minima, find_minima
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.records import (
@@ -47,7 +49,7 @@ class Result(OptimizeResult):
     Attributes
     ----------
     x : ndarray, shape (variable,)
-        The best point that any chain saw.
+        The best point that any chain saw. In a discrete space it holds integers.
     fun : float
         The objective's value at `x`.
     success : bool
@@ -170,6 +172,10 @@ class Result(OptimizeResult):
                 self[name] = array if shape else array.item()
         if not self.axes:
             self["status"] = Status(self["status"])
+        if space := space_from(settings):
+            self["x"] = as_points(self["x"], space)
+            best, last = (as_points(points, space) for points in (chains.x, chains.last_x))
+            self["chains"] = replace(chains, x=best, last_x=last)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -254,7 +260,9 @@ class Result(OptimizeResult):
         ----------
         by : {"position", "value"}
             What makes two points the same minimum. "value" suits problems whose symmetry gives
-            one minimum many positions.
+            one minimum many positions. In a discrete space, "position" joins the copies of a point
+            that have its value: a tour from another start or backwards, renamed labels, flipped
+            bits or spins, and a subset in another order.
         limit : int or None
             The number of minima to find, from the best down. None finds all.
         radius : float, optional
@@ -334,6 +342,8 @@ class Result(OptimizeResult):
 
     def _bounds_text(self) -> str:
         """Return the bounds in a line or two. Neighbours with the same bounds share an entry."""
+        if space := space_from(self.settings):
+            return repr(space)
         cells = np.stack([self.low, self.high], axis=-1).reshape(-1, len(self.names), 2)
         if (cells != cells[0]).any():
             return "differ from cell to cell"

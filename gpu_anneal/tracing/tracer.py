@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_anneal.calling import OnIntegers
 from gpu_anneal.graph.node import Node, apply, symbol
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import reshape
@@ -55,6 +56,12 @@ class Traced(NamedTuple):
     notes: tuple[str, ...]
 
 
+class _Integers(NamedTuple):
+    """An operand of reals that are whole numbers, which the function gets as integers."""
+
+    node: Node
+
+
 def trace(
     func: Callable[..., Any],
     low: np.ndarray,
@@ -72,7 +79,7 @@ def trace(
     Parameters
     ----------
     func : callable
-        The user's function.
+        The user's function. It gets integers if it is wrapped in `OnIntegers`.
     low, high : ndarray
         Bounds on the variables. The graph is valid only between them, so in a sweep they
         must enclose the bounds of every cell.
@@ -103,11 +110,14 @@ def trace(
     low, high = np.asarray(low, float), np.asarray(high, float)
     point = symbol(low.shape)
     verifier = Verifier(func, args, scalar, low, high, integer, sign, samples, before_call)
+    variables: Any = point
+    if isinstance(func, OnIntegers):
+        func, variables = func.func, _Integers(point)
     with _tracing(func, verifier):
         # The first call fills any caches of constants.
         verifier.sample([0])
         monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
-        value = _graph_of(func, (point, *args), monitor, Ranges(point, low, high), before_call)
+        value = _graph_of(func, (variables, *args), monitor, Ranges(point, low, high), before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         verifier.verify(point, value)
     return Traced(point, value, monitor.notes())
@@ -205,6 +215,8 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def _stand_in(operand: Any, convert_object: Callable[[Any], Any]) -> Any:
     """What the traced function receives in place of an operand."""
+    if isinstance(operand, _Integers):
+        return wrap(operand.node, dtype=INT)
     if isinstance(operand, Node):
         if operand.kind is Kind.INT:
             return wrap(apply(Op.INT_TO_REAL, operand), dtype=INT)

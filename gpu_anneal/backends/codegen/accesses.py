@@ -65,6 +65,8 @@ class AccessWriter:
             return value, f"const {value.type} {name} = {element};"
         # In a vector, true has all bits set.
         sign = "-" if node.kind is Kind.BOOL and isinstance(address.array, Data) else ""
+        if address.is_computed:
+            return value, f"const {value.type} {name} = v_each({value.type}, {sign}{element});"
         return value, f"{value.type} {name}; EACH {value.element} = {sign}{element};"
 
     def store(

@@ -46,6 +46,8 @@ typedef uinteger vword __attribute__((vector_size($vector_bytes)));
 typedef unsigned long long vpair __attribute__((vector_size($vector_bytes)));
 typedef int vhalves __attribute__((vector_size($vector_bytes)));
 #define splat(type, a) ((type){$repeated})
+#define AT(number, a) ({ enum { k = number }; a; })
+#define v_each(type, a) ((type){$each}) /* built in registers, unlike a vector that EACH fills */
 #define bits(a) ((union { real r; uinteger u; }){.r = (a)}.u)
 #define from_bits(a) ((union { real r; uinteger u; }){.u = (a)}.r)
 #define maximum(a, b) ((a) < (b) || (b) != (b) ? (b) : (a))
@@ -92,6 +94,8 @@ INLINE int v_any(vint m) { integer any = 0; EACH any |= m[k]; return any != 0; }
 #endif
 #define v_fabs(a) v_from_bits(v_bits(a) & ~bits(-0.0))
 #define v_copysign(a, b) v_from_bits(v_bits(v_fabs(a)) | (v_bits(b) & bits(-0.0)))
+#define v_int_to_real(a) __builtin_convertvector(a, vreal)
+#define v_real_to_int(a) __builtin_convertvector(a, vint)
 #define v_int_to_word(a) ((vword)(a))
 #if WIDTH * 8 == $vector_bytes /* a word is the lower half of an element, whose upper is unread */
 #define v_low_product(a, b) ((vword)v_product(a, b))
@@ -209,6 +213,7 @@ def source_file(parts: KernelParts, layout: Layout) -> str:
         width=layout.width,
         vector_bytes=layout.vector_bytes,
         repeated=", ".join(["a"] * layout.width),
+        each=", ".join(f"AT({k}, a)" for k in range(layout.width)),
         lanes=layout.lanes,
         team=hex(2**layout.lanes - 1),
     )

@@ -22,7 +22,8 @@ _VECTOR_TYPES = {Kind.REAL: "vreal", Kind.INT: "vint", Kind.BOOL: "vint", Kind.W
 
 # Operations that the templates in `dialects.py` define as macros: for scalars, and for vectors.
 _MACROS = {Op.LARGER, Op.SMALLER, Op.INT_TO_WORD, Op.WORD_TO_REAL, Op.LOW_PRODUCT, Op.HIGH_PRODUCT}
-_SCALAR_MACROS = _MACROS | {Op.INT_TO_REAL, Op.REAL_TO_INT, Op.MAXIMUM, Op.MINIMUM}
+_MACROS |= {Op.INT_TO_REAL, Op.REAL_TO_INT}
+_SCALAR_MACROS = _MACROS | {Op.MAXIMUM, Op.MINIMUM}
 _SCALAR_MACROS |= {Op.ROUGH_LOG, Op.SIN_TURNS, Op.COS_TURNS}
 _VECTOR_MACROS = _MACROS | {Op.FMA, Op.SQRT, Op.ABSOLUTE, Op.COPYSIGN, Op.RINT, Op.FLOOR}
 

@@ -343,7 +343,16 @@ def _scalar_operation(node: Node, operands: list[Node]) -> Node:
         return _fused(node.op, *operands)
     if node.op in (Op.SIN, Op.COS) and (turns := _in_turns(operands[0])) is not None:
         return apply(Op.SIN_TURNS if node.op is Op.SIN else Op.COS_TURNS, turns)
+    if node.op is Op.WHERE and node.kind is Kind.REAL and (extreme := _extreme(*operands)):
+        return apply(extreme, *operands[1:])
     return apply(node.op, *operands)
+
+
+def _extreme(condition: Node, *arms: Node) -> Op | None:
+    """The one instruction for a choice that spells Python's `max` or `min`, if it is one."""
+    if condition.op not in (Op.GREATER, Op.LESS) or condition.sources not in (arms, arms[::-1]):
+        return None
+    return Op.LARGER if (condition.op is Op.GREATER) == (condition.sources == arms) else Op.SMALLER
 
 
 def _in_turns(angle: Node) -> Node | None:

@@ -25,6 +25,7 @@ from gpu_anneal.methods.base import (
     Remark,
     Stage,
 )
+from gpu_anneal.methods.discrete.rounds import DiscreteRounds
 from gpu_anneal.methods.penalty import PROBES
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.methods.task import BLACK_BOX_CHAINS, Calling, Task
@@ -91,7 +92,7 @@ class Adaptive(Method):
     }
 
     def algorithm(self, task: Task, chains: int | None, maxfun: int | None) -> Algorithm:
-        return Rounds(task, chains, maxfun)
+        return (DiscreteRounds if task.problem.discrete else Rounds)(task, chains, maxfun)
 
 
 class Rounds(Algorithm):

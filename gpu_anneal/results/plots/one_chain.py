@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.ticker import MaxNLocator
 
+from gpu_anneal.problem.discrete import space_from
 from gpu_anneal.results.plots.scales import (
     ValueScale,
     drawable,
@@ -28,6 +29,9 @@ def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
     surface = result.surface
     if surface is None and not len(fun):
         show_message(panel, "The run stored no surface and recorded no chain")
+        return
+    if space_from(result.settings):
+        _draw_discrete_points(panel, x, chain)
         return
     variables = range(min(2, len(result.names))) if surface is None else surface.variables
     names = [plain_label(result.names[variable]) for variable in variables]
@@ -76,6 +80,16 @@ def draw_surface(panel: SubFigure, result: Result, chain: int) -> None:
         _mark_path(axes, path)
         # Inside the axes, the legend's dots would pass for points.
         panel.legend(title=legend_title, loc="outside lower center", ncols=3, fontsize="small")
+
+
+def _draw_discrete_points(panel: SubFigure, x: Floats, chain: int) -> None:
+    """Draw each accepted point as a column of colours, as a discrete space has no surface."""
+    axes = panel.add_subplot(xlabel="accepted move", ylabel="variable")
+    axes.set_title(f"Points of chain {chain}")
+    image = axes.imshow(x.T, aspect="auto", interpolation="nearest", origin="lower")
+    panel.colorbar(image, ax=axes, label="value", ticks=MaxNLocator(integer=True))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(MaxNLocator("auto", integer=True))
 
 
 def _is_over(surface: Surface, path: list[Floats]) -> np.ndarray:
