@@ -15,8 +15,9 @@ from .activity import walk_varied
 from .gradient import gradient
 from .interpreter import evaluate
 from .jacobian import sparse_jacobians
-from .node import Node, constant, depending_on, in_order, substitute, symbol
+from .node import Node, broadcast, constant, depending_on, in_order, substitute, symbol
 from .operations import Op
+from .rewriting import rewrite
 from .shapes import stack
 
 # Between the squares and the value, these may have any operands...
@@ -141,7 +142,7 @@ def _passes_on(node: Node, operands: list[Node]) -> bool:
 def _weights(value: Node, squares: list[Node], point: Node) -> list[Node] | None:
     """The derivative of `value` by each square, unless it is negative or has a pole at 0."""
     stand_ins = {square: symbol(square.shape) for square in squares}
-    (outer,) = substitute([value], stand_ins)
+    (outer,) = rewrite(substitute([value], stand_ins), _without_error)
     weights = [gradient(outer, stand_in) for stand_in in stand_ins.values()]
     # A branch on the point, as to a penalty, makes an edge that the normal equations do not see.
     if point in (nodes := set(in_order(weights))):
@@ -154,6 +155,13 @@ def _weights(value: Node, squares: list[Node], point: Node) -> list[Node] | None
     if not (found.min() >= 0 and found[:, -1].max() < _POLE * found[:, 0].max()):
         return None
     return substitute(weights, {stand_in: square for square, stand_in in stand_ins.items()})
+
+
+def _without_error(node: Node) -> Node:
+    """A value without the test that makes it NaN after an error, as for a singular matrix."""
+    while node.op is Op.WHERE and node.sources[1] is constant(math.nan):
+        node = broadcast(node.sources[2], node.shape)
+    return node
 
 
 def _residuals(square: Node) -> tuple[Node, ...]:

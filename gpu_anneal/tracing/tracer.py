@@ -22,6 +22,7 @@ from gpu_anneal.graph.shapes import reshape
 from . import rules  # noqa: F401 (importing the rules registers them)
 from .control_flow.merging import resolve
 from .control_flow.paths import explore
+from .conventions import require_no_convention, with_salt
 from .errors import SourceLine, Untraceable, describe_error, line_of_definition
 from .ranges import Ranges
 from .recording import Recording, TraceContext
@@ -119,6 +120,8 @@ def trace(
         monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
         value = _graph_of(func, (variables, *args), monitor, Ranges(point, low, high), before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
+        require_no_convention(value, partial(verifier.graph_values, point))
+        value = with_salt(value)
         verifier.verify(point, value)
     return Traced(point, value, monitor.notes())
 
@@ -146,7 +149,7 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
     """
     with _tracing(func):
         monitor = SideEffectMonitor(_named_roots(func, ()), lambda: None)
-        return _graph_of(func, operands, monitor, None, None, _NodeAdapter)
+        return with_salt(_graph_of(func, operands, monitor, None, None, _NodeAdapter))
 
 
 @contextmanager

@@ -106,6 +106,10 @@ class Verifier:
                     "make its value depend on nothing but its arguments, in double precision",
                 )
 
+    def graph_values(self, point: Node, roots: list[Node]) -> list[np.ndarray]:
+        """The values of some graphs at the points that are always compared."""
+        return self._evaluate(roots, point, _POINTS)
+
     def _evaluate(self, roots: list[Node], point: Node, count: int) -> list[np.ndarray]:
         """The graph's values at the first `count` points, as many at a time as memory allows."""
         width = max(_ELEMENTS_AT_ONCE // _largest_array(roots), 1)

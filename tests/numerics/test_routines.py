@@ -15,9 +15,9 @@ from gpu_anneal.graph.shapes import stack
 from gpu_anneal.tracing import trace
 from tests.support import BACKENDS, evaluate_on
 
-from . import solvers, special_functions
+from . import linear_algebra, solvers, special_functions
 
-TABLES = [solvers, special_functions]
+TABLES = [linear_algebra, solvers, special_functions]
 ROUTINES = {name: row for table in TABLES for name, row in table.ROUTINES.items()}
 POINTS, STEP = 3, 1e-5
 

@@ -64,7 +64,7 @@ def swallows_everything(x):
 
 def swallows_an_unsupported_option(x):
     try:
-        return np.sort(x, stable=True)[0] if x[0] > 1.999 else x[0]  # here
+        return np.sort(x, order=None)[0] if x[0] > 1.999 else x[0]  # here
     except Exception:
         return 0.0
 
@@ -94,7 +94,7 @@ def rounds_to_single(x):
         (counts_with_an_iterator, "keeps its place"),
         (can_raise, "can raise RuntimeError.*np.inf"),
         (swallows_everything, "struve"),
-        (swallows_an_unsupported_option, "stable"),
+        (swallows_an_unsupported_option, "order"),
         (writes_a_file, "output to a file"),
         (first_selected, "length depends"),
         (rounds_to_single, "float32"),

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from gpu_anneal.graph.loops import scan
+from gpu_anneal.graph.loops import output, scan
 from gpu_anneal.graph.node import Node, in_order, rebuild
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.rewriting import rewrite
@@ -42,6 +42,8 @@ def with_scans(
             start, end = (bisect_right(times, loop.boundaries[k] - 1) for k in (0, -1))
             ranges += _Unrolled(loop, timed[start:end], created_at).ranges()
         if ranges:
+            for matched_range in ranges:
+                matched_range.include_outputs(order, created_at)
             matched = {
                 node
                 for matched_range in ranges
@@ -151,6 +153,19 @@ class _MatchedRange:
     template: _Template
     matches: list[_Match]
     inner_loops: list[LoopRecord]
+
+    def include_outputs(self, order: Sequence[Node], created_at: CreationTimes) -> None:
+        """Make each output of a matched loop node part of its iteration, even if it is no state."""
+        inner = self.template.inner
+        places = {
+            n: k for each in self.matches for k, n in enumerate(each.inner) if n.op is Op.LOOP
+        }
+        used = (n for n in order if n.op is Op.OUTPUT and n.sources[0] in places)
+        for k, place in dict.fromkeys((places[node.sources[0]], node.arg) for node in used):
+            if output(inner[k], *place) not in inner:
+                for nodes in (inner, *(match.inner for match in self.matches)):
+                    nodes.append(output(nodes[k], *place))
+                    created_at.setdefault(nodes[-1], created_at[nodes[k]])
 
     def replacements(self, needed: set[Node], created_at: CreationTimes) -> Replacements:
         """Build one loop node that does the work of all these iterations.

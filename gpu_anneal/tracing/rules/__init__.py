@@ -8,6 +8,8 @@ from . import (  # noqa: F401
     arrays,
     counting,
     data_frames,
+    eigenvalues,
+    fourier,
     indexing,
     matrices,
     numerics,

@@ -1,23 +1,18 @@
-"""Rules for NumPy's numerical routines, such as `diff`, `convolve`, `fft` and `cov`."""
+"""Rules for NumPy's numerical routines, such as `diff`, `convolve` and `cov`."""
 
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import as_array, lift
 from gpu_anneal.tracing.values.selection import Selection
-from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, RULES, rule
+from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
 
 from .arrays import array, as_ndarray, joined
 from .ufuncs import elementwise, select
-
-# A Fourier transform becomes a product with a square matrix of this many rows at most.
-LONGEST_TRANSFORM = 512
 
 
 def with_axis_last(a: Any, axis: int | None) -> Any:
@@ -201,24 +196,6 @@ def convolve_rows(signals: Any, kernel: Any, start: int, count: int) -> Any:
     padded = joined([signals], lambda numbered: np.pad(numbered, margins))
     windows = np.lib.stride_tricks.sliding_window_view(padded, len(kernel), axis=-1)
     return windows[..., start : start + count, :] @ kernel[::-1]
-
-
-def _transform(
-    function: Any, a: Any, n: int | None = None, axis: int = -1, norm: Any = None
-) -> Any:
-    """The rule for a Fourier transform, as a product with its matrix."""
-    values = with_axis_last(a, axis)
-    if max(values.shape[-1], n or 0) > LONGEST_TRANSFORM:
-        refuse(f"a Fourier transform of more than {LONGEST_TRANSFORM} points")
-    basis = np.eye(values.shape[-1])
-    result = values.real @ function(basis, n, norm=norm)
-    if values.dtype is COMPLEX:
-        result = result + values.imag @ function(1j * basis, n, norm=norm)
-    return np.moveaxis(result, -1, axis)
-
-
-for _function in (np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft):
-    RULES[_function] = partial(_transform, _function)
 
 
 @rule(np.cov)

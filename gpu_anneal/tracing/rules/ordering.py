@@ -6,67 +6,89 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
+from gpu_anneal.graph.node import Node
+from gpu_anneal.numerics import sorting
+from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import current, refuse
-from gpu_anneal.tracing.values.conversion import as_array, is_symbolic
-from gpu_anneal.tracing.values.stand_in import RULES, rule
+from gpu_anneal.tracing.values.conversion import is_symbolic
+from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, INT, RULES, rule, wrap
 
 from .arrays import as_ndarray, in_double
 from .indexing import rows_at
 from .numerics import diff, with_axis_last
 from .ufuncs import select
 
-# Sorting compares all pairs, so its cost is quadratic.
-LONGEST_SORT = 1024
+# Beyond this length, a black box with NumPy's sort is far faster.
+LONGEST_SORT = 2**12
 # Up to this length, counting a table's entries beats bisection.
 _LONGEST_COUNTED = 16
 
 
-def _rank_masks(values: Any, wanted: Any = slice(None)) -> Any:
-    """A mask whose entry `[..., k, i]` says that element `i` has rank `wanted[k]` when sorted."""
-    length = values.shape[-1]
-    if length > LONGEST_SORT:
+def _keys(values: Any) -> Node:
+    if values.shape[-1] > LONGEST_SORT:
         refuse(f"sorting more than {LONGEST_SORT:,} values", "use a smooth measure, such as a mean")
-    numbers = as_array(np.arange(length))
-    own, other = values[..., :, None], values[..., None, :]
-    earlier = numbers < numbers[:, None]
-    # NaN comes last.
-    precedes = (
-        (other < own) | ((other == own) & earlier) | (np.isnan(own) & (earlier | (other == other)))
-    )
-    return precedes.sum(-1)[..., None, :] == np.arange(length)[wanted, None]
+    return values.node
 
 
-def _ordered(values: Any, wanted: Any = slice(None)) -> Any:
-    """Sort along the last axis, and return the elements at the positions `wanted`."""
-    return select(_rank_masks(values, wanted), values[..., None, :], 0).sum(-1)
+def _ordered(values: Any) -> Any:
+    """Sort along the last axis."""
+    node = sorting.sort(_keys(values))
+    if (ranges := current().context.ranges) is not None and values.dtype is not FLOAT:
+        ranges.declare(node, ranges.of(values.node))
+    if values.dtype is BOOL:
+        return wrap(node > 0.0)
+    ordered = wrap(node, dtype=values.dtype)
+    ordered.int_site, ordered.narrow_type = values.int_site, values.narrow_type
+    return ordered
+
+
+def positions_below(node: Node, length: int) -> Any:
+    """The stand-in for whole numbers that are known to be positions along an axis."""
+    if (ranges := current().context.ranges) is not None:
+        ranges.declare(node, Interval(0, length - 1))
+    return wrap(node, dtype=INT)
 
 
 @rule(np.sort)
-def _sort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
+def _sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     ordered = _ordered(with_axis_last(a, axis))
     return ordered if axis is None else np.moveaxis(ordered, -1, axis)
 
 
 @rule(np.argsort)
-def _argsort(a: Any, axis: int | None = -1, kind: Any = None) -> Any:
+def _argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Any:
     values = with_axis_last(a, axis)
-    order = select(_rank_masks(values), np.arange(values.shape[-1]), 0).sum(-1)
+    order = positions_below(sorting.argsort(_keys(values)), values.shape[-1])
     return order if axis is None else np.moveaxis(order, -1, axis)
 
 
 @rule(np.quantile)
-def _quantile(a: Any, q: Any, axis: int | None = None) -> Any:
-    values = with_axis_last(a, axis)
-    position = np.ravel(q) * (values.shape[-1] - 1)
-    low, high = (_ordered(values, whole(position).astype(int)) for whole in (np.floor, np.ceil))
+def _quantile(
+    a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False
+) -> Any:
+    if is_symbolic(q):
+        refuse("a quantile whose rank depends on the variables", "interpolate in np.sort")
+    whole = as_ndarray(a)
+    axes = normalize_axis_tuple(range(whole.ndim) if axis is None else axis, whole.ndim)
+    kept = [extent for k, extent in enumerate(whole.shape) if k not in axes]
+    ordered = _ordered(np.moveaxis(whole, axes, range(-len(axes), 0)).reshape(*kept, -1) * 1.0)
+    position = np.quantile(np.arange(ordered.shape[-1]), np.ravel(q), method=method)
+    low, high = (ordered[..., rounded(position).astype(int)] for rounded in (np.floor, np.ceil))
     between = select(low == high, low, low + (high - low) * (position % 1))
-    result = select(np.isnan(values).any(-1, keepdims=True), math.nan, between)
-    return np.moveaxis(result, -1, 0).reshape(np.shape(q) + values.shape[:-1])
+    result = select(np.isnan(ordered[..., -1:]), math.nan, between)
+    if keepdims:
+        kept = [1 if k in axes else extent for k, extent in enumerate(whole.shape)]
+    return np.moveaxis(result, -1, 0).reshape((*np.shape(q), *kept))
 
 
-RULES[np.percentile] = lambda a, q, axis=None: _quantile(a, np.divide(q, 100), axis)
-RULES[np.median] = lambda a, axis=None: _quantile(a, 0.5, axis)
+@rule(np.percentile)
+def _percentile(a: Any, q: Any, axis: Any = None, **options: Any) -> Any:
+    return _quantile(a, np.divide(q, 100), axis, **options)
+
+
+RULES[np.median] = lambda a, axis=None, **options: _quantile(a, 0.5, axis, **options)
 
 
 @rule(np.searchsorted)

@@ -15,11 +15,13 @@ from gpu_anneal.tracing.values.stand_in import RULES, rule
 
 from .arrays import as_ndarray, in_double
 from .iteration import iterate
-from .matrices import LARGEST_MATRIX, solve_triangular
+from .matrices import solve_triangular
 from .ufuncs import select
 
 # Below this ratio of pivots, NumPy might drop a column, and the point counts as NaN instead.
 _NEARLY_DEPENDENT = 1e-13
+# The gradient of `lstsq` keeps the matrix at every step, in each chain.
+_MOST_COLUMNS = 32
 
 
 @rule(np.polyval)
@@ -105,7 +107,7 @@ def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
     """The rule for `np.linalg.lstsq`, by modified Gram-Schmidt. It gives no singular values."""
     matrix, right = in_double(a), as_ndarray(b)
     height, width = matrix.shape
-    if rcond is not None or right.ndim > 1 or width >= min(height, LARGEST_MATRIX):
+    if rcond is not None or right.ndim > 1 or width >= min(height, _MOST_COLUMNS):
         refuse("this least-squares problem", "use one right side, few columns, and no rcond")
 
     def step(rest: Any, is_column: Any) -> Any:
@@ -118,5 +120,5 @@ def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
     (rest,), (rows,) = iterate(step, [start], [np.eye(width, width + 1, dtype=bool)])
     pivots = abs(rows.diagonal())
     current().raises((), ~(pivots.min() > _NEARLY_DEPENDENT * pivots.max()).truth)
-    solution = solve_triangular(rows[:, :-1], rows[:, -1])
+    solution = solve_triangular(rows[:, :-1], rows[:, -1], check_finite=False)
     return solution, np.square(abs(rest[:, -1:])).sum(0), width, NotImplemented

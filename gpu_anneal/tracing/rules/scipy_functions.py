@@ -16,7 +16,7 @@ from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.stand_in import module_of
 
-from . import matrices, numerics, products
+from . import eigenvalues, fourier, matrices, numerics, products
 from .arrays import as_ndarray, in_double, joined
 from .distributions import distribution_rule
 from .iteration import iterate
@@ -139,15 +139,9 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "signal.convolve": _convolve,
     "signal.fftconvolve": _convolve,
     "linalg.norm": products.norm,
-    "linalg.solve": matrices.solve,
-    "linalg.inv": matrices.inverse,
-    "linalg.det": matrices.determinant,
-    "linalg.eigvalsh": lambda a: matrices.symmetric_eigenvalues(a),
-    "linalg.expm": matrices.exponential,
-    "linalg.cholesky": lambda a, lower=False: matrices.cholesky(a, upper=not lower),
-    "linalg.cho_factor": lambda a, lower=False: (matrices.cholesky(a, upper=not lower), lower),
-    "linalg.cho_solve": matrices.solve_factored,
-    "linalg.solve_triangular": matrices.solve_triangular,
+    **matrices.BY_SCIPY_NAME,
+    **eigenvalues.BY_SCIPY_NAME,
+    **fourier.BY_SCIPY_NAME,
 }
 
 
