@@ -6,6 +6,7 @@ The rest of the package imports the names below, and nothing from the modules in
 from .backend import Backend
 from .codegen.rendering import render
 from .codegen.size import compiles_quickly
+from .evaluator import Evaluator
 from .layout import SCALAR_BYTES, WIDE_VECTOR_BYTES, Layout
 from .probe import Finding, compiler_status, gpu_status, has_wide_vectors, read_card
 from .runtime.compiler import compiler_command
@@ -19,6 +20,7 @@ __all__ = [
     "WIDE_VECTOR_BYTES",
     "Backend",
     "Card",
+    "Evaluator",
     "Finding",
     "Kernel",
     "Launch",

@@ -81,8 +81,8 @@ class Speed:
         by_length: Counter[int] = Counter()
         operations = 0
         for node, times in walk(roots):
-            by_length[max(node.shape, default=1)] += times * weight(node)
-            operations += times
+            by_length[max(node.shape, default=1)] += round(times * weight(node))
+            operations += round(times)
         return cls(card, compiled, variables, work(roots), by_length, operations)
 
     def work_per_step(self, cost: StepCost) -> float:

@@ -3,6 +3,7 @@
 | What fails | The next attempt |
 |---|---|
 | Tracing, or the graph at the best point | Calls the function from Python |
+| The limit of a loop, which the best point comes near | Raises the limits |
 | The check of a kernel | Uses double precision, or else the CPU, or else plain arrays |
 | A GPU that the user did not insist on | Uses the CPU |
 
@@ -26,6 +27,7 @@ from gpu_anneal.backends import Card, render
 from gpu_anneal.methods.base import Method
 from gpu_anneal.objective import (
     BlackBox,
+    NearLimit,
     Objective,
     Pool,
     TracedObjective,
@@ -71,6 +73,11 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
         saved = SavedRun.read(path) if path and is_resumed else SavedRun()
         objective = _make_objective(problem, options, pool, saved.base)
         plan = make_plan(objective, method, options, executor, saved.choices)
+        if objective.has_solver and not plan.backend.compiled and options.fuse is None:
+            # On arrays, all chains would wait for the one whose solver takes the most steps.
+            refusal = Untraceable("a solver that is too large to compile, or without a C compiler")
+            objective = _black_box_after(refusal, problem, options, pool)
+            plan = make_plan(objective, method, options, executor, saved.choices)
         if path and saved.base is not None:
             saved.require_same_run(plan, path)
             if not saved.batches_to_run(plan):
@@ -159,6 +166,8 @@ def _fallback(
     elif is_wrong_kernel and not plan.options.fuse:
         refusal = Untraceable(f"this function faithfully ({error})")
         return _as_black_box(refusal, plan, saved, pool)
+    elif isinstance(error, NearLimit) and isinstance(plan.objective, TracedObjective):
+        return _started_anew(plan.objective.with_higher_limits(), plan, saved)
     elif isinstance(error, Untraceable) and plan.objective.is_traced:
         return _as_black_box(error, plan, saved, pool)
     elif _is_on_gpu_by_default(plan) and _comes_from_cupy(error):

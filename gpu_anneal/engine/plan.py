@@ -181,9 +181,20 @@ def make_algorithm(
 ) -> Algorithm:
     problem, real = objective.problem, objective.precision(options.real)
     speed = Speed.of(objective.roots, problem.size, card, compiled)
-    as_fit = objective.normal_equations_cost, objective.explains_data
-    task = Task(problem, vars(method), real, objective.calling, speed, options.seed or 0, *as_fit)
-    task = replace(task, structure=objective.structure)
+    task = Task(
+        problem,
+        vars(method),
+        real,
+        objective.calling,
+        speed,
+        options.seed or 0,
+        normal_equations_cost=objective.normal_equations_cost,
+        gradient_cost=objective.gradient_cost,
+        explains_data=objective.explains_data,
+        structure=objective.structure,
+        has_solver=objective.has_solver,
+        solver_error=objective.solver_error,
+    )
     return method.algorithm(task, options.chains, options.maxfun)
 
 

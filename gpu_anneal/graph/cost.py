@@ -9,24 +9,26 @@ from .operations import OPERATIONS, Kind, Op
 _SLOWDOWN_IN_LOOPS = 3
 
 
-def walk(roots: Sequence[Node], times: int = 1) -> Iterator[tuple[Node, int]]:
+def walk(roots: Sequence[Node], times: float = 1) -> Iterator[tuple[Node, float]]:
     """Every node, those in loop bodies included, with how often it is computed."""
-    for node in in_order(roots, sources_of=_computed_sources):
+    for node in in_order(roots, sources_of=computed_sources):
         yield node, times
         if node.op is Op.LOOP:
-            yield from walk(node.arg.results, times * (node.arg.typical_length or node.arg.length))
+            length = node.arg.typical_length if node.arg.is_conditional else node.arg.length
+            yield from walk(node.arg.results, times * length)
 
 
-def _computed_sources(node: Node) -> tuple[Node, ...]:
+def computed_sources(node: Node) -> tuple[Node, ...]:
+    """The sources that a node's value comes from."""
     return node.sources[:1] if node.op is Op.SURROGATE else node.sources
 
 
 def work(roots: Sequence[Node]) -> int:
     """The time to compute a graph once, roughly, in multiplications."""
-    return sum(
-        times * weight(node) * (_SLOWDOWN_IN_LOOPS if times > 1 else 1)
-        for node, times in walk(roots)
+    slowed = (
+        weight(n) * (times * _SLOWDOWN_IN_LOOPS if times > 1 else times) for n, times in walk(roots)
     )
+    return round(sum(slowed))
 
 
 def weight(node: Node) -> int:

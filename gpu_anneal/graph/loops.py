@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -21,7 +21,7 @@ from .node import (
     where,
 )
 from .operations import Kind, Op
-from .rewriting import rewrite
+from .rewriting import replaced
 
 # The outputs of a loop: a carry after the last iteration, a carry before each iteration (which
 # the gradient needs), or a value that each iteration emits.
@@ -53,6 +53,8 @@ class Body:
         The values that are collected from every iteration.
     typical_length
         Only for a conditional loop: a guess at its iterations, for estimates of cost.
+    is_limit
+        Whether the cap only limits the work, so that a higher one may give a result where it fails.
     extends
         The body that this one adds to, at the end of each of its tuples.
     """
@@ -63,7 +65,8 @@ class Body:
     captures: tuple[Node, ...]
     updated: tuple[Node, ...]
     emitted: tuple[Node, ...]
-    typical_length: int | None = None
+    typical_length: float | None = None
+    is_limit: bool = False
     extends: Body | None = None
 
     @property
@@ -84,6 +87,16 @@ class Body:
         """Split a loop node's sources into initial carries, arrays of rows and captured values."""
         first, second = len(self.carries), len(self.carries) + len(self.rows)
         return sources[:first], sources[first:second], sources[second:]
+
+    def live_carries(self, results: Sequence[Node], finals: Iterable[int]) -> list[int]:
+        """The numbers of the carries that some `results` need, or those numbered in `finals`."""
+        live = {*finals, *((PROCEEDS, COUNT) if self.is_conditional else ())}
+        waiting, seen = [*results, *(self.updated[k] for k in live)], set[Node]()
+        while waiting:
+            seen.update(in_order(waiting, seen.__contains__))
+            read = {k for k, carry in enumerate(self.carries) if carry in seen} - live
+            waiting, live = [self.updated[k] for k in read], live | read
+        return sorted(live)
 
     def with_results(self, results: Sequence[Node]) -> Body:
         """A body with other `results` over the same symbols."""
@@ -122,6 +135,7 @@ def conditional_loop(
     cap: int,
     typical: int = _TYPICAL_ITERATIONS,
     count: Node | None = None,
+    is_limit: bool = False,
 ) -> Stopped:
     """A loop that runs `proceeds, carries = step(carries)` until `proceeds` is false.
 
@@ -134,7 +148,8 @@ def conditional_loop(
         return [proceeds, carries[COUNT] + 1.0, *updated], []
 
     sources = [starts, constant(0.0) if count is None else frozen(count), *initial]
-    loop = closed_loop(replace(_body(counted, sources, [], cap), typical_length=typical), sources)
+    body = replace(_body(counted, sources, [], cap), typical_length=typical, is_limit=is_limit)
+    loop = closed_loop(body, sources)
     is_capped, count, *finals = (output(loop, "final", k) for k in range(len(sources)))
     return Stopped(finals, count, is_capped)
 
@@ -284,4 +299,4 @@ def without_repeated_loops(roots: Sequence[Node]) -> list[Node]:
                 *captured[: len(body.captures)],
             )
             longer[make(Op.LOOP, Kind.REAL, (), sources, body)] = loop
-    return rewrite(roots, lambda node: longer.get(node, node)) if longer else list(roots)
+    return replaced(roots, longer)

@@ -130,6 +130,8 @@ class Program:
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
+        # Whether any loop is one whose cap `is_limit`.
+        self.has_solver = False
         self._block = self.statements
         self._depth = 0  # of branches
         self._depth_of_local: dict[Variable, int] = {}
@@ -268,14 +270,20 @@ class Program:
         self, body: Body, sources: Sequence[Node], wanted: Sequence[Node]
     ) -> list[Node]:
         """Record one loop, and return a read for each of the `wanted` outputs."""
+        self.has_solver |= body.is_limit
         # What the iterations share is computed once, before them.
         computed = [source for source in dict.fromkeys(sources) if not _only_loads(source)]
         held = dict(zip(computed, self.hold(*computed), strict=True))
         initial, arrays, captured = body.split([held.get(source, source) for source in sources])
-        carries = [self.local(start) for start in initial]
         stacks = {
             out: self._new_local(out.shape, out.kind) for out in wanted if out.arg[0] != "final"
         }
+        collected = [
+            (body.carries if out.arg[0] == "tape" else body.emitted)[out.arg[1]] for out in stacks
+        ]
+        live = body.live_carries(collected, (out.arg[1] for out in wanted if out not in stacks))
+        carries = {k: self._new_local(initial[k].shape, initial[k].kind) for k in live}
+        self._store(list(carries.values()), [initial[k] for k in live])
         if body.is_conditional and stacks:
             # The first row of a tape is read even if the loop never runs.
             first_rows = [self.read(carries[out.arg[1]]) for out in stacks]
@@ -286,16 +294,12 @@ class Program:
 
         repeat = partial(self.repeat_while, proceeds) if body.is_conditional else self.repeat
         with repeat(body.length) as iteration:
-            before = [self.read(carry) for carry in carries]
-            inputs = [*before, *(rows(array, iteration) for array in arrays), *captured]
-            bound = dict(zip(body.inputs, inputs, strict=True))
-            collected = [
-                (body.carries if out.arg[0] == "tape" else body.emitted)[out.arg[1]]
-                for out in stacks
-            ]
-            after = self.hold(*substitute([*body.updated, *collected], bound))
+            bound = {body.carries[k]: self.read(carry) for k, carry in carries.items()}
+            bound |= zip(body.rows, (rows(array, iteration) for array in arrays), strict=True)
+            bound |= zip(body.captures, captured, strict=True)
+            after = self.hold(*substitute([*(body.updated[k] for k in live), *collected], bound))
             self._store(list(stacks.values()), after[len(carries) :], iteration)
-            self._store(carries, after[: len(carries)])
+            self._store(list(carries.values()), after[: len(carries)])
         return [self.read(stacks.get(out) or carries[out.arg[1]]) for out in wanted]
 
 

@@ -1,6 +1,6 @@
 """Rewriting a graph from its roots down."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from .node import Node, broadcast, in_order, rebuild
 from .operations import Op
@@ -37,6 +37,13 @@ def rewrite(
             stack.append((node, chosen))
             stack += [(source, None) for source in chosen.sources if source not in new]
     return [new[root] for root in roots]
+
+
+def replaced(
+    roots: Sequence[Node], new: Mapping[Node, Node], created_at: dict[Node, int] | None = None
+) -> list[Node]:
+    """`rewrite` with a table of replacements."""
+    return rewrite(roots, lambda node: new.get(node, node), created_at) if new else list(roots)
 
 
 def without_surrogates(roots: Sequence[Node]) -> list[Node]:

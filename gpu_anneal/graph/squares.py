@@ -7,6 +7,7 @@ logarithm. Each square then has a weight: the derivative of the value by it.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,12 @@ def lower_triangle(size: int) -> list[tuple[int, int]]:
     return [(row, column) for row in range(size) for column in range(row + 1)]
 
 
-def normal_equations(value: Node, point: Node) -> NormalEquations | None:
-    """Those of `value`, if it grows with the squares of smooth residuals and depends on no more."""
+def normal_equations(value: Node, point: Node, is_dear: bool = False) -> NormalEquations | None:
+    """Those of `value`, if it grows with the squares of smooth residuals and depends on no more.
+
+    If it `is_dear`, they are worth having despite kinks, and despite penalties for failures.
+    """
+    value = _without_penalties(value, point) if is_dear else value
     squares = _squares(value, point)
     if not squares or (weights := _weights(value, squares, point)) is None:
         return None
@@ -63,7 +68,7 @@ def normal_equations(value: Node, point: Node) -> NormalEquations | None:
         for residual in _residuals(square)
     ]
     residuals = [residual for _, residual in terms]
-    if _has_kinks(residuals, point):
+    if not is_dear and _has_kinks(residuals, point):
         return None
     size = point.size
     slopes, curvatures = [constant(0.0)] * size, dict.fromkeys(lower_triangle(size), constant(0.0))
@@ -82,20 +87,27 @@ def normal_equations(value: Node, point: Node) -> NormalEquations | None:
 
 
 def look_like_noise(
-    residuals: Node, point: Node, points: np.ndarray, cells: np.ndarray
+    residuals: Callable[..., list[np.ndarray]], points: np.ndarray, cells: np.ndarray
 ) -> np.ndarray:
     """For a point in each cell, whether its residuals have neither a trend nor a spike."""
-    count, verdicts = residuals.size, []
-    at_once = max(1, _MOST_ELEMENTS // max(node.size for node in in_order([residuals])))
-    for start in range(0, len(cells), at_once):
-        part = slice(start, start + at_once)
-        (values,) = evaluate([residuals], {point: points[part].T}, cells[part])
-        values = values.reshape(count, -1)
+    verdicts, at_once = [], 1
+    while len(points):
+        values = residuals(points[:at_once], cells[:at_once])[0].reshape(-1, len(points[:at_once]))
+        count = len(values)
         total, with_next = (values**2).sum(axis=0), (values[1:] * values[:-1]).sum(axis=0)
         has_no_trend = with_next <= _TREND_SIGMAS * total / math.sqrt(count)
         largest_expected = (2 * math.log(count) + _SPIKE_MARGIN) * total / count
         verdicts.append(has_no_trend & ((values**2).max(axis=0) <= largest_expected))
+        points, cells, at_once = points[at_once:], cells[at_once:], max(1, _MOST_ELEMENTS // count)
     return np.concatenate(verdicts)
+
+
+def _without_penalties(value: Node, point: Node) -> Node:
+    """What a value is, apart from where a constant takes its place."""
+    varying = depending_on([point], in_order([value]))
+    while value.op is Op.WHERE and len(arms := varying.intersection(value.sources[1:])) == 1:
+        (value,) = arms
+    return value
 
 
 def _squares(value: Node, point: Node) -> list[Node]:

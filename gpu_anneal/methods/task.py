@@ -53,10 +53,15 @@ class Task:
     seed: int = 0
     # For a sum of squares, the work of its normal equations as a multiple of the objective's.
     normal_equations_cost: float | None = None
+    # The work of the gradient as such a multiple, where a solver makes it greater than usual.
+    gradient_cost: float | None = None
     # For such a sum, from a point in each of some cells to whether it leaves nothing but noise.
     explains_data: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     # What is known of how a traced objective depends on its variables.
     structure: Structure | None = None
+    # Whether the objective has a solver, and the share by which its results may be off.
+    has_solver: bool = False
+    solver_error: float = 0.0
     # Whether a black box gets so few chains that its evaluations must be scarce.
     is_frugal: bool = False
 

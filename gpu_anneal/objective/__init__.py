@@ -6,13 +6,14 @@
 from .base import Best, Candidates, Objective, OpenStep, Stepper
 from .black_box import BlackBox, VectorizedBlackBox
 from .referee import WrongKernel
-from .traced import TracedObjective
+from .traced import NearLimit, TracedObjective
 from .worksheet import PointSheet, Pool
 
 __all__ = [
     "Best",
     "BlackBox",
     "Candidates",
+    "NearLimit",
     "Objective",
     "OpenStep",
     "PointSheet",

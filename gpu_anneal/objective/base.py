@@ -134,6 +134,8 @@ class Objective(ABC):
     most_without_value: ClassVar[int] = 100_000
     # The graphs that go into a kernel.
     roots: Sequence[Node] = ()
+    # The share by which the results of any solvers in them may be off.
+    solver_error = 0.0
 
     def __init__(self, problem: Problem, note: str = ""):
         self.problem = problem
@@ -144,6 +146,11 @@ class Objective(ABC):
         return self.calling is Calling.TRACED
 
     @property
+    def has_solver(self) -> bool:
+        """Whether the graphs have a solver, or another loop whose length is open."""
+        return False
+
+    @property
     def is_fit(self) -> bool:
         """Whether the chains' values include a bound on their rounding error."""
         return False
@@ -151,6 +158,11 @@ class Objective(ABC):
     @property
     def normal_equations_cost(self) -> float | None:
         """`Task.normal_equations_cost`: `None` unless descents should use normal equations."""
+        return None
+
+    @property
+    def gradient_cost(self) -> float | None:
+        """`Task.gradient_cost`."""
         return None
 
     @property
@@ -164,8 +176,9 @@ class Objective(ABC):
         return None
 
     def precision(self, requested: np.dtype) -> np.dtype:
-        """The precision to search in. Constraints need double, and so do huge bounds."""
-        needs_double = self.problem.constraints or not self.problem.box.fits(requested)
+        """The precision to search in. Constraints, solvers and huge bounds need double."""
+        problem = self.problem
+        needs_double = problem.constraints or self.has_solver or not problem.box.fits(requested)
         return np.dtype(np.float64) if needs_double else requested
 
     def runs_on_gpu(self, cupy: ModuleType) -> bool:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,7 +17,10 @@ from gpu_anneal.methods.state import Chain
 from gpu_anneal.status import FEASIBLE
 from gpu_anneal.tracing import Untraceable, call_objective
 
-from .base import Best, Candidates, Objective
+from .base import Best, Candidates
+
+if TYPE_CHECKING:
+    from .traced import TracedObjective
 
 _TRIAL_POINTS = 4
 # If the function contradicts the best chain, so many others are tried.
@@ -39,7 +42,7 @@ class WrongKernel(RuntimeError):
 class Referee:
     """Checks a kernel's values by calling the user's functions at the same points."""
 
-    def __init__(self, objective: Objective):
+    def __init__(self, objective: TracedObjective):
         self.objective = objective
         self.problem = objective.problem
         self._known_values: dict[tuple[int, bytes], float] = {}
@@ -147,20 +150,25 @@ class Referee:
         claimed: float,
         real: np.dtype,
     ) -> bool:
-        """Whether rounding error can explain why `claimed` differs from `function(point)`.
+        """Whether rounding or a solver's tolerance can explain the error of `claimed`.
 
         The test is how much the function changes when the point is perturbed in its last digits.
         """
         nearby = np.array([function(near) for near in self._nudged(point, slice(None), real)])
         true = function(point)
         changes = np.nan_to_num(abs(nearby - true), posinf=0.0)
-        return bool(claimed in nearby or abs(claimed - true) <= _NUDGE_FACTOR * changes.max())
+        allowed = changes.max()
+        if self.objective.solver_error:
+            # At a fit's minimum, a solver's errors count in the first order, and a nudge does not.
+            allowed += 2 * math.sqrt(allowed * np.nan_to_num(abs(true), posinf=0.0))
+        return bool(claimed in nearby or abs(claimed - true) <= _NUDGE_FACTOR * allowed)
 
     def _nudged(self, point: np.ndarray, cells: Any, real: np.dtype) -> np.ndarray:
         """Copies of `point` randomly perturbed in their last digits, within the cells' bounds."""
         box = self.problem.box
         shares = np.random.default_rng(0).uniform(-1, 1, (_NUDGES, len(point)))
-        nudged = box.rounded(point * (1 + _ULPS * float(np.finfo(real).eps) * shares))
+        size = max(_ULPS * float(np.finfo(real).eps), self.objective.solver_error)
+        nudged = box.rounded(point * (1 + size * shares))
         low, high = np.atleast_2d(box.low[cells]), np.atleast_2d(box.high[cells])
         return nudged.clip(low.min(axis=0), high.max(axis=0))
 
@@ -176,9 +184,16 @@ class Referee:
         return math.inf if math.isnan(value) else value
 
     def _known_value_at(self, cell: int, point: np.ndarray) -> float:
-        """A cached `_value_at`, for the trial points at which every kernel is checked."""
+        """A cached `_value_at`, for the trial points at which every kernel is checked.
+
+        At a random point, SciPy's solver may fail or take hours. So there the graph stands in.
+        """
         if (key := (cell, point.tobytes())) not in self._known_values:
-            self._known_values[key] = self._value_at(cell, point)
+            if self.objective.has_solver:
+                (value,) = self.objective.graph_values(point[None], np.array([cell]))
+                self._known_values[key] = np.fmin(self.problem.sign * value, np.inf)
+            else:
+                self._known_values[key] = self._value_at(cell, point)
         return self._known_values[key]
 
     def _largest_violations(self, points: np.ndarray) -> np.ndarray:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Backend, Launch, Population, compiles_quickly
+from gpu_anneal.backends import Backend, Evaluator, Launch, Population, compiles_quickly
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
-from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.iterations import has_limit, with_higher_limits
+from gpu_anneal.graph.loops import without_repeated_loops
 from gpu_anneal.graph.node import Node, depending_on, in_order, substitute
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import Program
@@ -28,7 +29,7 @@ from gpu_anneal.methods.task import Calling
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.records import Surface
-from gpu_anneal.tracing import trace
+from gpu_anneal.tracing import LIMIT_FACTOR, MOST_STRAIN, Gauge, trace
 
 from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
 from .digest import graph_digests
@@ -36,9 +37,17 @@ from .referee import Referee
 
 # The grid of the surface: the most and the fewest points, and the most work.
 _MOST_GRID_POINTS, _MOST_LINE_POINTS, _FEWEST_GRID_POINTS, _MOST_GRID_WORK = 81**2, 801, 12**2, 2e7
+_GAIN_IF_COMPILED = 25
 # Normal equations pay for up to so many variables, with more than so many residuals for each. With
 # fewer, the squares are more likely a test function's or a penalty's than a fit's.
 _MOST_FITTED_VARIABLES, _RESIDUALS_PER_VARIABLE = 16, 2
+
+
+class NearLimit(RuntimeError):
+    """Raised when a loop comes so near its limit at the best point that better ones may pass it."""
+
+    def __init__(self, x: np.ndarray):
+        super().__init__(f"at x = {np.asarray(x).tolist()}, a loop or a solver nears its limit")
 
 
 class TracedObjective(Objective):
@@ -46,9 +55,17 @@ class TracedObjective(Objective):
 
     calling = Calling.TRACED
 
-    def __init__(self, problem: Problem, point: Node, value: Node, constraints: Node | None):
+    def __init__(
+        self,
+        problem: Problem,
+        point: Node,
+        value: Node,
+        constraints: Node | None,
+        solver_error: float = 0.0,
+    ):
         super().__init__(problem)
         self.point, self.value, self.constraints = point, value, constraints
+        self.solver_error = solver_error
         self.roots = [value] if constraints is None else [value, constraints]
         self._referee = Referee(self)
 
@@ -69,13 +86,35 @@ class TracedObjective(Objective):
         trace_in_box = partial(trace, low=low, high=high, integer=box.integer, samples=box.samples)
         args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
         traced = trace_in_box(problem.func, args=args, sign=problem.sign, before_call=before_call)
-        parts = []
+        parts, solver_error = [], traced.solver_error
         for each in problem.constraints.functions if problem.constraints else ():
             part = trace_in_box(each.func, args=each.args, scalar=False)
             parts += substitute([part.value], {part.point: traced.point})
+            solver_error = max(solver_error, part.solver_error)
         for note in traced.notes:
             warn(note)
-        return cls(problem, traced.point, traced.value, concatenate(parts) if parts else None)
+        constraints = concatenate(parts) if parts else None
+        objective = cls(problem, traced.point, traced.value, constraints, solver_error)
+        objective.gauge = traced.gauge
+        return objective
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        return Gauge(self.point, self.value)
+
+    @cached_property
+    def has_solver(self) -> bool:
+        return self.solver_error > 0 or has_limit(self.roots)
+
+    def graph_values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The graph's values at some points, as (point, variable), each in its cell."""
+        return self.gauge.read(points, cells).values[0]
+
+    def with_higher_limits(self) -> TracedObjective:
+        """The same objective, whose loops may run longer."""
+        value, *constraints = with_higher_limits(self.roots, LIMIT_FACTOR)
+        limited = constraints[0] if constraints else None
+        return TracedObjective(self.problem, self.point, value, limited, self.solver_error)
 
     @cached_property
     def equations(self) -> NormalEquations | None:
@@ -83,12 +122,15 @@ class TracedObjective(Objective):
         size = self.point.size
         if self.constraints is not None or size > _MOST_FITTED_VARIABLES:
             return None
-        if not compiles_quickly(self.roots, cuda=True):
+        if not (self.has_solver or compiles_quickly(self.roots, cuda=True)):
             return None
-        found = normal_equations(self.problem.sign * self.value, self.point)
-        if found is None or found.residuals <= _RESIDUALS_PER_VARIABLE * size:
+        found = normal_equations(self.problem.sign * self.value, self.point, self.has_solver)
+        needed = size - 1 if self.has_solver else _RESIDUALS_PER_VARIABLE * size
+        if found is None or found.residuals <= needed:
             return None
-        return found if compiles_quickly([found.gradient, found.hessian], cuda=False) else None
+        # A solver's gradient takes as much code as these.
+        is_small = self.has_solver or compiles_quickly([found.gradient, found.hessian], cuda=False)
+        return found if is_small else None
 
     @cached_property
     def is_fit(self) -> bool:
@@ -112,11 +154,20 @@ class TracedObjective(Objective):
         if self.equations is None:
             return None
         roots = [self.value, self.equations.gradient, self.equations.hessian]
-        return work(roots) / work(self.roots)
+        return work(without_repeated_loops(roots)) / work(self.roots)
+
+    @cached_property
+    def gradient_cost(self) -> float | None:
+        if not self.has_solver or self.equations is not None:
+            return None
+        slopes = gradient(concatenate(self.roots).sum(), self.point)
+        return work(without_repeated_loops([*self.roots, slopes])) / work(self.roots)
 
     @property
     def explains_data(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
-        return self.equations and partial(look_like_noise, self.equations.longest, self.point)
+        if self.equations is None:
+            return None
+        return partial(look_like_noise, Evaluator([self.equations.longest], self.point))
 
     @cached_property
     def structure(self) -> Structure:
@@ -157,7 +208,12 @@ class TracedObjective(Objective):
         self._referee.check_kernel(cells, real, found)
 
     def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
-        return self._referee.confirmed(candidates)
+        best = self._referee.confirmed(candidates)
+        if best.error is None and has_limit([self.value]):
+            is_near_limit = self.gauge.read(best.x, candidates.cells).strain > MOST_STRAIN
+            if (refuted := is_near_limit & (best.value < np.inf)).any():
+                return best._replace(refuted=refuted, error=NearLimit(best.x[refuted][0]))
+        return best
 
     def fingerprint(self) -> dict[str, str]:
         operations, arrays = graph_digests(self.roots)
@@ -165,7 +221,8 @@ class TracedObjective(Objective):
         return super().fingerprint() | {what: operations, f"the data of {what}": arrays}
 
     def surface(self, best: np.ndarray) -> Surface | None:
-        affordable = int(_MOST_GRID_WORK / (work([self.value]) + len(best)))
+        most_work = _MOST_GRID_WORK * (_GAIN_IF_COMPILED if self.gauge.evaluator.is_compiled else 1)
+        affordable = int(most_work / (work([self.value]) + len(best)))
         variables, axes = self.problem.box.grid(
             best, min(affordable, _MOST_GRID_POINTS), _MOST_LINE_POINTS
         )
@@ -173,14 +230,14 @@ class TracedObjective(Objective):
             return None
         grid = np.repeat(best[None], math.prod(map(len, axes)), axis=0)
         grid[:, variables] = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(len(grid), -1)
-        (values,) = evaluate([self.value], {self.point: self.problem.box.rounded(grid).T})
+        values = self.graph_values(self.problem.box.rounded(grid), np.zeros(len(grid), int))
         return Surface(variables, values.reshape(len(axes[0]), -1).copy(), *axes)
 
     def for_workers(self) -> Objective:
         """A copy with only the graphs, as the user's functions and `args` may not be picklable."""
         constraints = self.problem.constraints and replace(self.problem.constraints, functions=())
         problem = replace(self.problem, func=float, args=(), constraints=constraints)
-        return TracedObjective(problem, self.point, self.value, self.constraints)
+        return TracedObjective(problem, self.point, self.value, self.constraints, self.solver_error)
 
 
 class _FusedStepper(Stepper):

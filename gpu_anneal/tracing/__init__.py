@@ -11,6 +11,7 @@ each operation as a node instead of computing it. Start at `tracer.py`.
 | `control_flow` | Runs both arms of a branch and merges them, or traces each path apart |
 | `side_effects` | Detects state that outlives a call, which a graph cannot keep |
 | `rolling` | Turns unrolled Python loops back into array operations and loop nodes |
+| `survey` | Measures how long the loops of a graph run, and raises limits that are too low |
 | `verification` | Compares the finished graph with the function |
 
 Three words recur. To *refuse* is to raise `Untraceable`. A *guard* is the condition under which the
@@ -20,9 +21,13 @@ running code takes effect. To *fork* a branch is to run the function once for ea
 from gpu_anneal.calling import call_objective, call_vector
 
 from .errors import Untraceable
+from .survey import LIMIT_FACTOR, MOST_STRAIN, Gauge
 from .tracer import Traced, trace, trace_call
 
 __all__ = [
+    "LIMIT_FACTOR",
+    "MOST_STRAIN",
+    "Gauge",
     "Traced",
     "Untraceable",
     "call_objective",

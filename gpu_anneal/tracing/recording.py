@@ -11,6 +11,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import or_
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 MAX_OPERATIONS = 400_000
 MAX_PATHS = 64
 _ELEMENTS_PER_OPERATION = 500
+_MOST_WATCHED_EXITS = 32
+# A solver's tolerance holds for each step alone, so a tight one may be missed by this factor.
+_GLOBAL_OVER_LOCAL_ERROR = 1000
 
 ALWAYS, NEVER = constant(True, Kind.BOOL), constant(False, Kind.BOOL)
 NAN = constant(np.nan)
@@ -72,6 +77,10 @@ class EarlyExit(NamedTuple):
     # For an error: a node that is NaN wherever the error is raised.
     nan_result: Node | None = None
 
+    @property
+    def is_return(self) -> bool:
+        return self.value is not NAN
+
 
 class Shadow(NamedTuple):
     """The buffers that replace a real array's contents once a stand-in is assigned into it.
@@ -82,6 +91,35 @@ class Shadow(NamedTuple):
     array: np.ndarray
     before: np.ndarray
     buffers: tuple[Buffer, ...]
+
+
+class Slot(NamedTuple):
+    """A place that holds a value which code may change: a variable, an item, an array's memory."""
+
+    read: Callable[[], Any]
+    write: Callable[[Any], None]
+
+
+# The slots that some code has written to, each with the value that it had before.
+Journal = dict[Hashable, tuple[Slot, Any]]
+
+
+@dataclass
+class Attempt:
+    """The body of a `try` that is running, and the exceptions that each of its handlers catches.
+
+    If it `may_run_on`, it does not matter to the handlers how far the body has run. Then `pending`
+    collects the conditions of its errors, which are raised at its end.
+    """
+
+    kinds: tuple[Any, ...]
+    may_run_on: bool
+    # The number of early exits before it.
+    first_exit: int
+    pending: dict[Errors, Node] = field(default_factory=dict)
+
+    def catches(self, error: type[Exception]) -> tuple[bool, ...]:
+        return tuple(issubclass(error, kind) for kind in self.kinds)
 
 
 @dataclass
@@ -117,6 +155,8 @@ class TraceContext:
     # The powers that may be complex, with their lines, and the operands of `abs` and the like.
     complex_powers: dict[Node, SourceLine | None] = field(default_factory=dict)
     made_real: list[Node] = field(default_factory=list)
+    # See `Traced`.
+    solver_error: float = 0.0
     # The first line that prints or logs.
     output_line: SourceLine | None = None
     _data: dict[int, tuple[Any, Node]] = field(default_factory=dict)
@@ -171,9 +211,11 @@ class Recording:
         self.outermost: CodeType | None = None
         self.open_loops = [LoopRecord(inner=context.loops)]
         self.conditional_jumps = 0
-        # The exceptions that each handler of the enclosing `try` statements catches.
-        self.handled: list[Any] = []
-        # The exception that `raises` last raised on the user's behalf.
+        self.attempts: list[Attempt] = []
+        self.journals: list[Journal] = []
+        # Whether this is the run of a callback, within another run.
+        self.is_nested = False
+        # The exception that `simulate` last raised on the user's behalf.
         self.simulated_error: Exception | None = None
         # By id: the lists and dicts that were made inside a branch, and its guard.
         self.creation_guards: dict[int, tuple[Any, Node]] = {}
@@ -190,6 +232,32 @@ class Recording:
         self.error_model: str | None = None
         # The reason that ended the run. It is kept in case the user's code catches it.
         self.interruption: BaseException | None = None
+
+    def nested(self, decisions: list[bool], loops: LoopRecord) -> Recording:
+        """The recording of a callback. It has control flow of its own, and this run's memory."""
+        inner = Recording(self.context, decisions)
+        inner.is_nested, inner.open_loops = True, [loops]
+        inner.shadows, inner.traced_frames = self.shadows, self.traced_frames
+        inner.alias_groups, inner.journals = self.alias_groups, self.journals
+        inner.may_have_other_orders = self.may_have_other_orders
+        return inner
+
+    def is_live(self) -> Node:
+        """A condition without which the running code cannot matter, so that loops may skip it."""
+        returns = [each.condition for each in self.exits[:_MOST_WATCHED_EXITS] if each.is_return]
+        return self.guard & ~reduce(or_, returns, NEVER)
+
+    def note_write(self, key: Hashable, slot: Slot) -> None:
+        """Enter a slot that is about to change in the open journals."""
+        for journal in self.journals:
+            if key not in journal:
+                journal[key] = slot, slot.read()
+
+    def note_solver(self, tolerance: float, has_failed: Node = NEVER) -> None:
+        """Record a solver's relative tolerance. The function is NaN where the solver has failed."""
+        error = min(_GLOBAL_OVER_LOCAL_ERROR * tolerance, tolerance**0.5)
+        self.context.solver_error = max(self.context.solver_error, error)
+        self.raises((), has_failed)
 
     def interrupt(self, reason: BaseException) -> NoReturn:
         """End the run by raising `reason`, which still counts if the user's code catches it."""
@@ -279,13 +347,24 @@ class Recording:
         """
         if condition is NEVER:
             return
-        if not any(issubclass(error, handled) for error in errors for handled in self.handled):
+        catching = [each for each in self.attempts if any(map(any, map(each.catches, errors)))]
+        if not catching:
             self.exits.append(EarlyExit(self.guard & condition, NAN, nan_result))
+        elif (attempt := catching[-1]).may_run_on:
+            returns = (
+                each.condition for each in self.exits[attempt.first_exit :] if each.is_return
+            )
+            is_raised = self.guard & condition & ~reduce(or_, returns, NEVER)
+            attempt.pending[errors] = attempt.pending.get(errors, NEVER) | is_raised
         elif self.decide(condition):
-            if len({tuple(issubclass(e, kind) for kind in self.handled) for e in errors}) > 1:
-                refuse("this `try`", "catch Exception, or test the operands first")
-            self.simulated_error = errors[0]()
-            raise self.simulated_error
+            self.simulate(errors)
+
+    def simulate(self, errors: Errors) -> NoReturn:
+        """Raise one of `errors` on the user's behalf, provided that all have the same handler."""
+        if any(len(set(map(attempt.catches, errors))) > 1 for attempt in self.attempts):
+            refuse("this `try`", "catch Exception, or test the operands first")
+        self.simulated_error = errors[0]()
+        raise self.simulated_error
 
 
 _current: ContextVar[Recording] = ContextVar("recording")
@@ -309,7 +388,7 @@ def active(recording: Recording) -> Iterator[None]:
             yield
     finally:
         _current.reset(token)
-        for shadow in recording.shadows.values():
+        for shadow in () if recording.is_nested else recording.shadows.values():
             shadow.array[...] = shadow.before
 
 

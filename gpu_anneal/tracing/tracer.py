@@ -30,6 +30,7 @@ from .rewriting import hooks
 from .rewriting.calls import traced_callable
 from .rolling import roll_loops
 from .side_effects.monitor import SideEffectMonitor
+from .survey import Gauge
 from .values.complex_powers import require_no_complex_power_made_real
 from .values.conversion import result_node
 from .values.stand_in import INT, StandIn, wrap
@@ -50,11 +51,17 @@ class Traced(NamedTuple):
         The function's value, as a graph over `point`.
     notes : tuple of str
         Warnings for the user.
+    solver_error : float
+        The share by which the tolerances of the function's solvers let their results be off, or 0.
+    gauge : Gauge
+        Evaluates the graph, and tells how near its loops come to their limits.
     """
 
     point: Node
     value: Node
     notes: tuple[str, ...]
+    solver_error: float
+    gauge: Gauge
 
 
 class _Integers(NamedTuple):
@@ -118,12 +125,13 @@ def trace(
         # The first call fills any caches of constants.
         verifier.sample([0])
         monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
-        value = _graph_of(func, (variables, *args), monitor, Ranges(point, low, high), before_call)
+        ranges = Ranges(point, low, high)
+        value, solver_error = _graph_of(func, (variables, *args), monitor, ranges, before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         require_no_convention(value, partial(verifier.graph_values, point))
-        value = with_salt(value)
-        verifier.verify(point, value)
-    return Traced(point, value, monitor.notes())
+        survey = verifier.survey(point, with_salt(value))
+        verifier.verify(survey, solver_error)
+    return Traced(point, survey.calibrated(), monitor.notes(), solver_error, survey.gauge)
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
@@ -149,7 +157,7 @@ def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
     """
     with _tracing(func):
         monitor = SideEffectMonitor(_named_roots(func, ()), lambda: None)
-        return with_salt(_graph_of(func, operands, monitor, None, None, _NodeAdapter))
+        return with_salt(_graph_of(func, operands, monitor, None, None, _NodeAdapter)[0])
 
 
 @contextmanager
@@ -180,8 +188,8 @@ def _graph_of(
     ranges: Ranges | None,
     before_call: Callable[[], None] | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
-) -> Node:
-    """The graph of `func(*operands)`, with all its paths joined and its loops rolled."""
+) -> tuple[Node, float]:
+    """The graph of `func(*operands)`, joined and rolled, and its `solver_error`."""
     context = TraceContext(
         hooks,
         ranges,
@@ -201,7 +209,7 @@ def _graph_of(
         value = explore(partial(monitor.run, call), context)
         monitor.require_independent(value)
         require_no_complex_power_made_real(context)
-        return roll_loops(value, context.created, context.loops)
+        return roll_loops(value, context.created, context.loops), context.solver_error
 
 
 @contextmanager

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpu_anneal.backends import Evaluator
 from gpu_anneal.calling import call_objective, call_vector
 from gpu_anneal.graph.cost import walk, work
-from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.graph.iterations import has_limit
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.graph.operations import Op
 
 from .errors import Untraceable
+from .survey import Survey
 
 _POINTS = 6
 # Drawn as well if the function is not finite at any of those, or has a single value.
@@ -25,8 +28,9 @@ _SEARCH_WORK = 2_000_000
 _MAX_RARE_POINTS = 8
 _MAX_TESTS = 64
 _TOLERANCE = 1e-9
+# The work of a graph with solvers is measured at so many points.
+_SURVEYED = 48
 # These bound the memory of the interpreter, which builds every array of the graph.
-_ELEMENTS_AT_ONCE = 2**21
 _LARGEST_ARRAY = 2**26
 _LARGEST_EXPANSION = 32
 # How far a point is moved to see how much of a difference rounding can explain.
@@ -86,38 +90,52 @@ class Verifier:
             if k not in self.values:
                 self.values[k] = self.call(self.points[k], self.cells[k])
 
-    def verify(self, point: Node, value: Node) -> None:
-        """Raise `Untraceable` if the graph differs from the function by more than rounding."""
-        self.sample(range(_POINTS))
+    def survey(self, point: Node, value: Node) -> Survey:
+        """A graph at enough of the points to find its rare branches, and to time its loops."""
+        conditions, count = _conditions_in(value), _SURVEYED
+        if not has_limit([value]):
+            self._sample_enough(range(_MAX_CANDIDATES))
+            affordable = _SEARCH_WORK // (1 + work([value])) if conditions else 0
+            count = max(len(self.values), min(_MAX_CANDIDATES, affordable))
+        return Survey(point, value, conditions, self.points[:count], self.cells[:count], self.sign)
+
+    def verify(self, survey: Survey, solver_error: float) -> None:
+        """Raise `Untraceable` if a graph differs from the function by more than rounding.
+
+        If it has solvers, it may also differ by the share `solver_error`.
+        """
+        _require_moderate_arrays(survey.gauge.value)
+        traced, outcomes, strain, _ = survey.reading
+        # Where a loop has reached its limit, the function may take very long.
+        usable = np.flatnonzero(strain < 1)
+        # Where a solver fails, the function has no value by definition.
+        is_void = (strain >= 1) | (np.isnan(traced).any(axis=0) & (solver_error > 0))
+        self._sample_enough(usable[np.argsort(is_void[usable], kind="stable")])
+        outcomes = [each[..., usable] for each in (np.isnan(traced), *outcomes)]
+        self.sample(usable[list(_with_new_outcomes(outcomes, np.isin(usable, list(self.values))))])
+
+        checked = [k for k in self.values if not is_void[k]] or list(self.values)
+        wrong = [k for k in checked if not self._agrees(k, traced[:, k], solver_error)]
+        # A solver of SciPy's may fail in silence, and chaos magnifies the errors of any.
+        if len(wrong) > (len(checked) // 2 if solver_error else 0):
+            k = wrong[0]
+            raise Untraceable(
+                f"this function faithfully: at x = {self.points[k].tolist()} it gives "
+                f"{self.values[k].squeeze()} and its graph {traced[:, k].squeeze()}",
+                "make its value depend on nothing but its arguments, in double precision",
+            )
+
+    def _sample_enough(self, numbers: Any) -> None:
+        """Call the function at the first few of some points, and at more if it seems constant."""
+        self.sample(numbers[:_POINTS])
         if len({found.tobytes() for found in self.values.values() if np.isfinite(found).any()}) < 2:
-            self.sample(range(_POINTS + _FURTHER_POINTS))
-        count, conditions = len(self.values), _conditions_in(value)
-        if conditions:
-            count = max(count, min(_MAX_CANDIDATES, _SEARCH_WORK // (1 + work([value]))))
-        traced, *outcomes = self._evaluate([value, *conditions], point, count)
-        traced = traced.reshape(-1, count)
-        self.sample(_with_new_outcomes([np.isnan(traced), *outcomes], len(self.values)))
-        for k in self.values:
-            found = traced[:, k]
-            if not self._agrees(k, found):
-                raise Untraceable(
-                    f"this function faithfully: at x = {self.points[k].tolist()} it gives "
-                    f"{self.values[k].squeeze()} and its graph {found.squeeze()}",
-                    "make its value depend on nothing but its arguments, in double precision",
-                )
+            self.sample(numbers[: _POINTS + _FURTHER_POINTS])
 
     def graph_values(self, point: Node, roots: list[Node]) -> list[np.ndarray]:
         """The values of some graphs at the points that are always compared."""
-        return self._evaluate(roots, point, _POINTS)
+        return Evaluator(roots, point)(self.points[:_POINTS], self.cells[:_POINTS])
 
-    def _evaluate(self, roots: list[Node], point: Node, count: int) -> list[np.ndarray]:
-        """The graph's values at the first `count` points, as many at a time as memory allows."""
-        width = max(_ELEMENTS_AT_ONCE // _largest_array(roots), 1)
-        batches = [slice(start, min(start + width, count)) for start in range(0, count, width)]
-        results = [evaluate(roots, {point: self.points[b].T}, self.cells[b]) for b in batches]
-        return [np.concatenate(pieces, -1) for pieces in zip(*results, strict=True)]
-
-    def _agrees(self, k: int, traced: np.ndarray) -> bool:
+    def _agrees(self, k: int, traced: np.ndarray, solver_error: float) -> bool:
         """Whether the graph's values at point `k` are those of the function."""
         expected = self.values[k]
         if expected.shape != traced.shape and not np.isnan(expected).all():
@@ -125,40 +143,43 @@ class Verifier:
         with np.errstate(all="ignore"):
             same = (traced == expected) | (self._loses(traced) & self._loses(expected))
             error = abs(traced - expected)
-            same |= (error <= _TOLERANCE * abs(expected)) & np.isfinite(error)
-            return bool(same.all() or (same | (error <= self._noise(k))).all())
+            allowed = _TOLERANCE * abs(expected) + solver_error * np.fmax.reduce(abs(expected))
+            same |= (error <= np.nan_to_num(allowed)) & np.isfinite(error)
+            shift = max(_PERTURBATION, solver_error)
+            return bool(same.all() or (same | (error <= self._noise(k, shift))).all())
 
     def _loses(self, values: np.ndarray) -> np.ndarray:
         """Where the values can never be optimal: NaN, or the infinity on the wrong side."""
         return np.isnan(values) | (self.sign * values == np.inf)
 
-    def _noise(self, k: int) -> np.ndarray:
+    def _noise(self, k: int, shift: float) -> np.ndarray:
         """Estimate the rounding error in the function's values at point number `k`.
 
-        It is a small multiple of how much they change when the point moves by a tiny amount.
+        It is a small multiple of how much they change when the point moves by a tiny share.
         """
         point = self.points[k]
-        if not np.array_equal(self.call(point, self.cells[k]), self.values[k], equal_nan=True):
+        # A solver that fails may return memory that it has not written.
+        again = self.call(point, self.cells[k]) if shift == _PERTURBATION else self.values[k]
+        if not np.array_equal(again, self.values[k], equal_nan=True):
             raise Untraceable(
                 "a function that gives different values at the same point",
                 "draw any random numbers once, outside the function",
             )
-        shifts = _PERTURBATION * self._rng.uniform(-1, 1, (_PERTURBATIONS, len(point)))
+        shifts = shift * self._rng.uniform(-1, 1, (_PERTURBATIONS, len(point)))
         nearby = [self.call(near, self.cells[k]) for near in self._inside(point * (1 + shifts))]
         changes = np.array(np.broadcast_arrays(*nearby)) - self.values[k]
         return 4 * np.nan_to_num(abs(changes), posinf=0.0).max(0)
 
 
-def _largest_array(roots: Sequence[Node]) -> int:
-    """The size of the largest array in a graph. Refuses one out of all proportion to the data."""
-    nodes = [node for node, _ in walk(roots)]
+def _require_moderate_arrays(value: Node) -> None:
+    """Refuse a graph with an array that is out of all proportion to the data."""
+    nodes = [node for node, _ in walk([value])]
     largest = max(node.size for node in nodes)
     data_size = sum(node.size for node in nodes if node.op == Op.DATA)
     if largest > max(_LARGEST_ARRAY, _LARGEST_EXPANSION * data_size):
         raise Untraceable(
             f"an intermediate array of {largest:,} elements", "compute it in several smaller parts"
         )
-    return max(largest, 1)
 
 
 def _conditions_in(value: Node) -> list[Node]:
@@ -167,14 +188,14 @@ def _conditions_in(value: Node) -> list[Node]:
     return conditions[:: 1 + len(conditions) // _MAX_TESTS]
 
 
-def _with_new_outcomes(outcomes: Sequence[np.ndarray], known: int) -> Iterator[int]:
-    """The numbers of a few points that take branches which the first `known` points miss.
+def _with_new_outcomes(outcomes: Sequence[np.ndarray], known: np.ndarray) -> Iterator[int]:
+    """The numbers of a few points that take branches which the `known` points miss.
 
     Each of `outcomes` holds the values of one condition, with the points on its last axis.
     """
-    tables = [outcome.reshape(-1, outcome.shape[-1]) for outcome in outcomes]
+    tables = [outcome.reshape(math.prod(outcome.shape[:-1]), len(known)) for outcome in outcomes]
     events = np.array([side.any(0) for table in tables for side in (table, ~table)])
-    unseen = events[~events[:, :known].any(1)]
+    unseen = events[~events[:, known].any(1)]
     for _ in range(_MAX_RARE_POINTS):
         if not unseen.any():
             return

@@ -8,7 +8,7 @@ from tests.tracing.support import assert_faithful
 
 from .field_objectives import OBJECTIVES
 
-BLACK_BOXES = {"seir_odeint": "odeint", "output_feedback": "eigvals"}
+BLACK_BOXES = {"output_feedback": "eigvals"}
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
@@ -19,4 +19,6 @@ def test_field_objective(name):
         with pytest.raises(Untraceable, match=rf"field_objectives\.py, line .*{BLACK_BOXES[name]}"):
             trace(objective.fun, low, high, objective.args)
     else:
-        assert_faithful(objective.fun, low, high, objective.args, rtol=1e-7)
+        assert_faithful(
+            objective.fun, low, high, objective.args, rtol=1e-3 if "odeint" in name else 1e-7
+        )

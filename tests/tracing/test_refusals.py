@@ -19,22 +19,14 @@ COUNT = itertools.count()
 
 
 def solves_an_ode(x):
-    return integrate.solve_ivp(lambda t, y: x[0] * y, (0, 1), [1.0]).y[0, -1]  # here
+    return integrate.solve_ivp(lambda t, y: x[0] * y, (0, 1), [1.0]).y[0].max()  # here
 
 
 def loops_on_a_value(x):
-    v = abs(x[0]) + 1
-    while v > 0.1:  # here
-        v /= 2
-    return v
-
-
-def loops_until_a_break(x):
-    v = abs(x[0]) + 1
-    while True:  # here
-        v /= 2
-        if v < 0.1:
-            return v
+    values = [abs(x[0]) + 1]
+    while values[-1] > 0.1:  # here
+        values.append(values[-1] / 2)
+    return sum(values)
 
 
 def rarely_noisy(x):
@@ -86,9 +78,8 @@ def rounds_to_single(x):
 @pytest.mark.parametrize(
     ("func", "words"),
     [
-        (solves_an_ode, "solve_ivp.*fixed steps"),
-        (loops_on_a_value, "`while`.*`for`"),
-        (loops_until_a_break, "`while`.*`for`"),
+        (solves_an_ode, "length depends.*t_eval"),
+        (loops_on_a_value, "64 paths.*fixed number"),
         (rarely_noisy, "differs from call to call"),
         (draws_from_a_generator, "differs from call to call"),
         (counts_with_an_iterator, "keeps its place"),
@@ -119,7 +110,7 @@ def sleeps(x):
     [
         (sleeps, "time.sleep"),
         (lambda x: np.linalg.eigvals(np.diag(x)).real.max(), "eigvals"),
-        (lambda x: optimize.brentq(lambda t: t - x[0], -9, 9), "brentq"),
+        (lambda x: optimize.ridder(lambda t: t - x[0], -9, 9), "ridder"),
         (lambda x: optimize.fsolve(lambda t: t - x[0], 1.0)[0], "fsolve"),
     ],
 )

@@ -140,6 +140,8 @@ class Formulas:
                 Op.LOG: self.log,
                 Op.LOG1P: self.log1p,
                 Op.TANH: self.tanh,
+                Op.ARCTAN: self.arctan,
+                Op.ARCTAN2: self.arctan2,
                 Op.ROUGH_LOG: self.rough_log,
             }
 
@@ -177,6 +179,25 @@ class Formulas:
     def tanh(self, x: Node) -> Formula:
         decay = self.expm1(-2.0 * abs(x)).value
         return Formula(apply(Op.COPYSIGN, decay / (decay + 2.0), x))
+
+    def arctan(self, x: Node) -> Formula:
+        return self.arctan2(x, constant(1.0))
+
+    def arctan2(self, y: Node, x: Node) -> Formula:
+        """A whole number of eighths of a turn, plus or minus an angle below pi / 8."""
+        long, short = apply(Op.LARGER, abs(x), abs(y)), apply(Op.SMALLER, abs(y), abs(x))
+        is_wide = short > math.tan(math.pi / 8) * long
+        ratio = where(is_wide, short - long, short) / where(is_wide, short + long, long)
+        eighths, square = where(is_wide, 1.0, 0.0), ratio * ratio
+        series = tuple(Fraction((-1) ** k, 2 * k + 1) for k in range(1, 26))
+        tail = self._polynomial(_economised(series, 0.0, 0.172, self.epsilon / 4), square)
+        rest = _fma(ratio * square, tail, ratio)
+        for is_mirrored, mirror in ((abs(y) > abs(x), 2.0), (x < 0.0, 4.0)):
+            eighths = where(is_mirrored, mirror - eighths, eighths)
+            rest = where(is_mirrored, -rest, rest)
+        high, low = self._constant(_PI / 4)
+        value = apply(Op.COPYSIGN, _fma(eighths, high, _fma(eighths, low, rest)), y)
+        return Formula(value, ~(equal(long, 0.0) | (long > float(self.info.max) / 2)))
 
     def log(self, x: Node) -> Formula:
         return self._rounded_logarithm(x, self._logarithm(x))

@@ -47,6 +47,7 @@ class Source:
     text: str
     arguments: Arguments
     scratch_slots: int
+    has_solver: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def render(program: Program, state: Sequence[Variable], layout: Layout) -> Sourc
     data_order = (
         [data[k] if isinstance(k, int) else k for k in group] for group in rendered.data_order
     )
-    return Source(rendered.text, pack(layout.real, *data_order), rendered.scratch_slots)
+    arguments = pack(layout.real, *data_order)
+    return Source(rendered.text, arguments, rendered.scratch_slots, program.has_solver)
 
 
 class _Renderer:

@@ -13,7 +13,6 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 _FLAGS = (
-    "-O2",
     "-march=native",
     "-ffp-contract=off",  # the renderer decides what is fused, so that results are repeatable
     "-fno-math-errno",  # lets sqrt be one instruction
@@ -54,9 +53,9 @@ def target_description(command: tuple[str, ...]) -> str:
 
 
 @lru_cache(maxsize=256)
-def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
+def load_library(command: tuple[str, ...], source: str, level: str = "-O2") -> ctypes.CDLL:
     """The shared library for a source, from the cache or newly compiled."""
-    key = _digest("\n".join([target_description(command), *_FLAGS, source]).encode())
+    key = _digest("\n".join([target_description(command), level, *_FLAGS, source]).encode())
     folder = _cache_folder() / key
     # A file is named after its contents, since loading a damaged one can crash the process.
     for path in folder.glob("*.so") if os.access(folder, os.R_OK | os.X_OK) else ():
@@ -67,7 +66,7 @@ def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
             continue
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         built = Path(temporary, f"{key}.so")
-        _compile(command, source, "-o", str(built), "-lm")
+        _compile(command, source, level, "-o", str(built), "-lm")
         _save_in_cache(built.read_bytes(), folder)
         try:
             return ctypes.CDLL(str(built))

@@ -103,7 +103,7 @@ class Evidence:
     def tolerance(self) -> np.ndarray:
         """How far above the best value a chain may be and still count as having found it.
 
-        It allows for noise, rounding and a local search that stopped just short of the minimum.
+        It allows for noise, rounding, a solver's tolerance and a descent that stopped just short.
         """
         epsilon, size = self.algorithm.task.space.epsilon, np.nan_to_num(abs(self.best), posinf=0)
         noise = np.maximum(noise_tolerance(size, self.noise), _LEAST_ULPS * epsilon * size)
@@ -116,6 +116,8 @@ class Evidence:
             self.is_near, self.energy_scale[:, None], np.minimum(self.energy_scale, size)[:, None]
         )
         unfinished = np.fmin(last_step, _MOST_UNFINISHED * most)
+        # A solver's choice of steps makes the objective rough.
+        unfinished += np.where(self.is_near, self.algorithm.task.solver_error * size[:, None], 0.0)
         gaps = self.values - self.best[:, None]
         return np.where(gaps <= noise[:, None] + unfinished, gaps, 0).max(axis=1) + noise
 

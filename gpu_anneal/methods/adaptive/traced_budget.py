@@ -91,7 +91,8 @@ class _Sizing:
         )
         state = _VECTORS * size + numbers_kept(size)
         # Half of the steps anneal, which takes no derivatives.
-        objective = max(_WORK_PER_OBJECTIVE, (1 + (task.normal_equations_cost or 0)) / 2)
+        derivatives = task.normal_equations_cost or task.gradient_cost or 0
+        objective = max(_WORK_PER_OBJECTIVE, (1 + derivatives) / 2)
         self.exact = StepCost(
             objective, _WORK_PER_STEP, _WORK_PER_VARIABLE, state, task.share_in_single
         )
@@ -131,7 +132,8 @@ class _Sizing:
     def step_cost(self, chains: int) -> StepCost:
         """The cost of a step after the first round: with rough stages, wherever those pay."""
         task = self.task
-        if not task.compiled or task.problem.constraints or task.real != np.float64:
+        needs_double = task.problem.constraints or task.has_solver
+        if not task.compiled or needs_double or task.real != np.float64:
             return self.exact
         exact, rough = (self._seconds(cost, chains) for cost in (self.exact, self.rough))
         if task.gpu:

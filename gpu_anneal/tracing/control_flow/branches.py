@@ -23,16 +23,12 @@ from gpu_anneal.tracing.recording import (
     TraceSignal,
     Unmergeable,
     current,
-    refuse,
 )
 from gpu_anneal.tracing.values.aliases import deferring_aliases, link_aliases
 from gpu_anneal.tracing.values.conversion import result_node
 from gpu_anneal.tracing.values.stand_in import RULES, StandIn, Symbolic, wrap
 
 from .merging import UNBOUND, merge, merge_variable, require_merged
-
-# A `while` loop with more conditional jumps than this is taken to have no fixed end.
-_MAX_WHILE_EXITS = 1500
 
 
 class Jump(TraceSignal):
@@ -84,15 +80,12 @@ class Region:
 
     def variables(self) -> list[Any]:
         """The present values of the variables that are merged at the exit."""
-        return [_contents(cell) for cell in self.cells]
+        return [read_cell(cell) for cell in self.cells]
 
     def assign(self, values: Iterable[Any]) -> None:
         """Set the variables that `variables` reads."""
         for cell, value in zip(self.cells, values, strict=True):
-            if value is not UNBOUND:
-                cell.cell_contents = value
-            elif _contents(cell) is not UNBOUND:
-                del cell.cell_contents
+            write_cell(cell, value)
 
     def arrive(self, values: list[Any]) -> None:
         """Record that control reaches the exit with these values, under the present guard."""
@@ -141,11 +134,34 @@ class Region:
         raise Jump
 
 
-def _contents(cell: CellType) -> Any:
+def bookmark() -> Callable[[], None]:
+    """A function that takes control back here, as if no code had jumped or raised since."""
+    recording = current()
+    guard, site, exits = recording.guard, recording.site, len(recording.exits)
+    arrivals = [(r, r.reached, r.values, list(r.aliases), r.escaped) for r in recording.regions]
+
+    def rewind() -> None:
+        recording.guard, recording.site = guard, site
+        del recording.exits[exits:]
+        for region, *arrived in arrivals:
+            region.reached, region.values, region.aliases, region.escaped = arrived  # type: ignore[assignment]
+
+    return rewind
+
+
+def read_cell(cell: CellType) -> Any:
+    """The value of a local variable, or `UNBOUND`."""
     try:
         return cell.cell_contents
     except ValueError:
         return UNBOUND
+
+
+def write_cell(cell: CellType, value: Any) -> None:
+    if value is not UNBOUND:
+        cell.cell_contents = value
+    elif read_cell(cell) is not UNBOUND:
+        del cell.cell_contents
 
 
 class FunctionRegion(Region):
@@ -192,7 +208,8 @@ class LoopRegion(Region):
     def __init__(self, function: FunctionRegion):
         super().__init__(function.locals)
         self.loop = LoopRecord()
-        self._jumps_before = self.recording.conditional_jumps
+        # Called with the type of the exception that ends the loop, if any.
+        self.on_exit: Callable[[type[BaseException] | None], None] = lambda _: None
 
     def __enter__(self) -> Self:
         self.recording.open_loops[-1].inner.append(self.loop)
@@ -202,23 +219,15 @@ class LoopRegion(Region):
     def pop(self, kind: type[BaseException] | None) -> bool:
         self.loop.boundaries.append(len(self.recording.context.created))
         self.recording.open_loops.pop()
-        return super().pop(kind)
+        goes_on = super().pop(kind)
+        self.on_exit(kind)
+        return goes_on
 
     def iteration(self) -> Region:
         """Begin an iteration, and return the region that `continue` ends."""
         self.recording.count_step()
         self.loop.boundaries.append(len(self.recording.context.created))
         return Region(self.cells)
-
-    def check_while_test(self, test: Any) -> bool:
-        """The outcome of a `while` test, which must not depend on the variables."""
-        endless = self.recording.conditional_jumps - self._jumps_before > _MAX_WHILE_EXITS
-        if isinstance(test := truth(test), Node) or endless:
-            refuse(
-                "a `while` loop whose length depends on the variables",
-                "use `for` with a fixed count, and `break` out of it",
-            )
-        return test
 
 
 class _Appended(NamedTuple):

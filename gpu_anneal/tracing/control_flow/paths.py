@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.graph.node import Node, where
@@ -30,7 +31,7 @@ def explore(run: Run, context: TraceContext) -> Node:
     """
     while True:
         try:
-            return _all_paths(run, context)
+            return all_paths(run, partial(Recording, context))
         except Restart as reason:
             if isinstance(reason, Unmergeable):
                 if reason.site in context.forking_sites:
@@ -44,13 +45,16 @@ def explore(run: Run, context: TraceContext) -> Node:
             context.loops.clear()
 
 
-def _all_paths(run: Run, context: TraceContext) -> Node:
-    """One graph that selects among the results of all paths, which are found depth first."""
+def all_paths(run: Run, begin: Callable[[list[bool]], Recording]) -> Node:
+    """One graph that selects among the results of all paths, which are found depth first.
+
+    `begin` makes the recording of a path, given the outcomes of its first forks.
+    """
     count = itertools.count(1)
 
     def under(decisions: list[bool]) -> Node:
         """The value over all paths whose first forks have these outcomes."""
-        recording = Recording(context, list(decisions))
+        recording = begin(list(decisions))
         value = _one_path(run, recording)
         tests = list(recording.decided)
         for k in reversed(range(len(decisions), len(tests))):

@@ -6,6 +6,7 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -14,8 +15,10 @@ import numpy as np
 from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.tracing.control_flow.branches import (
     FunctionRegion,
+    Jump,
     LoopRegion,
     arms,
+    bookmark,
     conditional,
     is_growing,
     logical_not,
@@ -23,8 +26,9 @@ from gpu_anneal.tracing.control_flow.branches import (
     short_circuit_or,
 )
 from gpu_anneal.tracing.control_flow.merging import is_numeric, merge, require_merged, resolve
+from gpu_anneal.tracing.control_flow.open_loops import WhileLoop, loop_items
 from gpu_anneal.tracing.errors import Untraceable, from_error
-from gpu_anneal.tracing.recording import ALWAYS, Site, TraceSignal, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, Attempt, Site, Slot, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
 from gpu_anneal.tracing.rules.output import formatted
@@ -32,7 +36,6 @@ from gpu_anneal.tracing.values.aliases import before_change, link_aliases
 from gpu_anneal.tracing.values.conversion import (
     SEQUENCES,
     as_array,
-    current_items,
     is_frame,
     is_symbolic,
     lift,
@@ -48,10 +51,11 @@ __all__ = [
     "FunctionRegion",
     "LoopRegion",
     "TraceSignal",
+    "WhileLoop",
     "arms",
-    "current_items",
     "formatted",
     "logical_not",
+    "loop_items",
     "resolve",
     "short_circuit_and",
     "short_circuit_or",
@@ -251,6 +255,8 @@ class Target:
         elif not isinstance(owner, Array):
             indexed = isinstance(owner, list) and isinstance(key, int) and not is_growing(owner)
             present = indexed or (isinstance(owner, dict) and key in owner)
+            if present:
+                _note_write(owner, key, operator.getitem, operator.setitem)
             value = _guarded(owner, value, owner[key] if present else _MISSING)
         owner[key] = value
 
@@ -259,6 +265,8 @@ class Target:
         if isinstance(owner, Symbolic):
             refuse(f"assignment to the array attribute .{name}", "make a new array")
         stored = vars(owner).get(name, _MISSING) if hasattr(owner, "__dict__") else _MISSING
+        if stored is not _MISSING:
+            _note_write(owner, name, getattr, setattr)
         setattr(owner, name, _guarded(owner, value, stored))
 
     def __delitem__(self, key: Any) -> None:
@@ -270,6 +278,12 @@ class Target:
 
 def _owner(target: Target) -> Any:
     return object.__getattribute__(target, "owner")
+
+
+def _note_write(owner: Any, key: Any, read: Any, write: Any) -> None:
+    if (recording := current()).journals:
+        slot = Slot(partial(read, owner, key), partial(write, owner, key))
+        recording.note_write((id(owner), key), slot)
 
 
 def _guarded(owner: Any, value: Any, old: Any) -> Any:
@@ -302,21 +316,30 @@ def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], 
 
 
 @contextmanager
-def try_body(*kinds: Any) -> Iterator[None]:
-    """A context around the body of a `try` whose handlers catch `kinds`.
+def try_body(may_run_on: bool, *kinds: Any) -> Iterator[None]:
+    """A context around the body of a `try`, whose arguments are those of an `Attempt`.
 
     Only errors that the real function would meet too may reach the handlers. One that stand-ins
     caused is a refusal.
     """
-    recording = current()
-    recording.handled.extend(kinds)
+    recording, rewind = current(), bookmark()
+    recording.attempts.append(attempt := Attempt(kinds, may_run_on, len(recording.exits)))
+
+    def raise_pending() -> None:
+        for errors, condition in attempt.pending.items():
+            if recording.decide(condition):
+                rewind()
+                recording.simulate(errors)
+
     try:
         yield
-    except Exception as error:
-        real = error is recording.simulated_error or isinstance(error, _GENUINE_ERRORS)
+    except (Exception, Jump) as error:
+        real = error is recording.simulated_error or isinstance(error, (Jump, *_GENUINE_ERRORS))
         if not real and not raised_explicitly(error):
             recording.interrupt(from_error(error))
+        raise_pending()
         raise
+    else:
+        raise_pending()
     finally:
-        for kind in kinds:
-            recording.handled.remove(kind)
+        recording.attempts.pop()

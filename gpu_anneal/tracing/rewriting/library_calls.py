@@ -21,8 +21,10 @@ from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 from gpu_anneal.tracing.rules.data_frames import pandas_rule
 from gpu_anneal.tracing.rules.polynomials import polynomial_rule
 from gpu_anneal.tracing.rules.scipy_functions import scipy_rule
+from gpu_anneal.tracing.rules.solvers import solver_rule
 from gpu_anneal.tracing.values.aliases import before_change
 from gpu_anneal.tracing.values.conversion import is_column, is_symbolic, lift, writable
+from gpu_anneal.tracing.values.samples import Samples
 from gpu_anneal.tracing.values.stand_in import (
     NEEDS_A_NUMBER,
     RULES,
@@ -94,6 +96,8 @@ def _call_with_rule(
     function: Any, rule: Callable[..., Any], /, *arguments: Any, **options: Any
 ) -> Any:
     """Call the rule if an argument depends on the variables, and otherwise the function."""
+    if Samples in map(type, arguments):
+        return function(*arguments, **options)
     if is_symbolic((*arguments, *options.values())):
         return rule(*arguments, **options)
     return _call_directly(function, *arguments, **options)
@@ -184,11 +188,35 @@ def _without_rule(function: Any, owner: Any) -> Any:
     if function in _IMPURE or hasattr(owner, "__next__") or isinstance(function, MethodWrapperType):
         _before_unknown_change()
     if package == "scipy":
+        if (solver := solver_rule(function)) is not None:
+            return partial(_call_solver, function, solver)
         rule = scipy_rule(function)
         return (
             partial(_call_with_rule, function, rule) if rule else partial(_named_refusal, function)
         )
     return partial(_call_directly, function) if package == "numpy" else function
+
+
+def _call_solver(function: Any, rule: Any, /, *arguments: Any, **options: Any) -> Any:
+    """Call the rule for a solver, or the solver itself if nothing depends on the variables.
+
+    That shows only when its callback is traced. The rule then refuses, as it does for a callback
+    that it cannot trace, which may be just as constant.
+    """
+    recording = current()
+    earlier = recording.interruption
+    try:
+        return rule(*arguments, **options)
+    except Untraceable as refusal:
+        if is_symbolic((*arguments, *options.values())):
+            raise
+        recording.interruption = earlier
+        with contextlib.suppress(Exception):
+            result = _named_refusal(function, *arguments, **options)
+            if recording.interruption is earlier:
+                return result
+        recording.interruption = earlier
+        recording.interrupt(refusal)
 
 
 def _random(function: Any, owner: Any, /, *arguments: Any, **options: Any) -> Any:
@@ -223,5 +251,5 @@ def _named_refusal(function: Any, /, *arguments: Any, **options: Any) -> Any:
             if refusal.what == NEEDS_A_NUMBER:
                 refusal.what = describe_call(function)
             if ".integrate." in name:
-                refusal.remedy = "integrate with fixed steps, in a `for` loop or with np.trapezoid"
+                refusal.remedy = "use solve_ivp, odeint or quad"
         raise

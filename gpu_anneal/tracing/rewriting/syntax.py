@@ -37,10 +37,11 @@ from .source import Definition, compile_like, definition_of
 # No user's variable can have these names.
 HOOKS = "_hooks·"
 _CALL, _ARM, _TAKEN, _LEFT = ".call", ".arm", ".taken", ".left"
-_FIELD = ".field"
+_FIELD, _PASS = ".field", ".pass"
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
+_MODULE_NAMES = frozenset({"np", "numpy", "math", "print"})
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -123,6 +124,26 @@ def _bound_names(node: ast.AST) -> set[str]:
     return names
 
 
+def _handlers_ignore_body(node: ast.Try) -> bool:
+    """Whether each handler of a `try` returns, and reads nothing that the body may change."""
+    body = ast.Module(node.body, [])
+    changed = _bound_names(body)
+    for inner in _own_nodes(body):
+        match inner:
+            case ast.Subscript(target, _, ast.Store()) | ast.Attribute(target, _, ast.Store()):
+                changed |= _names_in(target)
+            case ast.Expr(ast.Call() as call):
+                changed |= _names_in(call) - _MODULE_NAMES
+    return not node.finalbody and all(
+        isinstance(handler.body[-1], ast.Return) and changed.isdisjoint(_names_in(handler))
+        for handler in node.handlers
+    )
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+
+
 @dataclass
 class _Scope:
     """What the rewriter knows about the function that it is in."""
@@ -200,12 +221,15 @@ class _Rewriter(ast.NodeTransformer):
         otherwise, node.orelse = node.orelse, []
         self.generic_visit(node)
         node.body = [_with(_method(loop, "iteration"), iteration, body)]
+        settings = _name(loop), self._site(node), ast.Constant(bool(otherwise))
         if isinstance(node, ast.For):
-            node.iter = _hook("current_items", node.iter)
+            node.iter = _hook("loop_items", node.iter, *settings)
         else:
-            node.test = _method(loop, "check_while_test", node.test)
-            for part in (node.test, node.test.func):
-                ast.copy_location(part, node.test.args[0])
+            ends = ast.UnaryOp(ast.Not(), _method(_PASS, "holds", node.test))
+            test = ast.copy_location(ast.If(ends, [ast.Break()], []), node.test)
+            passes = _hook("WhileLoop", *settings, ast.Constant(type(node.test) is ast.Constant))
+            target = ast.Name(_PASS, ast.Store())
+            node = ast.copy_location(ast.For(target, passes, [test, *node.body], []), node)
         return _with(_hook("LoopRegion", _name(_CALL)), loop, [node, *self._block(otherwise)])
 
     visit_While = visit_For
@@ -222,10 +246,11 @@ class _Rewriter(ast.NodeTransformer):
     visit_Continue = visit_Break
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
+        may_run_on = ast.Constant(_handlers_ignore_body(node))
         self.generic_visit(node)
         if node.handlers:
             kinds = [handler.type or _name("BaseException") for handler in node.handlers]
-            node.body = [_with(_hook("try_body", *kinds), None, node.body)]
+            node.body = [_with(_hook("try_body", may_run_on, *kinds), None, node.body)]
             signal = ast.Attribute(_name(HOOKS), "TraceSignal", ast.Load())
             node.handlers.insert(0, ast.ExceptHandler(signal, None, [ast.Raise()]))
         return node

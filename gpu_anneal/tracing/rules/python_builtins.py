@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.tracing.control_flow.merging import merge, merge_type_facts
+from gpu_anneal.tracing.control_flow.open_loops import OpenRange
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import Unmerged, current, refuse
@@ -26,6 +27,7 @@ from gpu_anneal.tracing.values.conversion import (
     refuse_variable_length,
     shadowed,
 )
+from gpu_anneal.tracing.values.samples import Samples
 from gpu_anneal.tracing.values.selection import Selection
 from gpu_anneal.tracing.values.stand_in import (
     RULES,
@@ -177,10 +179,10 @@ def _refuse_raising_mode(function: Any, *arguments: Any, **options: Any) -> Any:
     return function(*arguments, **options)
 
 
-RULES.update({abs: operator.abs, pow: operator.pow})
+RULES.update({abs: operator.abs, pow: operator.pow, range: OpenRange.of})
 UNCONDITIONAL_RULES.update(
     {
-        len: lambda sized: sized.length() if isinstance(sized, Selection) else len(sized),
+        len: lambda sized: sized.length() if isinstance(sized, Selection | Samples) else len(sized),
         sum: _sum,
         min: partial(_extreme, min),
         max: partial(_extreme, max),

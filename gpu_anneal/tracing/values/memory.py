@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from gpu_anneal.graph.affine import row_major
 from gpu_anneal.graph.node import Node, Shape
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, ramp, reshape, table
-from gpu_anneal.tracing.recording import Site, current
+from gpu_anneal.tracing.recording import Site, Slot, current
 
 
 class Layout(NamedTuple):
@@ -130,6 +131,12 @@ class Buffer:
 
     def write(self, where: Layout | np.ndarray, values: Node) -> None:
         """Overwrite the elements in a layout, or at an array of flat positions."""
+        if (recording := current()).journals:
+            whole = Layout.whole(self.shape)
+            recording.note_write(self, Slot(partial(self.read, whole), partial(self._write, whole)))
+        self._write(where, values)
+
+    def _write(self, where: Layout | np.ndarray, values: Node) -> None:
         self.read_since_write = False
         self._reads.clear()
         if self._is_all(where):

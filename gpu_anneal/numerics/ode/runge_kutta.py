@@ -1,0 +1,91 @@
+"""Explicit Runge-Kutta pairs, with the tableaus and error norms of SciPy's classes.
+
+See Hairer, Nørsett and Wanner, "Solving Ordinary Differential Equations I" (1993), II.4 to II.6.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from typing import Any
+
+from gpu_anneal.graph.node import Node, apply, where
+from gpu_anneal.graph.operations import Op
+
+from .system import Method, Step, System, Vector, combination
+
+# The weight of the squared estimate of order 3 beside that of order 5, in DOP853.
+_WEIGHT_OF_ORDER_THREE = 0.01
+
+
+def explicit_method(tableau: Any) -> Method:
+    """The method of one of SciPy's classes `RK23`, `RK45` and `DOP853`."""
+    return _DormandPrince853(tableau) if hasattr(tableau, "E5") else _EmbeddedPair(tableau)
+
+
+class _EmbeddedPair(Method):
+    """A pair whose last stage is the first of the next step."""
+
+    def __init__(self, tableau: Any):
+        self.tableau, self.error_order = tableau, tableau.error_estimator_order
+
+    @property
+    def degree(self) -> int:  # type: ignore[override]
+        return self.tableau.P.shape[1]
+
+    def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
+        tableau, slopes = self.tableau, [rates]
+
+        def add_stage(weights: Any, share: float) -> Vector:
+            reached = combination([1, size], [state, combination(weights, slopes)])
+            slopes.append(system(time + size * share, reached))
+            return reached
+
+        for row in zip(tableau.A[1:], tableau.C[1:], strict=True):
+            add_stage(*row)
+        new_state, new_rates = add_stage(tableau.B, 1.0), slopes[-1]
+        error = self._squared_error(system, slopes, system.weights(state, new_state))
+        for row in self._stages_for_dense_output():
+            add_stage(*row)
+        coefficients = [combination([size], [each]) for each in self._coefficients(slopes)]
+        return Step(new_state, new_rates, size * size * error, coefficients)
+
+    def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
+        return system.mean_square(combination(self.tableau.E, slopes), weights)
+
+    def _stages_for_dense_output(self) -> list[tuple[Any, float]]:
+        return []
+
+    def _coefficients(self, slopes: list[Vector]) -> list[Vector]:
+        return [combination(column, slopes) for column in self.tableau.P.T]
+
+    def basis(self, share: Node) -> list[Node]:
+        return list(itertools.accumulate([share] * self.degree, operator.mul))
+
+
+class _DormandPrince853(_EmbeddedPair):
+    """The method of order 8, which has two error estimates and three stages for dense output."""
+
+    @property
+    def degree(self) -> int:  # type: ignore[override]
+        return 3 + len(self.tableau.D)
+
+    def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
+        fifth, third = (
+            system.mean_square(combination(row, slopes), weights)
+            for row in (self.tableau.E5, self.tableau.E3)
+        )
+        both = fifth + _WEIGHT_OF_ORDER_THREE * third
+        return where(apply(Op.EQUAL, both, 0.0), 0.0, fifth * fifth / both)
+
+    def _stages_for_dense_output(self) -> list[tuple[Any, float]]:
+        return list(zip(self.tableau.A_EXTRA, self.tableau.C_EXTRA, strict=True))
+
+    def _coefficients(self, slopes: list[Vector]) -> list[Vector]:
+        ends = [combination(self.tableau.B, slopes), slopes[0], slopes[self.tableau.n_stages]]
+        cubic = [combination(row, ends) for row in ([1], [-1, 1], [2, -1, -1])]
+        return cubic + [combination(row, slopes) for row in self.tableau.D]
+
+    def basis(self, share: Node) -> list[Node]:
+        factors = itertools.islice(itertools.cycle([share, 1.0 - share]), self.degree)
+        return list(itertools.accumulate(factors, operator.mul))

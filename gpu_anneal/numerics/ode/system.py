@@ -1,0 +1,134 @@
+"""A system of differential equations, and what all methods of solving it have in common."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from gpu_anneal.graph.node import Node, apply, broadcast, constant, frozen, in_order, substitute
+from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.graph.shapes import concatenate
+from gpu_anneal.graph.unrolling import elements, unrolled
+
+# A state or its rates: a scalar for each component, or for a large system, one array of them all.
+Vector = list[Node]
+
+# Up to these sizes, scalars run faster than arrays, and compile in a few seconds.
+_MOST_SCALARS, _MOST_SCALAR_OPERATIONS = 32, 400
+_ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
+
+
+def combination(weights: Sequence[Any], vectors: Sequence[Vector]) -> Vector:
+    """The weighted sum of some vectors. Weights beyond the last vector are ignored."""
+    terms = [
+        [part * weight for part in vector]
+        for weight, vector in zip(weights, vectors, strict=False)
+        if isinstance(weight, Node) or weight != 0
+    ]
+    return [sum(column[1:], column[0]) for column in zip(*terms, strict=True)]
+
+
+class Tolerances(NamedTuple):
+    """The error that one step may make in each component: `absolute + relative * |y|`."""
+
+    relative: Node
+    absolute: Node
+
+
+class System:
+    """The equations `dy/dt = rates`, where `rates` is a graph over the symbols `t` and `y`.
+
+    If it `is_complex`, the second half of `y` holds the imaginary parts of the first.
+    """
+
+    def __init__(
+        self, t: Node, y: Node, rates: Node, tolerances: Tolerances, is_complex: bool = False
+    ):
+        self.t, self.y, self.is_complex = t, y, is_complex
+        small = y.size <= _MOST_SCALARS and unrolled([rates], y, _MOST_SCALAR_OPERATIONS)
+        self.is_unrolled = bool(small)
+        self.rates: Vector = small[0] if small else [rates]
+        self._relative, self._absolute = (
+            self.split(broadcast(each, y.shape)) for each in tolerances
+        )
+
+    def split(self, array: Node) -> Vector:
+        return elements(array) if self.is_unrolled else [array]
+
+    def at(self, graphs: Sequence[Node], time: Node, state: Vector) -> list[Node]:
+        """Graphs over `t` and `y`, at another time and state."""
+        whole = {self.t: time, self.y: concatenate(state)}
+        return substitute(graphs, whole | dict(zip(self.split(self.y), state, strict=True)))
+
+    def __call__(self, time: Node, state: Vector) -> Vector:
+        return self.at(self.rates, time, state)
+
+    def weights(self, *states: Vector) -> Vector:
+        """The reciprocal of the error that each component may have, at the largest of `states`."""
+        sizes, *others = map(self._magnitudes, states)
+        for other in others:
+            sizes = [apply(Op.LARGER, *pair) for pair in zip(sizes, other, strict=True)]
+        parts = zip(sizes, self._relative, self._absolute, strict=True)
+        return [1.0 / (absolute + size * relative) for size, relative, absolute in parts]
+
+    def _magnitudes(self, state: Vector) -> Vector:
+        if not self.is_complex:
+            return [abs(part) for part in state]
+        joined, half = concatenate(state), self.y.size // 2
+        return self.split(concatenate([apply(Op.HYPOT, joined[:half], joined[half:])] * 2))
+
+    def mean_square(self, vector: Vector, weights: Vector) -> Node:
+        """The square of the norm in which errors are measured."""
+        squares = [((part * w) ** 2).sum() for part, w in zip(vector, weights, strict=True)]
+        count = self.y.size // 2 if self.is_complex else self.y.size
+        return frozen(sum(squares, constant(0.0)) * (1 / count))
+
+    @cached_property
+    def switches(self) -> list[Node]:
+        """The scalars at whose change of sign the rates may jump, such as `t - lag`."""
+        order = in_order(self.rates)
+        choices = [node for node in order if node.op is Op.WHERE and _may_jump(node)]
+        tests = in_order((node.sources[0] for node in choices), lambda n: n.kind is not Kind.BOOL)
+        return [
+            test.sources[0] - test.sources[1]
+            for test in tests
+            if test.op in _ORDERINGS and not test.shape and test.sources[0].kind is Kind.REAL
+        ]
+
+
+def _may_jump(choice: Node) -> bool:
+    """Whether a `where` is neither the extreme of two values, nor the mark of an error."""
+    test, *arms = choice.sources
+    return set(test.sources) != set(arms) and constant(math.nan) not in arms
+
+
+class Step(NamedTuple):
+    """An attempt at a step: the new state and its rates, and what interpolates up to them.
+
+    `squared_error` is below 1 if the step is within the tolerances.
+    """
+
+    state: Vector
+    rates: Vector
+    squared_error: Node
+    coefficients: list[Vector]
+
+
+class Method(ABC):
+    """A one-step method with an error estimate and dense output."""
+
+    # The error estimate falls with the step size to the power of this plus 1.
+    error_order: int
+    # The number of `Step.coefficients`.
+    degree: int
+
+    @abstractmethod
+    def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
+        """One step from `state`, at which the system has these `rates`."""
+
+    @abstractmethod
+    def basis(self, share: Node) -> list[Node]:
+        """The weights of the coefficients in the change of the state, at a share of the step."""

@@ -1,0 +1,168 @@
+"""An initial value problem of the user's, and the parts of its solution as stand-ins."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node, constant
+from gpu_anneal.graph.shapes import concatenate
+from gpu_anneal.numerics import ode
+from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
+from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift, parts_as
+from gpu_anneal.tracing.values.samples import Samples
+from gpu_anneal.tracing.values.stand_in import COMPLEX, FLOAT, INT, as_python_number, wrap
+
+from .common import number, overall_tolerance
+
+_EXPLICIT, _STIFF = ("RK23", "RK45", "DOP853"), ("Radau", "BDF", "LSODA")
+# SciPy raises a smaller relative tolerance to this.
+_LEAST_RELATIVE = 100 * sys.float_info.epsilon
+
+# The user's function, which takes a node for the time and a stand-in for the state.
+OfState = Callable[[Node, Any], Any]
+
+
+class Settings(NamedTuple):
+    """How to solve, in the terms of `solve_ivp`."""
+
+    method: Any
+    rtol: Any
+    atol: Any
+    first_step: Any
+    max_step: Any
+
+
+class InitialValueProblem:
+    """A problem whose states are stand-ins to the user, and flat real nodes to the solver."""
+
+    def __init__(self, rates: OfState, start: Any, end: Any, y0: Any, settings: Settings):
+        self.start, self.end, self.y0 = start, end, np.atleast_1d(as_array(y0))
+        self.dtype = COMPLEX if self.y0.dtype is COMPLEX else FLOAT
+        self.tolerance = overall_tolerance(settings.rtol, settings.atol)
+        self.initial = self._flat(self.y0)
+        self.callbacks: list[Callback] = []
+        traced = self._traced(lambda t, y: self._flat(rates(t, y)))
+        relative = np.maximum(settings.rtol, _LEAST_RELATIVE).tolist()
+        tolerances = ode.Tolerances(*map(self._by_component, (relative, settings.atol)))
+        t, y = traced.inputs
+        self.integration = ode.Integration(
+            ode.System(t, y, traced.value, tolerances, is_complex=self.dtype is COMPLEX),
+            _method(settings.method),
+            number(start),
+            number(end),
+            self.initial,
+            first_step=None if settings.first_step is None else number(settings.first_step),
+            max_step=number(settings.max_step),
+            fails_on_nan=traced.can_raise,
+            is_needed=current().is_live(),
+        )
+
+    def _traced(self, function: OfState) -> Callback:
+        traced = traced_callback(lambda t, y: function(t, self.state(y)), (), self.initial.shape)
+        self.callbacks.append(traced)
+        return traced
+
+    def _flat(self, values: Any) -> Node:
+        array: Any = np.broadcast_to(np.ravel(as_array(values)), self.y0.shape)
+        return concatenate(parts_as(array, COMPLEX) if self.dtype is COMPLEX else [array.node])
+
+    def _by_component(self, tolerance: Any) -> Node:
+        node = lift(tolerance).node
+        return concatenate([node, node]) if node.shape and self.dtype is COMPLEX else node
+
+    def state(self, flat: Node) -> Any:
+        """The stand-in for states whose real components lie along the last axis of a node."""
+        size = self.y0.size
+        return wrap(flat[..., :size], flat[..., size:]) if self.dtype is COMPLEX else wrap(flat)
+
+    def add_event(self, function: OfState, direction: float, terminal: int) -> None:
+        system, signal = self.integration.system, self._traced(lambda t, y: number(function(t, y)))
+        event = ode.Event(signal(system.t, system.y), direction, constant(terminal or math.inf))
+        self.integration = replace(self.integration, events=[*self.integration.events, event])
+
+    @property
+    def may_end_early(self) -> bool:
+        return any(event.limit.arg < math.inf for event in self.integration.events)
+
+    def solve(self, times: Any = None, events: Sequence[ode.Event] = ()) -> ode.Solution:
+        """The solution with output at some times, and perhaps with other events."""
+        integration = replace(self.integration, events=events or self.integration.events)
+        solution = integration.solve(None if times is None else lift(times).node)
+        current().note_solver(self.tolerance, solution.has_failed)
+        return solution
+
+    def at_steps(self, solution: ode.Solution) -> tuple[Samples, Samples]:
+        """The times and states at the solver's own steps, of which only the ends can be traced."""
+        times = wrap(self.integration.start), wrap(solution.end_time)
+        states = self.state(self.initial), self.state(solution.end_state)
+        return Samples(partial(_end, times), ()), Samples(partial(_end, states), self.y0.shape)
+
+    def at_outputs(self, solution: ode.Solution, times: Any) -> tuple[Any, Any]:
+        """The times of output that the solution has reached, and its states there."""
+        t = as_array(times).copy() if is_symbolic(times) else np.array(times)
+        y = self.state(solution.states).T
+        if is_symbolic((self.start, self.end, times)):
+            gaps = np.diff(np.concatenate([[self.start], as_array(t), [self.end]]))
+            is_misplaced = (gaps * (self.end - self.start) < 0).any() | (gaps[1:-1] == 0).any()
+            current().raises((ValueError,), is_misplaced.truth)
+        if not self.may_end_early:
+            return t, y
+        is_late = self.integration.is_before(solution.end_time, lift(t).node)
+        count = as_python_number(np.sum(~wrap(is_late)))
+        return _first_columns(as_array(t), count), _first_columns(y, count)
+
+    def at_any_times(self, t: Any) -> Any:
+        """Dense output, for which the problem is solved once more."""
+        times = np.atleast_1d(as_array(t) if is_symbolic(t) else t)
+        order = np.argsort(times * np.sign(self.end - self.start)) if len(times) > 1 else [0]
+        states = self.state(self.solve(times[order]).states)[np.argsort(order)].T
+        return states if np.ndim(t) else states[:, 0]
+
+    def at_events(self, solution: ode.Solution, which: int) -> tuple[Samples, Samples]:
+        """The times and states at the occurrences of one event."""
+        count = as_python_number(wrap(solution.counts[which], dtype=INT))
+        up_to = partial(self._up_to_event, solution, which)
+        return (
+            Samples(lambda k: wrap(up_to(k).end_time), (), count),
+            Samples(lambda k: self.state(up_to(k).end_state), self.y0.shape, count, are_last=False),
+        )
+
+    def _up_to_event(self, whole: ode.Solution, which: int, index: int) -> ode.Solution:
+        """The solution that ends at one occurrence of an event."""
+        events = list(self.integration.events)
+        limit = events[which].limit.arg
+        if index + 1 == limit or (index, limit) == (-1, 1):
+            return whole
+        wanted = constant(index + 1.0) + (whole.counts[which] if index < 0 else 0.0)
+        events[which] = events[which]._replace(limit=wanted)
+        return self.solve(events=events)
+
+
+def _method(method: Any) -> ode.Method:
+    solvers = importlib.import_module("scipy.integrate")
+    known = (name for name in _EXPLICIT + _STIFF if method in (name, getattr(solvers, name)))
+    if (name := next(known, None)) is None:
+        refuse("this method of solve_ivp", "use one of SciPy's own")
+    return ode.explicit_method(getattr(solvers, name)) if name in _EXPLICIT else ode.Rodas5P()
+
+
+def _end(ends: tuple[Any, Any], index: int) -> Any:
+    if index not in (0, -1):
+        refuse("the steps that a solver chose", "pass t_eval")
+    return ends[index]
+
+
+def _first_columns(padded: Any, count: Any) -> Samples:
+    def item(index: int) -> Any:
+        return padded.T[index if index >= 0 else np.maximum(count + index, 0)]
+
+    return Samples(item, padded.shape[:-1], count, padded)

@@ -1,0 +1,121 @@
+"""Rules for SciPy's root finders."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpu_anneal.graph.node import Node, Shape, apply, broadcast
+from gpu_anneal.graph.operations import Op
+from gpu_anneal.numerics import roots
+from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
+from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.values.conversion import as_array, lift
+from gpu_anneal.tracing.values.stand_in import wrap
+
+from .common import Record, bound, number, overall_tolerance, python_float, require_varying
+
+_EPSILON = sys.float_info.epsilon
+# How far the secant method's second point lies from the first: for a number, and for an array.
+_OFFSET, _OFFSET_IN_ARRAY = 1e-4, _EPSILON**0.33
+
+
+def _elementwise(
+    function: Any, args: Any, shape: Shape, stand_in: Callable[[Node], Any]
+) -> Callback:
+    call = bound(function, args)
+
+    def value(x: Node) -> Node:
+        result = call(stand_in(x))
+        return broadcast(lift(result).node, shape) if shape else number(result)
+
+    return traced_callback(value, shape)
+
+
+def _result(x: Any, root: roots.Root, tolerance: float, raises: bool, full_output: bool) -> Any:
+    current().raises((RuntimeError,) if raises else (), ~root.has_converged)
+    current().note_solver(tolerance)
+    return (x, Record(root=x, converged=True, flag="converged")) if full_output else x
+
+
+def brentq(
+    f: Any,
+    a: Any,
+    b: Any,
+    args: Any = (),
+    xtol: float = 2e-12,
+    rtol: float = 4 * _EPSILON,
+    maxiter: int = 100,
+    full_output: bool = False,
+    disp: bool = True,
+) -> Any:
+    function, ends = _elementwise(f, args, (), python_float), (number(a), number(b))
+    require_varying([function], a, b)
+    root = roots.brent(function, *ends, roots.Stop(number(xtol), number(rtol), maxiter))
+    current().raises((ValueError,), ~root.has_bracket)
+    return _result(python_float(root.x), root, overall_tolerance(rtol, xtol), disp, full_output)
+
+
+def newton(
+    func: Any,
+    x0: Any,
+    fprime: Any = None,
+    args: Any = (),
+    tol: float = 1.48e-8,
+    maxiter: int = 50,
+    fprime2: Any = None,
+    x1: Any = None,
+    rtol: float = 0.0,
+    full_output: bool = False,
+    disp: bool = True,
+) -> Any:
+    is_array = np.size(x0) > 1
+    if (is_array and full_output) or (np.ndim(x0) and not is_array):
+        refuse("this call of newton", "pass a number, or leave out full_output")
+    start = as_array(x0).node
+    function, *slopes = (
+        _elementwise(each, tuple(args), start.shape, wrap)
+        for each in ((func,) if fprime is None else (func, fprime, fprime2))
+        if each is not None
+    )
+    require_varying([function], x0, x1)
+    stop = roots.Stop(number(tol), number(0.0 if is_array else rtol), maxiter)
+    if slopes:
+        root = roots.newton(function, start, stop, *slopes)
+    else:
+        offset = _OFFSET_IN_ARRAY if is_array else _OFFSET
+        second = start * (1 + offset) + apply(Op.COPYSIGN, offset, start)
+        root = roots.secant(function, start, second if x1 is None or is_array else number(x1), stop)
+    tolerance = overall_tolerance(rtol, tol)
+    return _result(wrap(root.x), root, tolerance, disp and not is_array, full_output)
+
+
+def root_scalar(
+    f: Any,
+    args: Any = (),
+    method: str | None = None,
+    bracket: Any = None,
+    fprime: Any = None,
+    fprime2: Any = None,
+    x0: Any = None,
+    x1: Any = None,
+    **limits: Any,
+) -> Any:
+    args = args if isinstance(args, tuple) else (args,)
+    options = limits.pop("options", None) or {}
+    options = {name: each for name, each in (options | limits).items() if each is not None}
+    options |= {"full_output": True, "disp": False}
+    if bracket is not None and method in (None, "brentq"):
+        return brentq(f, bracket[0], bracket[1], args, **options)[1]
+    if "xtol" in options:
+        options["tol"] = options.pop("xtol")
+    if method == "secant" or (method is None and fprime is None and x1 is not None):
+        return newton(f, x0, None, args, x1=x1, **options)[1]
+    if method not in (None, "newton", "halley") or not callable(fprime):
+        refuse("this method of root_scalar", "give it a bracket, two starts or a derivative")
+    return newton(f, x0, fprime, args, fprime2=None if method == "newton" else fprime2, **options)[
+        1
+    ]

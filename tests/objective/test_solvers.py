@@ -1,0 +1,66 @@
+"""Searches whose objective calls a solver."""
+
+import numpy as np
+import pytest
+from scipy.integrate import odeint, solve_ivp
+
+import gpu_anneal as ga
+from gpu_anneal.tracing.control_flow import open_loops
+
+TIMES = np.linspace(0, 10, 20)
+
+
+def predation(t, y, a, b):
+    return [a * y[0] - y[0] * y[1], y[0] * y[1] - b * y[1]]
+
+
+def path(rates, **options):
+    return solve_ivp(predation, (0, 10), [1, 2], t_eval=TIMES, args=tuple(rates), **options).y
+
+
+MEASURED = path([1.1, 0.7], rtol=1e-9) + np.random.default_rng(0).normal(0, 0.05, (2, 20))
+
+
+@pytest.mark.parametrize("method", ["RK45", "LSODA"])
+def test_chains_agree_within_the_tolerance_of_a_loose_solver(method):
+    def misfit(rates):
+        return np.sum((path(rates, method=method) - MEASURED) ** 2)
+
+    result = ga.minimize(misfit, [(0, 5)] * 2, rng=0)
+    assert result.success
+    assert result.settings["least_squares"]
+    assert result.fun == misfit(result.x)
+    np.testing.assert_allclose(result.x, [1.1, 0.7], atol=0.03)
+
+
+def test_a_sweep_of_fits_finds_each_lag():
+    def level(t, lag, rate):
+        return odeint(lambda y, time: (time > lag) - rate * y, 0, t, hmax=1)[:, 0]
+
+    lags = [1.3, 4.1, 6.2]
+    data = ga.Each([level(TIMES, lag, 0.5) for lag in lags])
+    result = ga.fit(level, TIMES, data, bounds={"lag": (0, 9), "rate": (0, 9)}, rng=0)
+    assert result.traced
+    np.testing.assert_allclose(result.params["lag"], lags, 1e-5)
+
+
+def test_a_limit_that_holds_the_best_point_back_is_raised(monkeypatch):
+    def distance(x):
+        total = 0.0
+        while total < 10 ** x[0]:
+            total += 1.0
+        return (x[0] - 2.5) ** 2 + 1e-12 * total
+
+    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 100)
+    monkeypatch.setattr("gpu_anneal.tracing.survey._MOST_RAISES", 0)
+    result = ga.minimize(distance, [(0, 3)], rng=0)
+    assert result.traced
+    assert result.success
+    assert result.x == pytest.approx([2.5], abs=1e-4)
+
+
+def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):
+    monkeypatch.setattr("gpu_anneal.engine.hardware.compiles_quickly", lambda *_: False)
+    with pytest.warns(UserWarning, match="too large to compile"):
+        result = ga.minimize(lambda rates: path(rates).sum(), [(0, 2)] * 2, maxfun=50)
+    assert not result.traced

@@ -1,0 +1,208 @@
+"""Loops whose length depends on the variables, and errors that a `try` catches many times."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpu_anneal.graph.interpreter import evaluate
+from gpu_anneal.tracing import Untraceable, trace
+from gpu_anneal.tracing.control_flow import open_loops
+from tests.tracing.support import assert_faithful, box, each, graph_size
+
+
+def halves(x):
+    v, steps = 9 * x[0], 0
+    while v > x[1]:
+        v /= 2
+        steps += 1
+    return v + steps * steps
+
+
+def returns_from_inside(x):
+    def root(a):
+        guess = a
+        while True:
+            better = (guess + a / guess) / 2
+            if abs(better - guess) < 1e-13:
+                return better
+            guess = better
+
+    return root(x[0]) + root(x[1])
+
+
+def returns_from_the_objective(x):
+    total = 0
+    while True:
+        total += x[0]
+        if total > 7:
+            return total * x[1]
+        if total > 9 * x[1]:
+            break
+    return -total
+
+
+def breaks_and_continues(x):
+    k, total = 0, 0.0
+    while k < 40 and total < 9:
+        k += 1
+        if k % 3 == 0:
+            continue
+        total += x[0] * k / 5
+        if total > 8 * x[1]:
+            break
+    return total + k
+
+
+def changes_memory(x):
+    cells, pair, holder = np.zeros(3), [x[0], 0.0], SimpleNamespace(count=0)
+    while cells.sum() < 9:
+        scratch = np.zeros(3)
+        scratch[1:] = cells[:-1]
+        cells += 0.3 * scratch
+        cells[0] += pair[0]
+        pair[1] += x[1]
+        if holder.count > 1:
+            cells[2] *= 1.1
+        holder.count += 1
+    return [*cells, pair[1], holder.count]
+
+
+def sets_a_flag(x):
+    done, a, b = False, 0, 1
+    while not done:
+        a, b = b, a + b * x[0]
+        if b > 30:
+            done = True
+    return a
+
+
+def never_enters(x):
+    v = x[0]
+    while v > 1.2:
+        last = v
+        v = v - x[1] / 4
+    return v if x[0] <= 1.2 else last
+
+
+def nests(x):
+    total = 0.0
+    for i in range(1, int(3 * x[0]) + 1):
+        v = x[1] * i
+        while v < 9:
+            v *= 1.5
+        for j in range(int(2 * x[1]), 0, -1):
+            total += v * j
+    return total
+
+
+def raises_inside(x):
+    v = 3 * x[0]
+    while v > 0.2:
+        v = math.log(v - x[1] / 2)
+    return v
+
+
+def indexes_by_its_counter(x):
+    levels, k = np.arange(20.0) ** 1.5, 0
+    while levels[k] < 9 * x[0]:
+        k += 1
+    return levels[k] * x[1]
+
+
+def grows_a_short_list(x):
+    values = [x[0]]
+    while len(values) < 6 and values[-1] < 4:
+        values.append(values[-1] + x[1])
+    return sum(values)
+
+
+def ends_by_count(x):
+    k, terms = 0, []
+    while True:
+        k += 1
+        terms.append(x[0] ** k)
+        if k == 3:
+            return sum(terms) if x[1] > 1 else 0.0
+
+
+@each(
+    halves,
+    returns_from_inside,
+    returns_from_the_objective,
+    breaks_and_continues,
+    changes_memory,
+    sets_a_flag,
+    never_enters,
+    nests,
+    raises_inside,
+    indexes_by_its_counter,
+    grows_a_short_list,
+    ends_by_count,
+)
+def test_a_loop_on_values_is_traced_without_verification(func, monkeypatch):
+    monkeypatch.setattr("gpu_anneal.tracing.verification.Verifier.verify", lambda *_: None)
+    monkeypatch.setattr("gpu_anneal.backends.Evaluator.is_compiled", False)
+    assert graph_size(assert_faithful(func, *box(2, 0.5, 2.0)).value) < 900
+
+
+def test_aliases_that_change_in_place_are_refused():
+    def swaps(x):
+        old, new = np.zeros(2), x.copy()
+        kept = old
+        while new[0] < 9:
+            old[:] = new + x[1]
+            old, new = new, old
+        return kept[0]
+
+    with pytest.raises(Untraceable):
+        trace(swaps, *box(2, 0.5, 2.0))
+
+
+def counts_to(x):
+    total = 0.0
+    while total < x[0]:
+        total += 1.0
+    return total
+
+
+def test_a_loop_that_passes_its_limit_has_no_value(monkeypatch):
+    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 50)
+    traced = trace(counts_to, *box(1, 0.0, 100.0), sign=1)
+    (found,) = evaluate([traced.value], {traced.point: np.array([[39.5, 70.0]])})
+    np.testing.assert_equal(found, [40, np.nan])
+
+
+def test_a_limit_that_every_point_passes_is_raised(monkeypatch):
+    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 50)
+    assert_faithful(counts_to, *box(1, 100.0, 200.0), slopes=False)
+
+
+LEVELS = np.linspace(0, 1, 200)
+
+
+def penalises_any_error(x):
+    try:
+        terms = [math.sqrt(x[0] - level) for level in LEVELS]
+        if x[1] > 1.5:
+            return -1.0
+        return sum(terms) + math.log(x[1] - 0.7)
+    except ValueError as error:
+        print(error)
+        return 1e3 * x[1]
+
+
+def keeps_what_it_had(x):
+    total = 0.0
+    try:
+        for level in LEVELS[::20]:
+            total += math.sqrt(x[0] - level)
+    except ValueError:
+        return total
+    return -total
+
+
+@each(penalises_any_error, keeps_what_it_had)
+def test_a_try_around_many_errors(func):
+    assert_faithful(func, *box(2, 0.5, 2.0))

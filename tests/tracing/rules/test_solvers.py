@@ -1,0 +1,149 @@
+"""Solvers as users call them: what traces, what is refused, and what a failure means."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import special
+from scipy.integrate import odeint, quad, solve_ivp
+from scipy.optimize import brentq
+
+from gpu_anneal.graph.cost import walk, work
+from gpu_anneal.tracing import Untraceable, trace
+from tests.tracing.support import box, each, graph_size, points_in
+
+TIMES = np.linspace(0, 2, 5)
+
+
+def values_at(traced, *points):
+    return traced.gauge.read(np.array(points, float)).values
+
+
+def assert_same_values(func, rtol=1e-6):
+    traced, points = trace(func, *box(2, 0.5, 2.0)), points_in(*box(2, 0.5, 2.0), 8)
+    np.testing.assert_allclose(values_at(traced, *points)[0], list(map(func, points)), rtol)
+    return traced
+
+
+def fills_a_buffer_from_outside(x):
+    rates = np.zeros(2)
+
+    def fill(y, t):
+        rates[0], rates[1] = y[1], -x[0] * y[0]
+        return rates
+
+    return odeint(fill, [1, x[1]], TIMES)[-1, 0]
+
+
+def forks_in_its_rates(x):
+    def rates(t, y):
+        mode = "fast" if y[0] > x[1] else "slow"
+        return {"fast": -2 * x[0], "slow": -0.1}[mode] * y
+
+    return solve_ivp(rates, (0, 1), [3], rtol=1e-10, atol=1e-10)["y"][0][-1]
+
+
+def checks_the_length(x):
+    def overflow(t, y):
+        return y[0] - 9
+
+    overflow.terminal = True
+    found = solve_ivp(lambda t, y: x[0] * y, (0, 2), [x[1]], t_eval=TIMES, events=overflow)
+    if found.status == 1 or len(found.t) < len(TIMES):
+        return 1e6
+    return np.sum((np.log(found.y[0]) - TIMES) ** 2)
+
+
+def has_a_root_in_its_integrand(x):
+    return quad(lambda t: brentq(lambda z: z**3 + x[0] * z - t, -9, 9), 0, x[1])[0]
+
+
+def follows_a_table(x):
+    inflow = np.array([0, 1, 3, 2, 0.0])
+    return odeint(lambda y, t: np.interp(t - x[1], TIMES, inflow) - x[0] * y, 1, TIMES).sum()
+
+
+@each(
+    fills_a_buffer_from_outside,
+    forks_in_its_rates,
+    checks_the_length,
+    has_a_root_in_its_integrand,
+    follows_a_table,
+)
+def test_a_solver_is_traced(func):
+    assert_same_values(func)
+
+
+def test_a_solver_of_constants_runs_in_scipy_whatever_it_calls():
+    def scaled(x):
+        return x[0] * quad(lambda t: special.struve(0, t), 0, 1)[0] + quad(math.exp, 0, 1)[0]
+
+    assert trace(scaled, *box(2)).solver_error == 0
+
+
+def test_many_calls_share_one_copy_of_the_code():
+    def roots(count):
+        def total(x):
+            try:
+                return sum(brentq(lambda z, k=k: z**3 + x[0] * z - k, -5, 4 * x[1]) for k in count)
+            except ValueError:
+                return -1.0
+
+        return assert_same_values(total).value
+
+    assert graph_size(roots(range(2, 120))) < 1.5 * graph_size(roots(range(2, 12)))
+
+
+@pytest.mark.parametrize("count", [3, 40])
+def test_solves_that_continue_each_other_share_their_code(count):
+    def pulses(x):
+        state = [x[1]]
+        for k in range(count):
+            state = solve_ivp(lambda t, y: -x[0] * y, (k, k + 1), state).y[:, -1] + 1
+        return state[0]
+
+    loops = [node for node, _ in walk([assert_same_values(pulses).value]) if node.op == "loop"]
+    assert sum(loop.arg.is_limit for loop in loops) <= (1 if count == 3 else 3)
+
+
+def test_a_failed_solve_and_one_past_its_limit_have_no_value():
+    def fit(x):
+        found = solve_ivp(lambda t, y: x[0] * y * y - 10 ** x[1] * (y - 1), (0, 2), [2], t_eval=[2])
+        return max(found.y[0, 0], 0.0) if found.success else 1e10
+
+    traced = trace(fit, np.array([0, -2.0]), np.array([1, 3.0]), sign=1)
+    found = values_at(traced, [0.1, 0], [1, -2], [0, 7])[0]
+    np.testing.assert_allclose(found, [fit([0.1, 0]), np.nan, np.nan])
+
+
+def test_the_work_of_a_solver_is_measured():
+    def swing(x, end):
+        return solve_ivp(lambda t, y: [y[1], -x[0] * y[0]], (0, end), [1, 0]).y[0, -1]
+
+    short, long = (work([trace(swing, *box(1, 1, 2), (end,)).value]) for end in (50.0, 500.0))
+    assert 8 < long / short < 12
+
+
+def remembers(x):
+    last = [0.0]
+
+    def rates(t, y):
+        last[0], gap = t, t - last[0]
+        return -x[0] * y * (1 + 1e-9 * gap)
+
+    return solve_ivp(rates, (0, 1), [1]).y[0, -1]
+
+
+@pytest.mark.parametrize(
+    ("func", "words"),
+    [
+        (remembers, "remembers"),
+        (lambda x: solve_ivp(lambda t, y: x[0] * y, (0, 1), [1]).nfev, "nfev"),
+        (lambda x: solve_ivp(lambda t, y: x[0] * y, (0, 1), [1]).y[0, 1], "t_eval"),
+        (lambda x: quad(lambda t: t * x[0], 0, 1, weight="cos", wvar=1)[0], "weight"),
+        (lambda x: quad(lambda t: special.struve(0, t * x[0]), 0, 1)[0], "struve"),
+    ],
+)
+def test_a_refusal_names_its_cause(func, words):
+    with pytest.raises(Untraceable, match=words):
+        trace(func, *box(1))
