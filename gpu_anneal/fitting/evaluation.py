@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_anneal import backends
 from gpu_anneal.graph.activity import is_affine
 from gpu_anneal.graph.cost import walk
-from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.jacobian import jacobian
-from gpu_anneal.graph.node import Node
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.tracing import Traced, Untraceable, call_vector, trace
@@ -71,7 +70,7 @@ class Evaluator:
     def values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The function's values as (cell, value). If all are NaN, there may be just one column."""
         if self._traced is not None:
-            return evaluate([self._traced.value], {self._traced.point: points.T}, cells)[0].T
+            return self._traced.gauge.read(points, cells).values.T
         pairs = zip(points, cells.tolist(), strict=True)
         rows = [call_vector(self.func, point, self.problem.args_at(cell)) for point, cell in pairs]
         return np.array(np.broadcast_arrays(*rows))
@@ -85,7 +84,7 @@ class Evaluator:
         """
         found = np.full((len(cells), rows, points.shape[1]), np.nan)
         if self._traced is not None:
-            found = np.array(evaluate(self._columns, {self._traced.point: points.T}, cells)).T
+            found = np.array(self._columns(points, cells)).T
         found, errors = np.where(wanted[:, None], found, 0.0), np.zeros(wanted.shape)
         for variable, is_missing in enumerate(~np.isfinite(found).all(axis=1).T):
             if is_missing.any():
@@ -95,9 +94,10 @@ class Evaluator:
         return Jacobians(found, errors.max(axis=1))
 
     @cached_property
-    def _columns(self) -> list[Node]:
+    def _columns(self) -> backends.Evaluator:
         assert self._traced is not None
-        return jacobian(self._traced.value, self._traced.point)
+        point = self._traced.point
+        return backends.Evaluator(jacobian(self._traced.value, point), point)
 
     def _differences(
         self, points: np.ndarray, cells: np.ndarray, variable: int, rows: int

@@ -64,12 +64,13 @@ def test_differences_suit_a_value_near_zero_and_a_narrow_peak_far_from_it():
     np.testing.assert_allclose(differenced.stderr, exact.stderr, rtol=1e-4)
 
 
-def test_a_model_may_call_a_solver():
+@pytest.mark.parametrize("trace", [True, False])
+def test_a_model_may_call_a_solver(trace):
     def solved(t, k):
         return 1 + solve_ivp(lambda _, y: -k * y, (0, t[-1]), [3.0], t_eval=t, rtol=1e-6).y[0]
 
-    with pytest.warns(UserWarning, match="cannot trace"):
-        fit = ga.fit(solved, TIMES, noisy(), [(0.1, 2)], maxfun=400, rng=1)
+    fit = ga.fit(solved, TIMES, noisy(), [(0.1, 2)], trace=trace, maxfun=400, rng=1)
+    assert fit.traced == trace
     exact = ga.fit(decay, TIMES, noisy(), {"a": (3, 3), "c": (1, 1)}, rng=1)
     assert fit.stderr[0] == pytest.approx(exact.stderr[1], rel=1e-3)
     np.testing.assert_allclose(fit.curve.y, exact.curve.y, rtol=1e-3)

@@ -18,7 +18,8 @@ def test_field_objective(name):
     if name in BLACK_BOXES:
         with pytest.raises(Untraceable, match=rf"field_objectives\.py, line .*{BLACK_BOXES[name]}"):
             trace(objective.fun, low, high, objective.args)
+    elif name == "seir_odeint":
+        # Its first states are hardly larger than the solver's absolute tolerance.
+        assert_faithful(objective.fun, low, high, objective.args, rtol=1e-3, slopes=False)
     else:
-        assert_faithful(
-            objective.fun, low, high, objective.args, rtol=1e-3 if "odeint" in name else 1e-7
-        )
+        assert_faithful(objective.fun, low, high, objective.args, rtol=1e-7)
