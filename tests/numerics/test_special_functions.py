@@ -287,6 +287,8 @@ def test_their_cases_are_not_kinks_of_a_fit():
 @each(
     lambda x, t: special.voigt_profile(t, x[0], x[1]),
     lambda x, t: special.gammainc(x[0], x[1] * t),
+    lambda x, t: special.iv(x[0], x[1] * t),
+    lambda x, t: special.lambertw(x[0] * t - x[1]).real,
 )
 def test_a_python_loop_over_them_is_rolled(func):
     def size(count):

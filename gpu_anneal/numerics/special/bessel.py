@@ -21,7 +21,7 @@ from gpu_anneal.graph.node import Node, apply, broadcast, constant, data, equal,
 from gpu_anneal.graph.operations import Op
 
 from .polynomials import ChebyshevSeries, horner
-from .slopes import Slope, WithSlopes, special_function
+from .slopes import WithSlopes, special_function
 
 BesselKind = Literal["J", "Y"]
 
@@ -87,7 +87,10 @@ def _cylindrical(steps: Node, x: Node, *, kind: BesselKind, orders: _Orders) -> 
     value, above = _PAIRS[kind](orders, steps, abs(x))
     slope = where(equal(x, 0.0), where(equal(order, 1.0), 0.5, 0.0), order / abs(x) * value - above)
     mirror = parity(steps) if kind == "J" and not orders.fraction else constant(math.nan)
-    return where(x < 0.0, mirror * value, value), (Slope.ZERO, where(x < 0.0, -mirror, 1.0) * slope)
+    return where(x < 0.0, mirror * value, value), (
+        constant(0.0),
+        where(x < 0.0, -mirror, 1.0) * slope,
+    )
 
 
 @special_function
@@ -100,7 +103,7 @@ def _spherical(steps: Node, x: Node, *, kind: BesselKind, orders: _Orders) -> Wi
         slope = where(equal(x, 0.0), where(equal(steps, 1.0), 1 / 3, 0.0), slope)
     mirror = parity(steps if kind == "J" else steps + 1.0)
     value = where(equal(abs(x), math.inf), 0.0, where(x < 0.0, mirror, 1.0) * value)
-    return value, (Slope.ZERO, where(x < 0.0, -mirror, 1.0) * slope)
+    return value, (constant(0.0), where(x < 0.0, -mirror, 1.0) * slope)
 
 
 def parity(whole: Node) -> Node:

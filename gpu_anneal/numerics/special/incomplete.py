@@ -19,7 +19,7 @@ from gpu_anneal.graph.node import Node, apply, constant, data, equal, exp, froze
 from gpu_anneal.graph.operations import Op
 
 from .polynomials import ChebyshevSeries, horner
-from .slopes import Slope, WithSlopes, special_function
+from .slopes import AUTOMATIC, WithSlopes, special_function
 
 _POINTS = 24
 # The integrand is followed until its logarithm has fallen by this much.
@@ -128,7 +128,7 @@ def gamma_tail(a: Node, x: Node, *, upper: bool) -> WithSlopes:
     value = where((a < 1.0) & (x < 1.0), small, value)
     slope = where(equal(x, 0.0) & equal(a, 1.0), 1.0, density / x)
     value = where((a >= 0.0) & (x >= 0.0), value, math.nan)
-    return value, (Slope.AUTOMATIC, -slope if upper else slope)
+    return value, (AUTOMATIC, -slope if upper else slope)
 
 
 def _beta_integral(a: Node, b: Node, x: Node, y: Node) -> Node:
@@ -201,7 +201,7 @@ def beta_tail(a: Node, b: Node, x: Node, *, upper: bool) -> WithSlopes:
     is_valid = (a >= 0.0) & (b >= 0.0) & (x >= 0.0) & (y >= 0.0) & ~(all_at_0 & all_at_1)
     slope = where(equal(x, 0.0) & equal(a, 1.0), b, density / (x * y))
     slope = where(equal(y, 0.0) & equal(b, 1.0), a, slope)
-    slopes = Slope.AUTOMATIC, Slope.AUTOMATIC, -slope if upper else slope
+    slopes = AUTOMATIC, AUTOMATIC, -slope if upper else slope
     return where(is_valid, value, math.nan), slopes
 
 
@@ -215,4 +215,4 @@ def student_cdf(degrees: Node, t: Node) -> WithSlopes:
     value = where(degrees > 0.0, where(t < 0.0, 0.5 * outside, 1.0 - 0.5 * outside), math.nan)
     log_peak = half * apply(Op.LOG1P, 1.0 / degrees) - 0.5 * (1 + math.log(math.tau))
     log_peak += _stirling_error(half + 0.5) - _stirling_error(half)
-    return value, (Slope.AUTOMATIC, exp(log_peak - (half + 0.5) * apply(Op.LOG1P, odds)))
+    return value, (AUTOMATIC, exp(log_peak - (half + 0.5) * apply(Op.LOG1P, odds)))

@@ -10,9 +10,11 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
+from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import Node, apply, constant, equal, exp, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.numerics.complex_numbers import ONE, Complex, complex_where
+from gpu_anneal.numerics.routines import routine
 
 from .polynomials import horner
 from .slopes import WithSlopes, holomorphic, special_function
@@ -30,13 +32,18 @@ _SMALL = 0.1
 _REAL_STEPS, _COMPLEX_STEPS = 3, 4
 
 
-def _refined(w: Number, z: Number, exponential: Callable[[Number], Number], steps: int) -> Number:
-    for _ in range(steps):
-        # In two factors, as one could overflow.
-        half = exponential(w * -0.5)
-        residual, slope = w - z * half * half, w + 1.0
-        w = w - residual * slope / (slope * slope - (w + 2.0) * residual * 0.5)
-    return w
+def _halley_step(w: Number, z: Number, exponential: Callable[[Number], Number]) -> Number:
+    # In two factors, as one could overflow.
+    half = exponential(w * -0.5)
+    residual, slope = w - z * half * half, w + 1.0
+    return w - residual * slope / (slope * slope - (w + 2.0) * residual * 0.5)
+
+
+def _refined(start: Complex, z: Complex) -> Complex:
+    def step(parts: list[Node], _: list[Node]) -> tuple[list[Node], list[Node]]:
+        return list(_halley_step(Complex(*parts), z, Complex.exp)), []
+
+    return Complex(*scan(step, list(start), [], _COMPLEX_STEPS)[0])
 
 
 @special_function
@@ -45,13 +52,22 @@ def real_lambert(x: Node) -> WithSlopes:
     p = apply(Op.SQRT, 2 * math.e * (x - BRANCH_POINT))
     series, log = horner(_BRANCH_SERIES, p), apply(Op.LOG1P, x)
     # Winitzki, "Uniform approximations for transcendental functions" (2003).
-    start = where(p < _REAL_REACH, series, log * (1.0 - apply(Op.LOG1P, log) / (2.0 + log)))
-    w = where(p < _SMALLEST_REFINED, series, _refined(start, x, exp, _REAL_STEPS))
+    w = where(p < _REAL_REACH, series, log * (1.0 - apply(Op.LOG1P, log) / (2.0 + log)))
+    for _ in range(_REAL_STEPS):
+        w = _halley_step(w, x, exp)
+    w = where(p < _SMALLEST_REFINED, series, w)
     return where(x < math.inf, w, x), (1.0 / (x + exp(w)),)
 
 
 def complex_lambert(z: Complex, branch: int) -> Complex:
     """Any branch, with the cuts of Corless and others."""
+    w = Complex(*_on_branch(*z, branch=branch))
+    return holomorphic(w, ONE / (z + w.exp()), z)
+
+
+@routine
+def _on_branch(real: Node, imag: Node, *, branch: int) -> tuple[Node, ...]:
+    z = Complex(real, imag)
     is_real = equal(z.imag, 0.0) & (z.real < 0.0) & (z.real >= BRANCH_POINT)
     # Branches 1 and -1 each meet the principal one from one side of the real axis.
     is_below = apply(Op.COPYSIGN, 1.0, z.imag) < 0.0
@@ -60,16 +76,15 @@ def complex_lambert(z: Complex, branch: int) -> Complex:
     log = Complex(log.real, log.imag + math.tau * branch)
     start = log - log.log() + log.log() / log
     if branch not in sides:
-        w = _refined(start, z, Complex.exp, _COMPLEX_STEPS)
+        w = _refined(start, z)
     else:
         p = ((z - BRANCH_POINT) * (2 * math.e)).sqrt() * (-1.0 if branch else 1.0)
         is_near = sides[branch] & (abs(p) < (_NEIGHBOUR_REACH if branch else _PRINCIPAL_REACH))
         start = complex_where(is_near, p / (p * (1 / 3) + 1.0) - 1.0, start)
         start = start if branch else complex_where(abs(z) < _SMALL, z, start)
-        w = _refined(start, z, Complex.exp, _COMPLEX_STEPS)
+        w = _refined(start, z)
         w = complex_where(is_near & (abs(p) < _SMALLEST_REFINED), horner(_BRANCH_SERIES, p), w)
         w = complex_where(is_real & sides[branch], w.real, w)
     if branch:
         w = complex_where(equal(abs(z), 0.0), -math.inf, w)
-    w = complex_where(equal(log.real, math.inf), log, w)
-    return holomorphic(w, ONE / (z + w.exp()), z)
+    return tuple(complex_where(equal(log.real, math.inf), log, w))

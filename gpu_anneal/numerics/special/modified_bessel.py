@@ -19,7 +19,7 @@ from gpu_anneal.graph.shapes import full
 
 from .bessel import parity
 from .polynomials import ChebyshevSeries, horner
-from .slopes import Slope, WithSlopes, special_function
+from .slopes import AUTOMATIC, WithSlopes, special_function
 
 BesselKind = Literal["I", "K"]
 
@@ -107,7 +107,7 @@ def of_any_order(order: Node, x: Node, *, kind: BesselKind, scaled: bool) -> Wit
     if kind == "K":
         value, slope = _scaled_k(size, x).with_slope(x, 0.0 if scaled else -1.0)
         value = value if scaled else where(equal(x, math.inf), 0.0, value)
-        return where(equal(x, 0.0), math.inf, value), (Slope.AUTOMATIC, slope)
+        return where(equal(x, 0.0), math.inf, value), (AUTOMATIC, slope)
 
     k = _scaled_k(size, abs(x))
     value, slope = _scaled_i(size, abs(x), k).with_slope(abs(x), 0.0 if scaled else 1.0)
@@ -126,7 +126,7 @@ def of_any_order(order: Node, x: Node, *, kind: BesselKind, scaled: bool) -> Wit
     mirror = where(is_whole, parity(whole), math.nan)
     value = where(equal(x, 0.0), at_zero, where(x < 0.0, mirror * value, value))
     slope = where(equal(x, 0.0) & equal(size, 1.0), 0.5, where(x < 0.0, -mirror * slope, slope))
-    return value, (Slope.AUTOMATIC, slope)
+    return value, (AUTOMATIC, slope)
 
 
 def _scaled_k(order: Node, x: Node) -> _Factored:

@@ -8,73 +8,43 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from enum import Enum, auto
-from functools import lru_cache, wraps
+from functools import wraps
 
 from gpu_anneal.graph.jacobian import derivative
-from gpu_anneal.graph.loops import subroutine
 from gpu_anneal.graph.node import (
     Node,
-    Shape,
     differentiated_as,
     frozen,
-    in_order,
-    substitute,
-    symbol,
     where,
 )
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics.complex_numbers import Complex
+from gpu_anneal.numerics.routines import routine
 
-
-class Slope(Enum):
-    """What a formula gives in place of a derivative that has no closed form."""
-
-    AUTOMATIC = auto()  # by forward mode through the formula
-    ZERO = auto()
-
-
+_KNOWN = (Op.CONSTANT, Op.DATA)
+# In place of a derivative with no closed form: forward mode then differentiates the formula.
+AUTOMATIC = None
 # A value, and its derivative by each operand.
-WithSlopes = tuple[Node, Sequence[Node | Slope]]
+WithSlopes = tuple[Node, Sequence[Node | None]]
 
 
 def special_function(formula: Callable[..., WithSlopes]) -> Callable[..., Node]:
-    """Turn an elementwise formula, which gives a value and its slopes, into a function of nodes.
+    """Turn an elementwise formula, which gives a value and its slopes, into a `routine`."""
 
-    Its keyword arguments are settings, which must be hashable. Calls with equal shapes and settings
-    share their data and the bodies of their loops, so that a Python loop over them can be rolled.
-    """
-
-    @lru_cache(maxsize=64)
-    def template(*shapes: Shape, **settings: Hashable) -> tuple[list[Node], Node, dict[int, Node]]:
-        symbols = [symbol(shape) for shape in shapes]
+    @routine
+    def value_and_slopes(*symbols: Node, **settings: Hashable) -> tuple[Node, ...]:
         value, slopes = formula(*symbols, **settings)
-        found = {
-            k: slope if isinstance(slope, Node) else derivative(value, symbols[k])
-            for k, slope in enumerate(slopes)
-            if slope is not Slope.ZERO
-        }
-        value, *shared = _as_one_loop([value, *found.values()], symbols)
-        return symbols, value, dict(zip(found, shared, strict=True))
+        pairs = zip(slopes, symbols, strict=True)
+        return value, *(
+            derivative(value, by) if slope is AUTOMATIC else slope for slope, by in pairs
+        )
 
     @wraps(formula)
     def function(*operands: Node, **settings: Hashable) -> Node:
-        symbols, value, slopes = template(*(each.shape for each in operands), **settings)
-        varying = [k for k in slopes if operands[k].op not in (Op.CONSTANT, Op.DATA)]
-        roots = [value, *(slopes[k] for k in varying)]
-        value, *found = substitute(roots, dict(zip(symbols, operands, strict=True)))
-        return _with_slopes(value, found, [operands[k] for k in varying])
+        value, *slopes = value_and_slopes(*operands, **settings)
+        return _with_slopes(value, slopes, operands)
 
     return function
-
-
-def _as_one_loop(results: list[Node], symbols: list[Node]) -> list[Node]:
-    """A graph that has loops as a `subroutine`, as the code between them could not be shared."""
-    if not any(node.op is Op.LOOP for node in in_order(results)):
-        return results
-    return subroutine(
-        lambda *rows: substitute(results, dict(zip(symbols, rows, strict=True))), *symbols
-    )
 
 
 def holomorphic(value: Complex, slope: Complex, z: Complex) -> Complex:
@@ -88,7 +58,11 @@ def holomorphic(value: Complex, slope: Complex, z: Complex) -> Complex:
 def _with_slopes(value: Node, slopes: Sequence[Node], operands: Sequence[Node]) -> Node:
     """`value` with these derivatives. As for `sqrt`, they are 0 at a cusp, and at infinity."""
     pairs = zip(slopes, operands, strict=True)
-    terms = (frozen(_if_finite(slope)) * _if_finite(operand) for slope, operand in pairs)
+    terms = (
+        frozen(_if_finite(slope)) * _if_finite(operand)
+        for slope, operand in pairs
+        if operand.op not in _KNOWN
+    )
     return differentiated_as(value, sum(terms))
 
 
