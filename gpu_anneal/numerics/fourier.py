@@ -17,35 +17,42 @@ from gpu_anneal.graph.shapes import concatenate, full
 from .routines import fold, routine
 from .tensors import Tensor, choose, moved
 
-# Up to this length a transform is one product with its matrix. No stage has a larger radix.
-_LONGEST_DIRECT, _LARGEST_RADIX = 64, 61
+_LARGEST_RADIX = 61
+# Up to this length, a transform may be one product with its matrix. That is faster for so many
+# reals, or for so many times the sum of the radices.
+_LONGEST_DIRECT, _FEW_REALS, _REALS_PER_RADIX = 512, 128, 9
 
 
 @routine
-def transform(signal: Tensor) -> Tensor:
-    """`np.fft.fft`, along the last axis."""
-    spectrum = _transformed(signal)
+def transform(signal: Tensor, *, length: int, count: int | None = None) -> Tensor:
+    """The first `count` values of `np.fft.fft` along the last axis, or else all.
+
+    The signal is cut or padded with zeros to `length`.
+    """
+    spectrum = _transformed(signal[..., :length], length, count)
     if signal.imag is not None:
         return spectrum
     # These must be exactly real, or rounding would choose the sign of their phase.
-    is_real = equal(ramp(signal.shape[-1:], 0, [2]) % signal.shape[-1], 0)
+    is_real = equal(ramp(spectrum.shape[-1:], 0, [2]) % length, 0)
     return choose(is_real, Tensor(spectrum.real), spectrum)
 
 
-def _transformed(signal: Tensor) -> Tensor:
-    length = signal.shape[-1]
-    if length <= _LONGEST_DIRECT:
-        return (signal[..., None, :] * _matrix(length)).sum(-1)
-    radices = _radices(length)
-    if math.prod(radices) < length:
-        return _by_convolution(signal)
+def _transformed(signal: Tensor, length: int, count: int | None) -> Tensor:
+    given, radices = signal.shape[-1], _radices(length)
+    is_smooth = math.prod(radices) == length
+    is_few = given * len(signal.parts) <= max(_FEW_REALS, _REALS_PER_RADIX * sum(radices))
+    if length <= _LONGEST_DIRECT and (is_few or not is_smooth):
+        return (signal[..., None, :] * _matrix(length)[:count, :given]).sum(-1)
+    signal = _padded(signal, length)
+    if not is_smooth:
+        return _by_convolution(signal)[..., :count]
 
     done = 1
     for radix in dict.fromkeys(radices):
         signal = _stages(signal, radix, done * radix ** np.arange(radices.count(radix)))
         done *= radix ** radices.count(radix)
     order = np.arange(length).reshape(radices).T.ravel()
-    return signal[..., order]
+    return signal[..., order[:count]]
 
 
 def _radices(length: int) -> list[int]:
@@ -90,27 +97,16 @@ def _by_convolution(signal: Tensor) -> Tensor:
     chirp = _roots_of_unity(np.arange(length) ** 2, 2 * length)
     kernel = np.zeros(padded, complex)
     kernel[:length] = kernel[-np.arange(length)] = chirp.conj()
-    spectrum = transform(resized(signal * Tensor.known(chirp), padded))
+    spectrum = transform(signal * Tensor.known(chirp), length=padded)
     filtered = spectrum * Tensor.known(np.fft.fft(kernel) / padded)
-    return transform(filtered.conj()).conj()[..., :length] * Tensor.known(chirp)
+    return transform(filtered.conj(), length=padded).conj()[..., :length] * Tensor.known(chirp)
 
 
-def resized(signal: Tensor, length: int) -> Tensor:
-    """A signal that is cut, or padded with zeros, to a length."""
+def _padded(signal: Tensor, length: int) -> Tensor:
     *batch, given = signal.shape
-    if length <= given:
-        return signal[..., :length]
 
     def padded(part: Node) -> Node:
         joined = concatenate([moved(part, -1, 0), full((length - given, *batch), 0.0)])
         return moved(reshape(joined, (length, *batch)), 0, -1)
 
     return signal.map(padded)
-
-
-def mirrored(half: Tensor, length: int) -> Tensor:
-    """The whole spectrum of a real signal of some length, given its first half."""
-    frequencies = np.arange(length)
-    whole = resized(half, length // 2 + 1)[..., np.minimum(frequencies, length - frequencies)]
-    signs = np.sign(length - 2.0 * frequencies) * (frequencies > 0)
-    return Tensor(whole.real, *(part * signs for part in whole.parts[1:]))

@@ -13,7 +13,7 @@ from gpu_anneal.graph.node import Node, apply, differentiated_as, equal, frozen,
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import full, stack
 
-from .routines import fold, routine
+from .routines import fold, matrix_by_matrix, routine
 from .tensors import Tensor, choose, grid, machine_epsilon, moved
 from .triangular import hermitian
 from .tridiagonal import Tridiagonal, arbitrary_angles
@@ -74,6 +74,7 @@ def _rayleigh_quotients(matrix: Tensor, vectors: Tensor) -> Node:
 
 
 @routine
+@matrix_by_matrix
 def eigenvalues(lower: Tensor, *, wanted: range) -> Node:
     """The eigenvalues with the `wanted` places in ascending order."""
     if lower.shape[-1] <= 2:
@@ -102,6 +103,7 @@ def _in_closed_form(lower: Tensor) -> Node:
 
 
 @routine
+@matrix_by_matrix
 def eigenpairs(lower: Tensor, salt: Node, *, wanted: range) -> tuple[Node, Tensor]:
     """The `wanted` eigenvalues, and their eigenvectors in columns.
 

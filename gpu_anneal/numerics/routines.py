@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
 from gpu_anneal.graph.loops import scan, subroutine
-from gpu_anneal.graph.node import Node, in_order, substitute, symbol
+from gpu_anneal.graph.node import Node, in_order, reshape, substitute, symbol
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import stack
 
@@ -20,6 +21,8 @@ _LONGEST_UNROLLED = 4
 _MOST_CACHED_SHAPES = 32
 # Many calls of a graph this small are better turned into array operations than into a loop.
 _MOST_INLINE_NODES = 220
+# A longer stack stays an array, as the interpreter would take long over such a loop.
+_LONGEST_LOOPED_STACK = 16
 
 
 def routine(function: Function) -> Function:
@@ -36,7 +39,7 @@ def routine(function: Function) -> Function:
             for shape, parts in signature
         ]
         symbols, example = flattened(arguments), function(*arguments, **settings)
-        results = flattened(example if isinstance(example, tuple) else [example])
+        results = _nodes_of(example)
         nodes = in_order(results)
         if len(nodes) > _MOST_INLINE_NODES or any(node.op is Op.LOOP for node in nodes):
             inline = results
@@ -52,11 +55,44 @@ def routine(function: Function) -> Function:
         )
         symbols, results, example = template(signature, **settings)
         found = substitute(results, dict(zip(symbols, flattened(arguments), strict=True)))
-        if isinstance(example, tuple):
-            return tuple(grouped(found, example))
-        return grouped(found, [example])[0]
+        return _like(example, found)
 
     return cast(Function, call)
+
+
+def matrix_by_matrix(function: Function) -> Function:
+    """Make a function of a stack of matrices loop over a short one, which a kernel would write out.
+
+    The stack is its first argument, and it returns what a `routine` may.
+    """
+
+    @wraps(function)
+    def call(matrices: Tensor, *others: Any, **settings: Any) -> Any:
+        stack_shape, square = matrices.shape[:-2], matrices.shape[-2:]
+        if not 1 < math.prod(stack_shape) <= _LONGEST_LOOPED_STACK:
+            return function(matrices, *others, **settings)
+        examples = []
+
+        def step(matrix: Tensor) -> Any:
+            examples.append(function(matrix, *others, **settings))
+            return [], _nodes_of(examples[0])
+
+        rows = matrices.map(lambda part: reshape(part, (math.prod(stack_shape), *square)))
+        _, stacks = fold(step, [], [rows], may_unroll=False)
+        return _like(examples[0], [reshape(s, stack_shape + s.shape[1:]) for s in stacks])
+
+    return cast(Function, call)
+
+
+def _nodes_of(result: Any) -> list[Node]:
+    return flattened(result if isinstance(result, tuple) else [result])
+
+
+def _like(result: Any, nodes: Iterable[Node]) -> Any:
+    """Undo `_nodes_of`."""
+    if isinstance(result, tuple):
+        return tuple(grouped(nodes, result))
+    return grouped(nodes, [result])[0]
 
 
 def fold(

@@ -76,6 +76,7 @@ def test_small_matrices(func, size):
     lambda x: linalg.lu_solve(linalg.lu_factor(general(x, 5)), signal(x, 5)),
     lambda x: parts(linalg.lu_solve(linalg.lu_factor(complex_general(x, 5)), signal(x, 5), 2)),
     lambda x: linalg.lu_solve(linalg.lu_factor(FIRST[:5, :5]), signal(x, 5), 1),
+    lambda x: np.linalg.eigvalsh(symmetric(x, 5) * FIRST[:2, :9, None, None] + np.eye(5)),
     lambda x: projectors(linalg.eigh(hermitian(x, 6), subset_by_index=(1, 2))),
     lambda x: projectors(linalg.eigh(general(x, 5), definite(x, 5), lower=False)),
     lambda x: projectors(linalg.eigh(symmetric(x, 5), definite(x, 5), type=2)),
@@ -83,13 +84,13 @@ def test_small_matrices(func, size):
     lambda x: projectors(linalg.eigh_tridiagonal(signal(x, 6), signal(x, 5) + 2)),
     lambda x: projectors(linalg.eigh_tridiagonal(signal(x, 9), np.ones(8), False, "i", (0, 1))),
 )
-def test_options_of_scipy(func):
+def test_options_and_long_stacks(func):
     assert_faithful(func, *BOX, count=4)
 
 
 @each(
-    lambda x: parts(np.fft.fft(signal(x, 67)), np.fft.ifft(signal(x, 90) * (1 + 1j * x[0]), 120)),
-    lambda x: np.fft.irfft(np.fft.rfft(signal(x, 128), norm="ortho") ** 2, 99, norm="forward"),
+    lambda x: parts(np.fft.fft(signal(x, 514)), np.fft.ifft(signal(x, 90) * (1 + 1j * x[0]), 120)),
+    lambda x: np.fft.irfft(np.fft.rfft(signal(x, 256), norm="ortho") ** 2, 225, norm="forward"),
     lambda x: parts(np.fft.fft2(general(x, 70)[:, :3]), fft.rfftn(general(x, 6), (5, 8))),
     lambda x: fft.irfft2(fft.fftshift(complex_general(x, 5)), workers=2),
     lambda x: np.sort(general(x, 45), axis=0)[:, 0] + np.argsort(signal(x, 45)),

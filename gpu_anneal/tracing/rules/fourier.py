@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.numerics.fourier import mirrored, resized, transform
+from gpu_anneal.numerics.fourier import transform
 from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import lift
 from gpu_anneal.tracing.values.stand_in import RULES
@@ -29,13 +29,16 @@ def _along_axis(name: str, a: Any, n: int | None = None, axis: int = -1, norm: A
         n = 2 * (signal.shape[-1] - 1) if name == "irfft" else signal.shape[-1]
     if n > LONGEST_TRANSFORM:
         refuse(f"a Fourier transform of more than {LONGEST_TRANSFORM:,} points")
-    signal = mirrored(signal, n) if name == "irfft" else resized(signal, n)
+    if name == "irfft":
+        # In the real part, a frequency counts for its negative too.
+        signal = signal[..., : n // 2 + 1]
+        signal *= np.where(2 * np.arange(signal.shape[-1]) % n, 2.0, 1.0)
     if name.startswith("i"):
-        result = stand_in_for(transform(signal.conj()).conj() * float(n ** (_SHARES[norm] - 1)))
+        spectrum, share = transform(signal.conj(), length=n).conj(), 1 - _SHARES[norm]
     else:
-        result = stand_in_for(transform(signal) * float(n ** -_SHARES[norm]))
-    if name == "rfft":
-        result = result[..., : n // 2 + 1]
+        count = n // 2 + 1 if name == "rfft" else None
+        spectrum, share = transform(signal, length=n, count=count), _SHARES[norm]
+    result = stand_in_for(spectrum * float(n**-share))
     return np.moveaxis(result.real if name == "irfft" else result, -1, axis)
 
 
