@@ -121,6 +121,17 @@ def test_a_kalman_filter_keeps_one_copy_of_its_step(size):
     assert graph_size(long.value) < 1.3 * graph_size(short.value)
 
 
+@each(
+    lambda x: linalg.expm(general(x, 17)),
+    lambda x: np.linalg.eigvalsh(hermitian(x, 8)),
+    lambda x: np.linalg.solve(general(x, 3), FIRST[0, :3]),
+)
+def test_thirty_calls_share_their_code(func):
+    once = trace(lambda x: func(x).sum(), *BOX)
+    many = trace(lambda x: sum(func(x * k).sum() for k in np.linspace(1, 2, 30)), *BOX)
+    assert graph_size(many.value) < 2 * graph_size(once.value)
+
+
 def hard_matrices(size):
     """Symmetric matrices with equal, close, exact or widely spread eigenvalues."""
     rng = np.random.default_rng(0)
