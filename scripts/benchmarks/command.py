@@ -37,6 +37,7 @@ PARTS = {
     "workers": 0,
     "everyday": 0,
     "estimates": 0,
+    "discrete": 0,
 }
 MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 
@@ -98,6 +99,7 @@ MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pa
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     help="A folder of NIST's nonlinear regression files (*.dat), for `estimates`.",
 )
+@click.option("--instances", type=MODULE, help="A module with CASES, for `discrete`.")
 @click.option("--quick", is_flag=True, help="Tiny sizes: checks the harness, measures nothing.")
 @click.option(
     "--json",

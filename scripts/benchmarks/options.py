@@ -29,6 +29,7 @@ class Options:
     cells: int = 500  # fits in each sweep
     data_seed: int = 0
     nist: Path | None = None  # a folder of NIST's nonlinear regression files
+    instances: Path | None = None  # a module with the `CASES` of `discrete`
     quick: bool = False  # tiny sizes, which check the harness and measure nothing
     peer_seconds: float = 3.0
     gpu: bool = False

@@ -15,7 +15,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 import gpu_anneal as ga
-from scripts.benchmarks import constraints, estimates, everyday, nist, throughput
+from scripts.benchmarks import constraints, discrete, estimates, everyday, nist, throughput
 from scripts.benchmarks.cases import median_of_seeds
 from scripts.benchmarks.options import Options
 from scripts.benchmarks.peers import cpu_optimizers, numpy_loop
@@ -202,3 +202,16 @@ def test_the_command_ends_by_naming_what_it_could_not_run(tmp_path):
     assert code == 1
     assert "absent_library" in gaps["default"]
     assert gaps["machine"].startswith("Nothing ran on a GPU")
+
+
+def test_discrete_instances_are_measured_and_judged(tmp_path):
+    (tmp_path / "rings.py").write_text(
+        "from types import SimpleNamespace\n"
+        "def ring(s):\n    return s[1:] @ s[:-1] + s[0] * s[-1]\n"
+        "CASES = {best: SimpleNamespace(fun=ring, space=('Spins', 5), args=(), best=int(best))\n"
+        "         for best in ('-3', '-5')}\n"
+    )
+    options = Options(quick=True, seeds=1, peer_seconds=0.01, instances=tmp_path / "rings.py")
+    discrete.run(options)
+    assert options.tables[0].column("Reached") == [1, 0]
+    assert options.tables[-1].column("False successes") == [0, 1]

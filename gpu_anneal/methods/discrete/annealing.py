@@ -24,9 +24,9 @@ _WORK_PER_MOVE, _WORK_PER_VARIABLE = 400, 60
 # A kind of move is judged by about so many of its last trials, and never gets less than this share.
 _REMEMBERED_TRIALS, _LEAST_SHARE = 200, 0.08
 _WEIGHT_RATE = 0.03
-_USUAL_COOLING = Cooling(hot=0.2, cold=0.001)
-# Where a variable can take any of `n` places or values, so many moves pass at first for each
-# variable, and so many in all at the end. But the share falls at least by this factor.
+_COOLING_OF_BITS = Cooling(hot=0.2, cold=0.001)
+# With more values, so many of a variable's moves pass at first, and so many of all moves at the
+# end. But the share falls at least by this factor.
 _HOT_PASSES, _COLD_PASSES, _LEAST_COOLING = 0.8, 2.0, 10
 
 
@@ -41,11 +41,10 @@ class RoundStage(Stage):
     @property
     def cooling(self) -> Cooling:
         """The more moves there are, the fewer of them pass near a minimum."""
-        if not self.task.discrete.has_distinct_values:
-            return _USUAL_COOLING
-        moves = self.task.size * self.task.discrete.n
-        hot = min(_USUAL_COOLING.hot, _HOT_PASSES * self.task.size / moves)
-        return Cooling(hot, min(hot / _LEAST_COOLING, _COLD_PASSES / moves))
+        if (values := len(self.task.discrete.values)) <= 2:
+            return _COOLING_OF_BITS
+        hot = min(_COOLING_OF_BITS.hot, _HOT_PASSES / values)
+        return Cooling(hot, min(hot / _LEAST_COOLING, _COLD_PASSES / (values * self.task.size)))
 
     def energy(self, fun: Node, values: Node) -> Node:
         return self.weights.energy(fun, values)

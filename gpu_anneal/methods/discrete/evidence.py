@@ -14,7 +14,7 @@ from gpu_anneal.methods.task import Task
 _REMEMBERED_ROUNDS = 32
 # Values that differ by so many units in the last place are equal: in double precision, and in
 # single, where the same margin would hide real differences.
-_ULPS_IN_DOUBLE, _ULPS_IN_SINGLE = 1024, 4
+_ULPS_IN_DOUBLE, _ULPS_IN_SINGLE = 1024, 16
 
 
 def rounding(task: Task, value: Any) -> Any:
