@@ -122,9 +122,10 @@ def trace(
     if isinstance(func, OnIntegers):
         func, variables = func.func, _Integers(point)
     with _tracing(func, verifier):
-        # The first call fills any caches of constants.
-        verifier.sample([0])
-        monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [1]))
+        # The first call fills any caches of constants. In wide bounds, the samples with odd numbers
+        # are of moderate size, where a solver is least likely to take hours.
+        verifier.sample([1])
+        monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [3]))
         ranges = Ranges(point, low, high)
         value, solver_error = _graph_of(func, (variables, *args), monitor, ranges, before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))

@@ -30,6 +30,8 @@ _MAX_TESTS = 64
 _TOLERANCE = 1e-9
 # The work of a graph with solvers is measured at so many points.
 _SURVEYED = 48
+# The function is called first where the graph's loops take less than this share of their limits.
+_QUICK = 0.05
 # These bound the memory of the interpreter, which builds every array of the graph.
 _LARGEST_ARRAY = 2**26
 _LARGEST_EXPANSION = 32
@@ -110,7 +112,7 @@ class Verifier:
         usable = np.flatnonzero(strain < 1)
         # Where a solver fails, the function has no value by definition.
         is_void = (strain >= 1) | (np.isnan(traced).any(axis=0) & (solver_error > 0))
-        self._sample_enough(usable[np.argsort(is_void[usable], kind="stable")])
+        self._sample_enough(usable[np.lexsort([strain[usable] > _QUICK, is_void[usable]])])
         outcomes = [each[..., usable] for each in (np.isnan(traced), *outcomes)]
         self.sample(usable[list(_with_new_outcomes(outcomes, np.isin(usable, list(self.values))))])
 

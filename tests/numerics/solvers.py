@@ -54,6 +54,11 @@ def dense_output(x):
     return [*solution.sol([3, 0.5, 2])[0], *solution.sol(x[0])]
 
 
+def between_steps(x):
+    solution = solve_ivp(predation, (0, 4), [1, 2], args=x, max_step=0.05)
+    return np.interp([3, -1, 0.5, 2, 5], solution.t, solution.y[1])
+
+
 def rabi(x):
     hamiltonian = np.array([[x[0], x[1] - 1j], [x[1] + 1j, -x[0]]])
     y = solve_ivp(lambda t, y: -1j * hamiltonian @ y, (0, 4), [1 + 0j, 0], t_eval=TIMES, **TIGHT).y
@@ -158,6 +163,18 @@ def open_methods(x):
     ]
 
 
+def equations(x):
+    def circle_and_parabola(v):
+        return [v[0] ** 2 + v[1] ** 2 - 9 * x[0], v[1] - x[1] * v[0] ** 2]
+
+    def chain(v, load):
+        return 2 * v - np.r_[0, v[:-1]] - np.r_[v[1:], 0] + x[0] * v**3 - load
+
+    crossings = [optimize.fsolve(circle_and_parabola, start) for start in ([1, 1], [-2, 0.5])]
+    (single,) = optimize.fsolve(lambda v: np.exp(v) - x[0], 5)
+    return [*np.ravel(crossings), single, *optimize.root(chain, np.zeros(6), (x[1],)).x]
+
+
 def kepler(x):
     mean, anomaly, change = x[0] * TIMES, np.full_like(TIMES, np.pi), 1.0
     while np.max(np.abs(change)) > 1e-12:
@@ -185,6 +202,7 @@ ROUTINES = {
     "backwards": Routine(backwards, 2),
     "last_point": Routine(last_point, 3),
     "dense_output": Routine(dense_output, 2),
+    "between_steps": Routine(between_steps, 2, slope_error=1e-3),
     "complex_ode": Routine(rabi, 2),
     "long_explicit": Routine(partial(diffusion, size=40, method="RK45"), 2),
     "sparse_stiff": STIFF(partial(diffusion, size=6, method="LSODA"), 2),
@@ -198,6 +216,7 @@ ROUTINES = {
     "dblquad": Routine(double_integral, 2),
     "brentq": Routine(one_of_many_roots, 2),
     "newton": Routine(open_methods, 2),
+    "fsolve": Routine(equations, 2, error=1e-8, slope_error=1e-3),
     "while": Routine(kepler, 2),
     "range": Routine(series, 2),
 }

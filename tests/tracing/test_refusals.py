@@ -111,7 +111,7 @@ def sleeps(x):
         (sleeps, "time.sleep"),
         (lambda x: np.linalg.eigvals(np.diag(x)).real.max(), "eigvals"),
         (lambda x: optimize.ridder(lambda t: t - x[0], -9, 9), "ridder"),
-        (lambda x: optimize.fsolve(lambda t: t - x[0], 1.0)[0], "fsolve"),
+        (lambda x: optimize.leastsq(lambda t: t - x[0], 1.0)[0][0], "leastsq"),
     ],
 )
 def test_no_remedy_is_given_where_none_would_work(func, cause, capfd):

@@ -127,8 +127,11 @@ class Integration:
     fails_on_nan: bool = False
     is_needed: Node = _TRUE
 
-    def solve(self, times: Node | None = None) -> Solution:
-        """Integrate to the end, with output at some `times` in the order of passing them."""
+    def solve(self, times: Node | None = None, is_linear: bool = False) -> Solution:
+        """Integrate to the end, with output at some `times` in the order of passing them.
+
+        Output that `is_linear` lies on straight lines between the steps.
+        """
         first = self._beginning(interpolates=times is not None or bool(self.events))
         if times is None:
             last, _ = self._advanced(first, _ZERO, self.end)
@@ -136,7 +139,8 @@ class Integration:
 
         def to_output(carries: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
             progress, steps = self._advanced(*rebuilt((first, _ZERO), carries), *rows)
-            return flattened((progress, steps)), [concatenate(self._between(progress, *rows))]
+            state = (self._on_chord if is_linear else self._between)(progress, *rows)
+            return flattened((progress, steps)), [concatenate(state)]
 
         stops = concatenate([times, self.end])
         finals, (states,) = scan(to_output, flattened((first, _ZERO)), [stops], stops.size)
@@ -260,6 +264,11 @@ class Integration:
         """The state at a time in the last step."""
         start, size, coefficients, _ = progress.interpolant
         return combination([1, *self.method.basis((time - start) / size)], coefficients)
+
+    def _on_chord(self, progress: _Progress, time: Node) -> Vector:
+        start, size, coefficients, _ = progress.interpolant
+        share = clamp((time - start) / size, 0.0, 1.0)
+        return combination([1.0 - share, share], [coefficients[0], progress.position.state])
 
     def _solution(self, last: _Progress, states: Node) -> Solution:
         """The solution, which ends within its last step if an event there has ended it."""

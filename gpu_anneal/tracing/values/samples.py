@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,13 @@ from gpu_anneal.tracing.recording import current, refuse
 
 from .selection import Selection
 from .stand_in import RULES, Symbolic, apply_rule
+
+
+class Chords(NamedTuple):
+    """The times of some samples, and a function that interpolates them linearly, with time last."""
+
+    times: Samples
+    at: Callable[[Any], Any]
 
 
 @dataclass(eq=False, repr=False)
@@ -28,6 +35,8 @@ class Samples(Symbolic):
         The number of samples, if it can be traced.
     padded
         If they are the first of a fixed number of samples, all of those.
+    on_chords
+        What serves `np.interp`, if anything does.
     """
 
     item: Callable[[int], Any]
@@ -35,6 +44,7 @@ class Samples(Symbolic):
     count: Any = None
     padded: Any = None
     are_last: bool = True
+    on_chords: Chords | None = None
 
     def _counted(self) -> Any:
         return _refuse() if self.count is None else self.count
@@ -87,7 +97,9 @@ class Samples(Symbolic):
             _refuse()
         shape = np.empty(self.item_shape)[tuple(parts)].shape
         padded = None if self.padded is None else self.padded[key]
-        return dataclasses.replace(self, item=item, item_shape=shape, padded=padded)
+        chords = self.on_chords
+        picked = chords and Chords(chords.times, lambda t: chords.at(t)[tuple(parts)])
+        return Samples(item, shape, self.count, padded, self.are_last, picked)
 
     def operate(self, ufunc: np.ufunc, *operands: Any) -> Any:
         return self.__array_ufunc__(ufunc, "__call__", *operands)
@@ -105,9 +117,11 @@ class Samples(Symbolic):
         padded = None if self.padded is None else on(lambda each: each.padded)
         arrays = [each for each in operands if not isinstance(each, Samples) and np.ndim(each)]
         if not arrays and len({(each.item_shape, each.are_last) for each in alike}) == 1:
-            return dataclasses.replace(
-                self, item=lambda index: on(lambda each: each.item(index)), padded=padded
-            )
+
+            def item(index: int) -> Any:
+                return on(lambda each: each.item(index))
+
+            return Samples(item, self.item_shape, self.count, padded, self.are_last)
         axis = -1 if self.are_last else -self.ndim
         if padded is None or not any(
             np.shape(a)[axis:][:1] == padded.shape[axis:][:1] for a in arrays
@@ -119,6 +133,10 @@ class Samples(Symbolic):
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function in (np.shape, np.size, np.ndim) and len(operands) == 1:
             return getattr(self, function.__name__)
+        if function is np.interp and len(operands) == 3 and not options:
+            chords = getattr(operands[2], "on_chords", None)
+            if chords is not None and chords.times is operands[1]:
+                return chords.at(operands[0])
         if self.padded is None or self.item_shape:
             _refuse()
         selection = Selection(self.padded, (np.arange(len(self.padded)) < self.count).truth)

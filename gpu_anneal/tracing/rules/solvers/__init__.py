@@ -15,6 +15,8 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "scipy.integrate.quad": integrals.quad,
     "scipy.integrate.dblquad": integrals.dblquad,
     "scipy.optimize.brentq": roots.brentq,
+    "scipy.optimize.fsolve": roots.fsolve,
+    "scipy.optimize.root": roots.root,
     "scipy.optimize.newton": roots.newton,
     "scipy.optimize.root_scalar": roots.root_scalar,
 }

@@ -18,7 +18,7 @@ from gpu_anneal.numerics import ode
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift, parts_as
-from gpu_anneal.tracing.values.samples import Samples
+from gpu_anneal.tracing.values.samples import Chords, Samples
 from gpu_anneal.tracing.values.stand_in import COMPLEX, FLOAT, INT, as_python_number, wrap
 
 from .common import number, overall_tolerance
@@ -93,18 +93,24 @@ class InitialValueProblem:
     def may_end_early(self) -> bool:
         return any(event.limit.arg < math.inf for event in self.integration.events)
 
-    def solve(self, times: Any = None, events: Sequence[ode.Event] = ()) -> ode.Solution:
+    def solve(
+        self, times: Any = None, events: Sequence[ode.Event] = (), is_linear: bool = False
+    ) -> ode.Solution:
         """The solution with output at some times, and perhaps with other events."""
         integration = replace(self.integration, events=events or self.integration.events)
-        solution = integration.solve(None if times is None else lift(times).node)
+        solution = integration.solve(None if times is None else lift(times).node, is_linear)
         current().note_solver(self.tolerance, solution.has_failed)
         return solution
 
     def at_steps(self, solution: ode.Solution) -> tuple[Samples, Samples]:
-        """The times and states at the solver's own steps, of which only the ends can be traced."""
+        """The times and states at the solver's own steps, of which only the ends can be indexed."""
         times = wrap(self.integration.start), wrap(solution.end_time)
         states = self.state(self.initial), self.state(solution.end_state)
-        return Samples(partial(_end, times), ()), Samples(partial(_end, states), self.y0.shape)
+        t, y = Samples(partial(_end, times), ()), Samples(partial(_end, states), self.y0.shape)
+        # Only an explicit method takes the same steps as SciPy's.
+        if not (self.may_end_early or isinstance(self.integration.method, ode.Rodas5P)):
+            y.on_chords = Chords(t, partial(self.at_any_times, is_linear=True))
+        return t, y
 
     def at_outputs(self, solution: ode.Solution, times: Any) -> tuple[Any, Any]:
         """The times of output that the solution has reached, and its states there."""
@@ -120,11 +126,11 @@ class InitialValueProblem:
         count = as_python_number(np.sum(~wrap(is_late)))
         return _first_columns(as_array(t), count), _first_columns(y, count)
 
-    def at_any_times(self, t: Any) -> Any:
+    def at_any_times(self, t: Any, is_linear: bool = False) -> Any:
         """Dense output, for which the problem is solved once more."""
         times = np.atleast_1d(as_array(t) if is_symbolic(t) else t)
         order = np.argsort(times * np.sign(self.end - self.start)) if len(times) > 1 else [0]
-        states = self.state(self.solve(times[order]).states)[np.argsort(order)].T
+        states = self.state(self.solve(times[order], (), is_linear).states)[np.argsort(order)].T
         return states if np.ndim(t) else states[:, 0]
 
     def at_events(self, solution: ode.Solution, which: int) -> tuple[Samples, Samples]:

@@ -8,19 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, Shape, apply, broadcast
+from gpu_anneal.graph.node import Node, Shape, apply, broadcast, reshape
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics import roots
+from gpu_anneal.numerics.equations import powell_hybrid
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, lift
 from gpu_anneal.tracing.values.stand_in import wrap
+from gpu_anneal.tracing.values.text import TEXT
 
-from .common import Record, bound, number, overall_tolerance, python_float, require_varying
+from .common import (
+    Record,
+    bound,
+    number,
+    overall_tolerance,
+    python_float,
+    require_no_other,
+    require_varying,
+)
 
 _EPSILON = sys.float_info.epsilon
 # How far the secant method's second point lies from the first: for a number, and for an array.
 _OFFSET, _OFFSET_IN_ARRAY = 1e-4, _EPSILON**0.33
+_EVALUATIONS_PER_UNKNOWN = 200
 
 
 def _elementwise(
@@ -35,8 +46,8 @@ def _elementwise(
     return traced_callback(value, shape)
 
 
-def _result(x: Any, root: roots.Root, tolerance: float, raises: bool, full_output: bool) -> Any:
-    current().raises((RuntimeError,) if raises else (), ~root.has_converged)
+def _result(x: Any, found: roots.Root, tolerance: float, raises: bool, full_output: bool) -> Any:
+    current().raises((RuntimeError,) if raises else (), ~found.has_converged)
     current().note_solver(tolerance)
     return (x, Record(root=x, converged=True, flag="converged")) if full_output else x
 
@@ -54,9 +65,9 @@ def brentq(
 ) -> Any:
     function, ends = _elementwise(f, args, (), python_float), (number(a), number(b))
     require_varying([function], a, b)
-    root = roots.brent(function, *ends, roots.Stop(number(xtol), number(rtol), maxiter))
-    current().raises((ValueError,), ~root.has_bracket)
-    return _result(python_float(root.x), root, overall_tolerance(rtol, xtol), disp, full_output)
+    found = roots.brent(function, *ends, roots.Stop(number(xtol), number(rtol), maxiter))
+    current().raises((ValueError,), ~found.has_bracket)
+    return _result(python_float(found.x), found, overall_tolerance(rtol, xtol), disp, full_output)
 
 
 def newton(
@@ -84,13 +95,15 @@ def newton(
     require_varying([function], x0, x1)
     stop = roots.Stop(number(tol), number(0.0 if is_array else rtol), maxiter)
     if slopes:
-        root = roots.newton(function, start, stop, *slopes)
+        found = roots.newton(function, start, stop, *slopes)
     else:
         offset = _OFFSET_IN_ARRAY if is_array else _OFFSET
         second = start * (1 + offset) + apply(Op.COPYSIGN, offset, start)
-        root = roots.secant(function, start, second if x1 is None or is_array else number(x1), stop)
+        found = roots.secant(
+            function, start, second if x1 is None or is_array else number(x1), stop
+        )
     tolerance = overall_tolerance(rtol, tol)
-    return _result(wrap(root.x), root, tolerance, disp and not is_array, full_output)
+    return _result(wrap(found.x), found, tolerance, disp and not is_array, full_output)
 
 
 def root_scalar(
@@ -119,3 +132,47 @@ def root_scalar(
     return newton(f, x0, fprime, args, fprime2=None if method == "newton" else fprime2, **options)[
         1
     ]
+
+
+def fsolve(
+    func: Any,
+    x0: Any,
+    args: Any = (),
+    fprime: Any = None,
+    full_output: Any = 0,
+    col_deriv: Any = 0,
+    xtol: float = 1.49012e-8,
+    maxfev: int = 0,
+    band: Any = None,
+    epsfcn: Any = None,
+    factor: float = 100,
+    diag: Any = None,
+) -> Any:
+    """The Jacobian comes from the graph, so the options that describe it have no effect."""
+    require_no_other("fsolve", {"diag": diag})
+    call, start = bound(func, args), as_array(x0).ravel().node
+    function = traced_callback(lambda x: reshape(lift(call(wrap(x))).node, x.shape), start.shape)
+    require_varying([function], x0)
+    cap = maxfev or _EVALUATIONS_PER_UNKNOWN * (start.size + 1)
+    found = powell_hybrid(function, start, xtol, factor, cap)
+    current().note_solver(xtol, ~found.has_converged)
+    x = wrap(found.x)
+    return (x, Record(fvec=wrap(function(found.x))), 1, TEXT) if full_output else x
+
+
+def root(
+    fun: Any,
+    x0: Any,
+    args: Any = (),
+    method: str = "hybr",
+    jac: Any = None,
+    tol: float | None = None,
+    callback: Any = None,
+    options: Any = None,
+) -> Record:
+    if method.lower() != "hybr" or jac is True:
+        refuse("this call of root", 'use method="hybr", and return only the values')
+    settings: dict[str, Any] = ({} if tol is None else {"xtol": tol}) | (options or {})
+    settings.pop("eps", None)
+    x, details, *_ = fsolve(fun, x0, args, full_output=True, **settings)
+    return Record(x=x, fun=details.fvec, success=True, status=1, message=TEXT)
