@@ -24,6 +24,8 @@ MOST_STRAIN = 0.5
 LIMIT_FACTOR, _MOST_RAISES = 20, 2
 # Chains that share a block wait for the slowest, so a typical length lies high among the samples.
 _TYPICAL_QUANTILE = 0.75
+# A loop is short if it takes less than this share of its limit.
+_SHORT = 0.05
 
 
 class Reading(NamedTuple):
@@ -59,7 +61,8 @@ class Gauge:
 class Survey:
     """A graph at some points, each in its cell, with limits that suffice at the best of them.
 
-    `sign` is that of `trace`. The reading has the `conditions` as its others.
+    `sign` is that of `trace`, and `solver_error` that of its result. The
+    reading has the `conditions` as its others.
     """
 
     def __init__(
@@ -70,8 +73,9 @@ class Survey:
         points: np.ndarray,
         cells: np.ndarray,
         sign: float,
+        solver_error: float,
     ):
-        self.points, self.cells = points, cells
+        self.points, self.cells, self.solver_error = points, cells, solver_error
         self.gauge = Gauge(point, value, conditions)
         for _ in range(_MOST_RAISES if self.gauge.bodies else 0):
             if not _is_held_back(sign * self.reading.values[0], self.reading.strain):
@@ -83,6 +87,18 @@ class Survey:
     @cached_property
     def reading(self) -> Reading:
         return self.gauge.read(self.points, self.cells)
+
+    @cached_property
+    def is_void(self) -> np.ndarray:
+        """Where the function has no value by definition: past a limit, or if a solver fails."""
+        values, _, strain, _ = self.reading
+        return (strain >= 1) | (np.isnan(values).any(axis=0) & (self.solver_error > 0))
+
+    @cached_property
+    def valued(self) -> np.ndarray:
+        """The numbers of the other points, beginning with those at which all loops are short."""
+        numbers = np.flatnonzero(~self.is_void)
+        return numbers[np.argsort(self.reading.strain[numbers] > _SHORT, kind="stable")]
 
     def calibrated(self) -> Node:
         """The graph, whose loops know how long they typically run."""

@@ -30,7 +30,7 @@ from .rewriting import hooks
 from .rewriting.calls import traced_callable
 from .rolling import roll_loops
 from .side_effects.monitor import SideEffectMonitor
-from .survey import Gauge
+from .survey import Gauge, Survey
 from .values.complex_powers import require_no_complex_power_made_real
 from .values.conversion import result_node
 from .values.stand_in import INT, StandIn, wrap
@@ -38,6 +38,9 @@ from .verification import Verifier
 
 # A traced function's objects hold stand-ins for a while, which no other trace may meet.
 _TRACE_LOCK = threading.RLock()
+# In wide bounds, the samples with odd numbers are of moderate size. There a solver is least likely
+# to take hours.
+_FIRST_CALLS = (1, 3)
 
 
 class Traced(NamedTuple):
@@ -119,20 +122,31 @@ def trace(
     point = symbol(low.shape)
     verifier = Verifier(func, args, scalar, low, high, integer, sign, samples, before_call)
     variables: Any = point
-    if isinstance(func, OnIntegers):
+    if type(func) is OnIntegers:
         func, variables = func.func, _Integers(point)
-    with _tracing(func, verifier):
-        # The first call fills any caches of constants. In wide bounds, the samples with odd numbers
-        # are of moderate size, where a solver is least likely to take hours.
-        verifier.sample([1])
-        monitor = SideEffectMonitor(_named_roots(func, args), partial(verifier.sample, [3]))
+
+    def surveyed(real_calls: Sequence[int]) -> tuple[Survey, SideEffectMonitor]:
+        """Trace the function, after real calls at the samples with these numbers."""
+        # The first call fills any caches of constants.
+        verifier.sample(real_calls[:1])
+        watched_call = partial(verifier.sample, real_calls[1:])
+        monitor = SideEffectMonitor(_named_roots(func, args), watched_call)
         ranges = Ranges(point, low, high)
         value, solver_error = _graph_of(func, (variables, *args), monitor, ranges, before_call)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         require_no_convention(value, partial(verifier.graph_values, point))
-        survey = verifier.survey(point, with_salt(value))
-        verifier.verify(survey, solver_error)
-    return Traced(point, survey.calibrated(), monitor.notes(), solver_error, survey.gauge)
+        return verifier.survey(point, with_salt(value), solver_error), monitor
+
+    with _tracing(func, verifier):
+        try:
+            survey, monitor = surveyed(_FIRST_CALLS)
+        except (ValueError, IndexError, RuntimeError) as error:
+            if error is not verifier.function_error:
+                raise
+            # A solver that fails raises, or returns too few values. That point just has no value.
+            survey, monitor = surveyed(verifier.avoiding_failure(lambda: surveyed(())[0]))
+        verifier.verify(survey)
+    return Traced(point, survey.calibrated(), monitor.notes(), survey.solver_error, survey.gauge)
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:

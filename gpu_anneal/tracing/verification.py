@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,8 +31,6 @@ _MAX_TESTS = 64
 _TOLERANCE = 1e-9
 # The work of a graph with solvers is measured at so many points.
 _SURVEYED = 48
-# The function is called first where the graph's loops take less than this share of their limits.
-_QUICK = 0.05
 # These bound the memory of the interpreter, which builds every array of the graph.
 _LARGEST_ARRAY = 2**26
 _LARGEST_EXPANSION = 32
@@ -70,6 +69,7 @@ class Verifier:
         self.cells = self._rng.integers(count, size=len(self.points))
         # By the number of the point.
         self.values: dict[int, np.ndarray] = {}
+        self._latest = 0
 
     def _inside(self, points: np.ndarray) -> np.ndarray:
         return np.clip(np.where(self.integer, np.rint(points), points), self.low, self.high)
@@ -90,33 +90,46 @@ class Verifier:
         """Call the function at the points with these numbers, unless that has been done."""
         for k in numbers:
             if k not in self.values:
+                self._latest = k
                 self.values[k] = self.call(self.points[k], self.cells[k])
 
-    def survey(self, point: Node, value: Node) -> Survey:
+    def survey(self, point: Node, value: Node, solver_error: float) -> Survey:
         """A graph at enough of the points to find its rare branches, and to time its loops."""
         conditions, count = _conditions_in(value), _SURVEYED
-        if not has_limit([value]):
-            self._sample_enough(range(_MAX_CANDIDATES))
+        if not (solver_error or has_limit([value])):
+            if self.function_error is None:
+                self._sample_enough(range(_MAX_CANDIDATES))
             affordable = _SEARCH_WORK // (1 + work([value])) if conditions else 0
-            count = max(len(self.values), min(_MAX_CANDIDATES, affordable))
-        return Survey(point, value, conditions, self.points[:count], self.cells[:count], self.sign)
+            count = max(len(self.values), min(_MAX_CANDIDATES, affordable), 1)
+        samples = self.points[:count], self.cells[:count]
+        return Survey(point, value, conditions, *samples, self.sign, solver_error)
 
-    def verify(self, survey: Survey, solver_error: float) -> None:
+    def avoiding_failure(self, make_survey: Callable[[], Survey]) -> Sequence[int]:
+        """The numbers of two points with a value, if a solver's failure caused `function_error`.
+
+        Otherwise it raises that error.
+        """
+        error, failed = self.function_error, self._latest
+        assert error is not None
+        with suppress(Exception):
+            survey = make_survey()
+            if survey.solver_error and survey.is_void[failed] and len(survey.valued) > 1:
+                return [k for k in survey.valued if k not in self.values][:2]
+        raise error
+
+    def verify(self, survey: Survey) -> None:
         """Raise `Untraceable` if a graph differs from the function by more than rounding.
 
-        If it has solvers, it may also differ by the share `solver_error`.
+        If it has solvers, it may also differ by their errors.
         """
         _require_moderate_arrays(survey.gauge.value)
-        traced, outcomes, strain, _ = survey.reading
-        # Where a loop has reached its limit, the function may take very long.
-        usable = np.flatnonzero(strain < 1)
-        # Where a solver fails, the function has no value by definition.
-        is_void = (strain >= 1) | (np.isnan(traced).any(axis=0) & (solver_error > 0))
-        self._sample_enough(usable[np.lexsort([strain[usable] > _QUICK, is_void[usable]])])
-        outcomes = [each[..., usable] for each in (np.isnan(traced), *outcomes)]
-        self.sample(usable[list(_with_new_outcomes(outcomes, np.isin(usable, list(self.values))))])
+        traced, outcomes = survey.reading[:2]
+        valued, solver_error = survey.valued, survey.solver_error
+        self._sample_enough(valued)
+        outcomes = [each[..., valued] for each in (np.isnan(traced), *outcomes)]
+        self.sample(valued[list(_with_new_outcomes(outcomes, np.isin(valued, list(self.values))))])
 
-        checked = [k for k in self.values if not is_void[k]] or list(self.values)
+        checked = [k for k in self.values if not survey.is_void[k]] or list(self.values)
         wrong = [k for k in checked if not self._agrees(k, traced[:, k], solver_error)]
         # A solver of SciPy's may fail in silence, and chaos magnifies the errors of any.
         if len(wrong) > (len(checked) // 2 if solver_error else 0):

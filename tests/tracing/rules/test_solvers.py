@@ -116,6 +116,24 @@ def test_a_failed_solve_and_one_past_its_limit_have_no_value():
     np.testing.assert_allclose(found, [fit([0.1, 0]), np.nan, np.nan])
 
 
+def blows_up(x):
+    found = solve_ivp(lambda t, y: x[0] * y * y, (0, 2), [1], t_eval=TIMES)
+    return np.sum((found.y[0] - TIMES) ** 2)
+
+
+@each(blows_up, lambda x: brentq(lambda z: z - x[0], -1, 0.5))
+def test_an_error_that_a_failed_solver_causes_is_only_a_point_without_a_value(func):
+    with pytest.raises(ValueError, match=r"broadcast|different signs"):
+        func([1.0])
+    found = values_at(trace(func, *box(1, -0.5, 4.0)), [0.2], [1])[0]
+    np.testing.assert_allclose(found, [func([0.2]), np.nan])
+
+
+def test_any_other_error_reaches_the_user():
+    with pytest.raises(IndexError):
+        trace(lambda x: brentq(lambda z: z - x[0], -9, 9) + x[1], *box(1))
+
+
 def test_the_work_of_a_solver_is_measured():
     def swing(x, end):
         return solve_ivp(lambda t, y: [y[1], -x[0] * y[0]], (0, end), [1, 0]).y[0, -1]
