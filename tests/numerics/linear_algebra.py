@@ -59,7 +59,7 @@ def thermal_state(x):
 ROUTINES = {
     "elimination": Routine(elimination, 2),
     "cholesky": Routine(gaussian_process, 2),
-    "expm": Routine(lambda x: linalg.expm(general(x, 33)), 2),
+    "expm": Routine(lambda x: linalg.expm(general(x, 9)), 2),
     "eigvalsh": Routine(kramers_pairs, 2),
     "eigh": Routine(thermal_state, 2),
     "sort": Routine(lambda x: np.sort(signal(x, 1100)), 2, slope_error=1e-3),

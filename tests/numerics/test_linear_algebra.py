@@ -69,6 +69,7 @@ def test_small_matrices(func, size):
     lambda x: linalg.solve(np.tril(definite(x, 5)), FIRST[:5, :2], lower=True, assume_a="pos"),
     lambda x: linalg.solve(FIRST[:5, :5], general(x, 5), assume_a="sym", check_finite=False),
     lambda x: linalg.inv(general(x, 5)) * linalg.det(general(x, 5)),
+    lambda x: linalg.expm(general(x, 40) / 9)[0],
     lambda x: parts(linalg.solve_triangular(complex_general(x, 5), FIRST[0, :5], "C", True)),
     lambda x: linalg.solve_triangular(general(x, 5), general(x, 5), unit_diagonal=True),
     lambda x: linalg.cho_solve(linalg.cho_factor(definite(x, 5), lower=True), signal(x, 5)),
@@ -84,7 +85,7 @@ def test_small_matrices(func, size):
     lambda x: projectors(linalg.eigh_tridiagonal(signal(x, 6), signal(x, 5) + 2)),
     lambda x: projectors(linalg.eigh_tridiagonal(signal(x, 9), np.ones(8), False, "i", (0, 1))),
 )
-def test_options_and_long_stacks(func):
+def test_options_and_large_inputs(func):
     assert_faithful(func, *BOX, count=4)
 
 
