@@ -65,7 +65,7 @@ _FIRST_ROUND_OVER_HOPPING = 4
 _FIRST_POLISH_OF_FITS = 1 / 100
 
 # Descents find a fit's minimum early. So the fits of a sweep whose chains are unanimous share the
-# least work of so many, but each does at least this share of it.
+# least work of so many, but each does at least this share of it. A dear fit counts as several.
 _THOROUGH_FITS, _LEAST_SHARE_IF_UNANIMOUS = 32, 1 / 24
 
 # Samples lie so many seconds apart, and more for each cell, so that they take little of the time.
@@ -111,7 +111,11 @@ class _Sizing:
     def share_if_unanimous(self) -> float:
         if not self.task.is_least_squares:
             return 1.0
-        return min(max(_THOROUGH_FITS / self.cells, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
+        least = self.least_evaluations(self.chains_on_cpu)
+        usual_fits = max(
+            self.cells, least * self.task.speed.work_per_step(self.exact) / _LEAST_WORK
+        )
+        return min(max(_THOROUGH_FITS / usual_fits, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
 
     def usual_chains(self) -> int:
         """The chains of each cell: as many as the device runs without delaying an easy verdict."""
@@ -139,7 +143,7 @@ class _Sizing:
         if task.gpu:
             pays = exact > _LEAST_GAIN_ON_GPU * rough
         else:
-            steps = _OVERSHOOT * self.least_evaluations(chains) / chains
+            steps = _OVERSHOOT * self.share_if_unanimous * self.least_evaluations(chains) / chains
             pays = steps * (exact - rough) > _ROUGH_COMPILE_SECONDS
         return self.rough if pays else self.exact
 

@@ -16,7 +16,7 @@ from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.numerics import ode
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
-from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.recording import NEVER, current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift, parts_as
 from gpu_anneal.tracing.values.samples import Chords, Samples
 from gpu_anneal.tracing.values.stand_in import COMPLEX, FLOAT, INT, as_python_number, wrap
@@ -94,19 +94,33 @@ class InitialValueProblem:
         return any(event.limit.arg < math.inf for event in self.integration.events)
 
     def solve(
-        self, times: Any = None, events: Sequence[ode.Event] = (), is_linear: bool = False
+        self,
+        times: Any = None,
+        events: Sequence[ode.Event] = (),
+        is_linear: bool = False,
+        is_spare: bool = False,
     ) -> ode.Solution:
-        """The solution with output at some times, and perhaps with other events."""
+        """The solution with output at some times, and perhaps with other events.
+
+        The failure of one that `is_spare` counts only once its results are used.
+        """
         integration = replace(self.integration, events=events or self.integration.events)
         solution = integration.solve(None if times is None else lift(times).node, is_linear)
-        current().note_solver(self.tolerance, solution.has_failed)
+        current().note_solver(self.tolerance, NEVER if is_spare else solution.has_failed)
         return solution
 
     def at_steps(self, solution: ode.Solution) -> tuple[Samples, Samples]:
         """The times and states at the solver's own steps, of which only the ends can be indexed."""
         times = wrap(self.integration.start), wrap(solution.end_time)
         states = self.state(self.initial), self.state(solution.end_state)
-        t, y = Samples(partial(_end, times), ()), Samples(partial(_end, states), self.y0.shape)
+
+        def end(ends: tuple[Any, Any], index: int) -> Any:
+            if index not in (0, -1):
+                refuse("the steps that a solver chose", "pass t_eval")
+            current().note_solver(self.tolerance, solution.has_failed)
+            return ends[index]
+
+        t, y = Samples(partial(end, times), ()), Samples(partial(end, states), self.y0.shape)
         # Only an explicit method takes the same steps as SciPy's.
         if not (self.may_end_early or isinstance(self.integration.method, ode.Rodas5P)):
             y.on_chords = Chords(t, partial(self.at_any_times, is_linear=True))
@@ -159,12 +173,6 @@ def _method(method: Any) -> ode.Method:
     if (name := next(known, None)) is None:
         refuse("this method of solve_ivp", "use one of SciPy's own")
     return ode.explicit_method(getattr(solvers, name)) if name in _EXPLICIT else ode.Rodas5P()
-
-
-def _end(ends: tuple[Any, Any], index: int) -> Any:
-    if index not in (0, -1):
-        refuse("the steps that a solver chose", "pass t_eval")
-    return ends[index]
 
 
 def _first_columns(padded: Any, count: Any) -> Samples:

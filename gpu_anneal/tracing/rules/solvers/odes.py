@@ -50,7 +50,8 @@ def solve_ivp(
         problem.add_event(partial(_of_state, bound(event, further), False), *attributes)
     require_varying(problem.callbacks, start, end, y0, t_eval, *settings)
 
-    solution = problem.solve(t_eval)
+    # Dense output solves the problem again, and this solve is then likely to be of no use.
+    solution = problem.solve(t_eval, is_spare=dense_output and t_eval is None and not watched)
     t, y = problem.at_steps(solution) if t_eval is None else problem.at_outputs(solution, t_eval)
     occurrences = [problem.at_events(solution, which) for which in range(len(watched))]
     t_events, y_events = ([each[k] for each in occurrences] or None for k in (0, 1))
