@@ -130,8 +130,6 @@ class Program:
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
-        # Whether any loop is one whose cap `is_limit`.
-        self.has_solver = False
         self._block = self.statements
         self._depth = 0  # of branches
         self._depth_of_local: dict[Variable, int] = {}
@@ -270,7 +268,6 @@ class Program:
         self, body: Body, sources: Sequence[Node], wanted: Sequence[Node]
     ) -> list[Node]:
         """Record one loop, and return a read for each of the `wanted` outputs."""
-        self.has_solver |= body.is_limit
         # What the iterations share is computed once, before them.
         computed = [source for source in dict.fromkeys(sources) if not _only_loads(source)]
         held = dict(zip(computed, self.hold(*computed), strict=True))

@@ -47,7 +47,6 @@ class Source:
     text: str
     arguments: Arguments
     scratch_slots: int
-    has_solver: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,8 +82,7 @@ def render(program: Program, state: Sequence[Variable], layout: Layout) -> Sourc
     data_order = (
         [data[k] if isinstance(k, int) else k for k in group] for group in rendered.data_order
     )
-    arguments = pack(layout.real, *data_order)
-    return Source(rendered.text, arguments, rendered.scratch_slots, program.has_solver)
+    return Source(rendered.text, pack(layout.real, *data_order), rendered.scratch_slots)
 
 
 class _Renderer:

@@ -22,6 +22,10 @@ _FLAGS = (
 )
 
 
+# Long source is mostly straight-line arithmetic, on which -O2 spends twice the time in vain.
+_FEWEST_LINES_FOR_LEVEL_ONE = 2000
+
+
 class CompileError(RuntimeError):
     """The C compiler is missing, or it failed."""
 
@@ -53,8 +57,9 @@ def target_description(command: tuple[str, ...]) -> str:
 
 
 @lru_cache(maxsize=256)
-def load_library(command: tuple[str, ...], source: str, level: str = "-O2") -> ctypes.CDLL:
+def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
     """The shared library for a source, from the cache or newly compiled."""
+    level = "-O2" if source.count("\n") < _FEWEST_LINES_FOR_LEVEL_ONE else "-O1"
     key = _digest("\n".join([target_description(command), level, *_FLAGS, source]).encode())
     folder = _cache_folder() / key
     # A file is named after its contents, since loading a damaged one can crash the process.

@@ -30,9 +30,7 @@ class NativeKernel:
     """A `Kernel` of compiled C, which spreads a long launch over up to `threads` threads."""
 
     def __init__(self, source: Source, layout: Layout, threads: int):
-        # A solver's step is straight-line arithmetic, for which -O2 takes twice as long in vain.
-        level = "-O1" if source.has_solver else "-O2"
-        self.function = load_library(compiler_command(), source.text, level).run
+        self.function = load_library(compiler_command(), source.text).run
         pointer, integer = ctypes.c_void_p, ctypes.c_int
         self.function.argtypes = [pointer] * 6 + [integer] * 7 + [pointer]
         self.function.restype = None
