@@ -141,7 +141,9 @@ class Driver(ABC):
             maxfun -= self._evaluations_for_polish
         chains = self.phase.active_chains or plan.algorithm.chains
         stages = filter(None, (self.phase.stage, self.phase.before_samples))
-        per_step = chains * self.phase.moves * sum(map(plan.objective.evaluations_per_step, stages))
+        per_step = (
+            chains * self.phase.evaluations * sum(map(plan.objective.evaluations_per_step, stages))
+        )
         steps = stopping.steps_within_maxfun(maxfun, self.by_cell.nfev[self.active], per_step)
         if (fewest := int(steps.min())) > 0:
             return min(self.phase.end, self.step + fewest)
@@ -228,7 +230,9 @@ class Driver(ABC):
         if timing := self._timings.get(self._kind_of_phase):
             seconds_per_step, timed_chains = timing
         elif plan.objective.is_traced:
-            seconds_per_step = _CAUTION * self.phase.moves * plan.estimated_step_seconds(chains)
+            seconds_per_step = (
+                _CAUTION * self.phase.evaluations * plan.estimated_step_seconds(chains)
+            )
             timed_chains = chains
         else:
             return 1
@@ -246,7 +250,11 @@ class Driver(ABC):
         finish early, and where a substitute may run in another precision.
         """
         phase = self.phase
-        return phase.stage, phase.moves, phase.start if phase.may_idle or phase.substitute else None
+        return (
+            phase.stage,
+            phase.evaluations,
+            phase.start if phase.may_idle or phase.substitute else None,
+        )
 
 
 def _copy_in_64_bits(values: np.ndarray) -> np.ndarray:

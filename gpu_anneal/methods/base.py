@@ -105,8 +105,8 @@ class Phase:
     substitute: Substitute | None = None
     # A stage that runs once before each sample, without taking up a step.
     before_samples: type[Stage] | None = None
-    # The moves that a chain tries in a step, each of which counts as an evaluation.
-    moves: int = 1
+    # The evaluations that a chain's step counts as, if it makes many incremental moves.
+    evaluations: int = 1
 
     def next_sample(self, step: int) -> int:
         """The first step after `step` at which the chains pause to be sampled."""
@@ -209,7 +209,7 @@ class Algorithm(ABC):
     def evaluations(self, counted: np.ndarray) -> np.ndarray:
         """The evaluations of each cell, from what its chains have counted together.
 
-        They count a step of many `Phase.moves` as one, since their counters have 32 bits.
+        Their counters have 32 bits, so they may count a step of many `Phase.evaluations` as one.
         """
         return counted
 

@@ -11,6 +11,9 @@ from gpu_anneal.problem.discrete import DiscreteSpace, Permutation
 
 from .forms import Distances, PairSum, Quadratic, as_distances, as_pair_sum, as_quadratic
 
+# Each form of term is a loop of its own in a kernel.
+_MOST_FORMS = 12
+
 
 @dataclass(frozen=True, eq=False)
 class Structure:
@@ -30,7 +33,8 @@ class Structure:
     @cached_property
     def sums(self) -> Sums | None:
         """The sums that follow a change of one variable with the least work."""
-        found = filter(None, (as_sums(self.roots, self.point, False), self.multiplied_out))
+        tried = as_sums(self.roots, self.point, False), self.multiplied_out if self.space else None
+        found = (sums for sums in tried if sums and 0 < len(sums.terms) <= _MOST_FORMS)
         return min(found, key=lambda sums: sums.work_per_change(self.point.size), default=None)
 
     @property

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import pdist
 
+import gpu_anneal as ga
 from gpu_anneal.calling import OnIntegers
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.interpreter import Interpreter
@@ -12,9 +13,11 @@ from gpu_anneal.graph.node import constant
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Program, Variable
 from gpu_anneal.graph.sums import as_sums
+from gpu_anneal.methods.adaptive import incremental_anneal, rounds
 from gpu_anneal.methods.incremental import Change, Incremental
 from gpu_anneal.methods.structure import Structure
 from gpu_anneal.tracing import trace
+from tests.support import using
 from tests.tracing.support import box
 
 SIZE, CHAINS = 12, 5
@@ -119,3 +122,25 @@ def test_a_continuous_move_pays_for_a_part_of_the_objective(func):
     sums = Structure(traced.point, (traced.value,), None).sums
     assert sums.work_per_change(90) < work([traced.value]) / 4
     assert_follows(func, sums, rng.uniform(-5, 5, (CHAINS, 90)), [7], rng.random((CHAINS, 1)))
+
+
+def shifted_rastrigin(x):
+    return rastrigin(x - np.linspace(-3, 3, len(x)))
+
+
+def test_many_variables_anneal_incrementally_within_maxfun():
+    bounds = [(-5.12, 5.12)] * 200
+    result = ga.minimize(shifted_rastrigin, bounds, chains=8, maxfun=80_000, rng=0)
+    assert result.fun < 1e-6
+    assert result.nfev <= 80_000
+
+
+@pytest.mark.parametrize("backend", ["cuda-host", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_gpu_can_go_on_with_incremental_annealing(backend, monkeypatch):
+    for module in (incremental_anneal, rounds):
+        monkeypatch.setattr(module, "evaluations_in_step", lambda task: 5)
+    with using(backend) as keywords:
+        bounds = [(-5.12, 5.12)] * 48
+        result = ga.minimize(shifted_rastrigin, bounds, chains=2, maxfun=3200, rng=0, **keywords)
+    assert result.settings["lanes"] > 1
+    assert result.fun < 10

@@ -8,6 +8,7 @@
 | `effort.py`, `rest.py` | How much of a round goes to it |
 | `windows.py`, `magnitudes.py` | The window, linear or over many decades, of each chain |
 | `anneal.py`, `moves.py`, `temperature.py` | Annealing from a fresh random point |
+| `incremental_anneal.py` | The same for many variables, where a move changes few terms |
 | `hop.py`, `polish.py` | Basin hopping, and the refinement of each chain's best point |
 | `quench.py` | The stage that runs the local search for both |
 | `challenge.py` | Tests of each best point: its noise, and whether it lies on a plateau |

@@ -48,8 +48,13 @@ class Annealing(PenalisedStage):
         self.moves_all = equal(step % _CYCLE, 0)
         self.next_variable = (step - step // _CYCLE) % self.task.size
         self.elapsed = STEP - PHASE_START
-        share, most = PHASE_LENGTH // _DESCENT_DIVISOR, _MOST_DESCENT_STEPS * self.task.size
+        share = PHASE_LENGTH // _DESCENT_DIVISOR
+        most = _MOST_DESCENT_STEPS * self.task.size // self.moves_in_step
         self.descent_steps = where(share < most, share, most)
+
+    @property
+    def moves_in_step(self) -> int:
+        return 1
 
     def is_active(self) -> Node:
         return self.rest.is_awake()
@@ -98,7 +103,9 @@ class Annealing(PenalisedStage):
         chain, thermostat = self.chain, self.thermostat
         chain.temperature = thermostat.energy_scale * exp(self.random.uniform(_COOLEST, _HOTTEST))
         chain.initial_temperature = chain.temperature
-        rejections = _USUAL_REJECTION_RATE * apply(Op.INT_TO_REAL, PHASE_LENGTH)
+        rejections = (
+            _USUAL_REJECTION_RATE * self.moves_in_step * apply(Op.INT_TO_REAL, PHASE_LENGTH)
+        )
         coolings = rejections * (1 / REJECTIONS_PER_COOLING) + 1.0
         thermostat.cooling = exp(-_DECADES * math.log(10) / coolings)
 

@@ -40,6 +40,7 @@ from .design import Design, Focusing
 from .effort import Effort
 from .evidence import Evidence
 from .evolution import Evolution
+from .incremental_anneal import IncrementalAnnealing, evaluations_in_step
 from .magnitudes import Magnitudes
 from .quench import POLISH, Quenching
 from .rest import Rest
@@ -51,6 +52,8 @@ _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
 _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
+# Where annealing is cheap, the first round only waits for this share of a full polish.
+_BRIEF_POLISH = 0.005
 # The trials of each variable in a challenge grow with the rounds, up to so many.
 _MOST_TRIALS = 64
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
@@ -112,6 +115,10 @@ class Rounds(Algorithm):
         self.is_rough = self.step_cost.in_single > task.share_in_single
         rough_stages = single_precision.STAGES if self.is_rough else ()
         self.stages = (Quenching, *rough_stages, Annealing, Challenge)
+        self.incremental_cost = evaluations_in_step(task)
+        if self.incremental_cost:
+            kept = (stage for stage in self.stages if stage is not single_precision.RoughAnnealing)
+            self.stages = (*kept, IncrementalAnnealing)
         self.stages += (Evolution,) if self.budget.evolution_steps else ()
         self.stages += (Design, Focusing) if self.budget.scouts else ()
         self.effort = task.setting_by_cell("effort")
@@ -144,9 +151,17 @@ class Rounds(Algorithm):
         testing_steps = challenge_steps(self.task.size, min(round(length), _MOST_TRIALS))
 
         annealing = self._phase(Annealing, start, annealing_steps)
+        if number and (cost := self.incremental_cost):
+            phases.append(self._phase(Annealing, start, 1))
+            annealing = self._phase(IncrementalAnnealing, start + 1, -(-annealing_steps // cost))
+            annealing = replace(
+                annealing, evaluations=cost, sample_every=-(-annealing.sample_every // cost)
+            )
         hopping = self._phase(Quenching, annealing.end, round(budget.hopping_steps * length))
         challenge = self._phase(Challenge, hopping.end, testing_steps)
-        polishing = self._polish(challenge.end, min(budget.first_polish * length, 1.0))
+        share = min(budget.first_polish * length, 1.0)
+        is_brief = self.incremental_cost and not number
+        polishing = self._polish(challenge.end, _BRIEF_POLISH if is_brief else share)
         if self.is_rough:
             challenge = replace(challenge, before_samples=single_precision.PrecisionCheck)
         if self.is_rough and number:
@@ -187,7 +202,12 @@ class Rounds(Algorithm):
             return design.after_focusing(chains)
         if phase.stage is Evolution:
             return Effort(Evidence(self, chains)).after_evolution()
-        if phase.stage is Annealing and phase.start > 0 and self.group_size > 1:
+        if (
+            following.stage is Quenching
+            and issubclass(phase.stage, Annealing)
+            and phase.start > 0
+            and self.group_size > 1
+        ):
             return {Chain.x: exchange.resampled(chains)}
         if following.stage is Challenge and self.budget.evolution_steps:
             return Effort(Evidence(self, chains)).after_hopping()

@@ -122,7 +122,7 @@ def with_rough_stages(annealing: Phase, hopping: Phase) -> list[Phase]:
     exact_steps = max((hopping.end - hopping.start) // _HOPPING_PARTS, _LEAST_EXACT_STEPS)
     change = hopping.end - exact_steps
     return [
-        _made_rough(annealing, RoughAnnealing),
+        _made_rough(annealing, RoughAnnealing) if annealing.stage is Annealing else annealing,
         _made_rough(replace(hopping, end=change), RoughHopping),
         replace(hopping, start=change),
     ]

@@ -26,8 +26,6 @@ from .moves import other_value
 from .stretch import BATCH, Stretch, partner
 
 _WORK_PER_MOVE = 120
-# Each form of term is a loop of its own in the kernel.
-_MOST_FORMS = 12
 # So many moves of a batch are swaps, unless all are.
 _SWAPS = 8
 # With more variables and no constraints, only the ends of sweeps can be a stretch's best point.
@@ -42,7 +40,7 @@ class Changes(Stretch):
     @classmethod
     def move_cost(cls, task: Task, structure: Structure) -> StepCost | None:
         sums = structure.sums
-        if sums is None or not 0 < len(sums.terms) <= _MOST_FORMS or task.size < 2:
+        if sums is None or task.size < 2:
             return None
         changes = 2 if isinstance(task.discrete, Permutation) else 1 + _SWAPS / BATCH
         return StepCost(0, _WORK_PER_MOVE + changes * sums.work_per_change(task.size), 0, 0)

@@ -111,12 +111,12 @@ class DiscreteRounds(Algorithm):
             sweeps = max(1, int(min(_FIRST_SWEEPS * length**0.5, longest / sweep)))
             steps, moves = round(_FIRST_STEPS * _FIRST_SWEEPS * length / sweeps), sweeps * sweep
         sample_every = self._sample_every(steps, moves)
-        return Phase(self.stage, start, start + steps, sample_every, sweeps, moves=moves)
+        return Phase(self.stage, start, start + steps, sample_every, sweeps, evaluations=moves)
 
     @cached_property
     def _moves_by_step(self) -> tuple[np.ndarray, ...]:
         """For each phase: its start, the moves of a chain before it, and those in each step."""
-        starts, ends, moves = np.array([(p.start, p.end, p.moves) for p in self.phases()]).T
+        starts, ends, moves = np.array([(p.start, p.end, p.evaluations) for p in self.phases()]).T
         return starts, np.cumsum([0, *(ends - starts) * moves]), moves
 
     def evaluations(self, counted: np.ndarray) -> np.ndarray:
