@@ -168,7 +168,7 @@ class Referee:
         box = self.problem.box
         shares = np.random.default_rng(0).uniform(-1, 1, (_NUDGES, len(point)))
         size = max(_ULPS * float(np.finfo(real).eps), self.objective.solver_error)
-        nudged = box.rounded(point * (1 + size * shares))
+        nudged = box.rounded(point * (1 + (0.0 if self.problem.discrete else size) * shares))
         low, high = np.atleast_2d(box.low[cells]), np.atleast_2d(box.high[cells])
         return nudged.clip(low.min(axis=0), high.max(axis=0))
 

@@ -120,7 +120,7 @@ class TracedObjective(Objective):
     def equations(self) -> NormalEquations | None:
         """The normal equations, if the objective is a fit that they solve faster than BFGS."""
         size = self.point.size
-        if self.constraints is not None or size > _MOST_FITTED_VARIABLES:
+        if self.constraints is not None or size > _MOST_FITTED_VARIABLES or self.problem.discrete:
             return None
         if not (self.has_solver or compiles_quickly(self.roots, cuda=True)):
             return None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpu_anneal as ga
-from tests.methods.discrete.problems import CASES, D, minimum
+from tests.methods.discrete.problems import CASES, D, every_point, minimum
 from tests.support import BACKENDS, using
 
 ONE_OF_EACH = ["tour", "dense", "cut", "colours", "spread"]
@@ -37,6 +37,14 @@ def test_a_black_box_sees_only_points_of_its_space(name):
     result = ga.minimize(func, space, constraints=case.constraints, trace=False, rng=0)
     assert result.success
     assert result.fun == pytest.approx(minimum(case, space))
+
+
+def test_a_target_of_whole_numbers_is_met_exactly():
+    def squares(x):
+        return np.sum((np.arange(40)[:, None] % np.arange(2, 12) @ x - 7) ** 2)
+
+    best = min(map(squares, every_point(ga.Binary(10))))
+    assert ga.minimize(squares, ga.Binary(10), target=best, maxfun=10**6, rng=0).success
 
 
 def test_a_vectorized_function():
