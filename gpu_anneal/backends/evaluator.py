@@ -17,14 +17,14 @@ from gpu_anneal.graph.program import Program, Variable
 from .backend import Backend
 from .codegen.size import compiles_quickly
 from .layout import Layout
-from .probe import compiler_status
+from .probe import compiler_status, gpu_status
 from .runtime.population import Kernel, Launch, Population
 
 # The interpreter takes as long for so many operations as the compiler does for a small kernel.
 _MOST_INTERPRETED = 50_000
 # This bounds the memory of the interpreter, which builds every array of the graph.
 _ELEMENTS_AT_ONCE = 2**21
-_LAYOUT = Layout(cuda=False, real=np.dtype(np.float64))
+_DOUBLE = np.dtype(np.float64)
 
 
 class Evaluator:
@@ -34,14 +34,19 @@ class Evaluator:
         self.roots, self.point = list(roots), point
         self._variable = Variable("point", point.shape)
         self._results = [Variable(f"result{k}", root.shape) for k, root in enumerate(roots)]
+        self._state = [self._variable, *self._results]
 
     @cached_property
     def is_compiled(self) -> bool:
-        is_slow = sum(times for _, times in walk(self.roots)) > _MOST_INTERPRETED
-        is_worth_it = (is_slow or has_limit(self.roots)) and compiles_quickly(
-            self.roots, cuda=False
-        )
-        return is_worth_it and compiler_status().works
+        is_open_ended = has_limit(self.roots)
+        is_slow = is_open_ended or sum(times for _, times in walk(self.roots)) > _MOST_INTERPRETED
+        if not (is_slow and compiles_quickly(self.roots, cuda=False)):
+            return False
+        return compiler_status().works or (is_open_ended and gpu_status().works)
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return Backend(Layout(cuda=not compiler_status().works, real=_DOUBLE), compiled=True)
 
     def __call__(self, points: np.ndarray, cells: np.ndarray | None = None) -> list[np.ndarray]:
         """The values at points that are given as (point, variable), with the points last."""
@@ -61,22 +66,22 @@ class Evaluator:
         values = program.hold(*substitute(reals, {self.point: program.read(self._variable)}))
         for result, value in zip(self._results, values, strict=True):
             program.assign(result, value)
-        return Backend(_LAYOUT, True).kernels([program], [self._variable, *self._results])[0]
+        return self._backend.kernels([program], self._state)[0]
 
     def _compiled(self, points: np.ndarray, cells: np.ndarray) -> list[np.ndarray]:
         # The chains of a block share their cell. Its spare ones repeat a point.
-        width, order = _LAYOUT.width, np.argsort(cells, kind="stable")
+        width, order = self._backend.layout.width, np.argsort(cells, kind="stable")
         members = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
         chains = np.concatenate(
             [np.resize(each, -(-len(each) // width) * width) for each in members]
         )
         blocks = np.arange(len(chains) // width)
-        population = Population([self._variable, *self._results], _LAYOUT, np, len(blocks))
+        population = Population(self._state, self._backend.layout, self._backend.xp, len(blocks))
         population.set(self._variable, points[chains])
         table = np.column_stack([blocks, cells[chains[::width]], 0 * blocks]).astype(np.int32)
         self._kernel.run(population, Launch(table, 0, 1))
         firsts = np.unique(chains, return_index=True)[1]
         return [
-            np.moveaxis(population.get(result)[firsts], 0, -1).astype(root.kind.dtype(_LAYOUT.real))
+            np.moveaxis(population.get(result)[firsts], 0, -1).astype(root.kind.dtype(_DOUBLE))
             for root, result in zip(self.roots, self._results, strict=True)
         ]

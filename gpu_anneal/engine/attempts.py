@@ -38,7 +38,7 @@ from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.parts import remove_parts
 from gpu_anneal.results.result import Result
-from gpu_anneal.tracing import Untraceable
+from gpu_anneal.tracing import Untraceable, uncompiled_solver
 
 from .checkpoint import CheckpointWriter, SavedRun
 from .devices import Forecast
@@ -73,10 +73,8 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
         saved = SavedRun.read(path) if path and is_resumed else SavedRun()
         objective = _make_objective(problem, options, pool, saved.base)
         plan = make_plan(objective, method, options, executor, saved.choices)
-        if objective.has_solver and not plan.backend.compiled and options.fuse is None:
-            # On arrays, all chains would wait for the one whose solver takes the most steps.
-            refusal = Untraceable("a solver that is too large to compile, or without a C compiler")
-            objective = _black_box_after(refusal, problem, options, pool)
+        if objective.has_solver and not plan.backend.compiled:
+            objective = _black_box_after(uncompiled_solver(), problem, options, pool)
             plan = make_plan(objective, method, options, executor, saved.choices)
         if path and saved.base is not None:
             saved.require_same_run(plan, path)
@@ -189,7 +187,7 @@ def _safer_than(plan: Plan) -> tuple[Options, str] | None:
         return replace(options, real=np.dtype(np.float64)), "in double precision"
     if _is_on_gpu_by_default(plan):
         return replace(options, device="cpu"), "with the CPU"
-    if plan.backend.compiled and not options.fuse:
+    if plan.backend.compiled and not options.fuse and not plan.objective.has_solver:
         return replace(options, fuse=False), "with plain arrays, which is much slower"
     return None
 

@@ -92,7 +92,8 @@ def value_differences(plan: Plan, stored: Result, with_starts: bool) -> list[str
     """
     count, size = plan.problem.sweep.cells, plan.problem.size
     pairs, scales = [(stored.x, stored.fun)], np.zeros(count)
-    if with_starts and stored.history.fun.size:
+    # At a start, a solver may fail, and the value is only as good as its tolerance.
+    if with_starts and not plan.objective.has_solver and stored.history.fun.size:
         pairs.append((stored.history.x[..., 0, 0, :], stored.history.fun[..., 0, 0]))
         scales = np.nan_to_num(abs(np.ravel(pairs[-1][1])), posinf=0)
     relative = plan.algorithm.task.space.epsilon**0.5

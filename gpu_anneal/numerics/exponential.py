@@ -15,7 +15,8 @@ from gpu_anneal.graph.node import Node, apply, constant, frozen, reduce, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import full
 
-from .routines import flattened, grouped, routine
+from .records import flattened, rebuilt
+from .routines import routine
 from .tensors import Tensor, choose, identity
 
 # Up to this norm, the terms beyond this degree are below rounding.
@@ -43,7 +44,7 @@ def exponential(matrix: Tensor) -> Tensor:
     ]
 
     def step(carries: list[Node]) -> list[Node]:
-        excess, ones, degree = grouped(carries, start)
+        excess, ones, degree = rebuilt(start, carries)
         is_series = degree > 0.0
         left = choose(is_series, scaled * (1.0 / apply(Op.LARGER, degree, 1.0)), excess)
         decayed = where(frozen(excess.diagonal().real) < _DECAYED, ones, 0.0)
@@ -61,5 +62,5 @@ def exponential(matrix: Tensor) -> Tensor:
     if matrix.shape[-1] <= _LARGEST_WITH_TWO_LOOPS:
         carries, _ = scan(lambda carries, _: (step(carries), []), carries, [], _DEGREE - 1)
     finals = while_loop(proceeds, step, carries, _MOST_STEPS, typical=_DEGREE + 4)
-    excess, ones, _ = grouped(finals, start)
+    excess, ones, _ = rebuilt(start, finals)
     return excess + unit * ones[..., None]

@@ -1,4 +1,4 @@
-"""Loops whose state is a record: a named tuple of nodes, or of lists of them."""
+"""Records, which are nodes nested in tuples, lists and tensors, and loops that carry them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from gpu_anneal.graph.loops import conditional_loop
 from gpu_anneal.graph.node import Node, where
 
+from .tensors import Tensor
+
 Record = TypeVar("Record")
 
 
@@ -15,6 +17,8 @@ def flattened(record: Any) -> list[Node]:
     """The nodes of a record, in order."""
     if isinstance(record, Node):
         return [record]
+    if isinstance(record, Tensor):
+        return list(record.parts)
     return [node for item in record for node in flattened(item)]
 
 
@@ -25,6 +29,8 @@ def rebuilt(like: Record, nodes: Iterable[Node]) -> Record:
     def build(item: Any) -> Any:
         if isinstance(item, Node):
             return next(remaining)
+        if isinstance(item, Tensor):
+            return item.map(lambda _: next(remaining))
         return getattr(item, "_make", type(item))([build(inner) for inner in item])
 
     return build(like)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache, wraps
 from typing import Any, TypeVar, cast
 
@@ -12,6 +12,7 @@ from gpu_anneal.graph.node import Node, in_order, reshape, substitute, symbol
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import stack
 
+from .records import flattened, rebuilt
 from .tensors import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,7 +40,7 @@ def routine(function: Function) -> Function:
             for shape, parts in signature
         ]
         symbols, example = flattened(arguments), function(*arguments, **settings)
-        results = _nodes_of(example)
+        results = flattened(example)
         nodes = in_order(results)
         if len(nodes) > _MOST_INLINE_NODES or any(node.op is Op.LOOP for node in nodes):
             inline = results
@@ -55,7 +56,7 @@ def routine(function: Function) -> Function:
         )
         symbols, results, example = template(signature, **settings)
         found = substitute(results, dict(zip(symbols, flattened(arguments), strict=True)))
-        return _like(example, found)
+        return rebuilt(example, found)
 
     return cast(Function, call)
 
@@ -75,24 +76,13 @@ def matrix_by_matrix(function: Function) -> Function:
 
         def step(matrix: Tensor) -> Any:
             examples.append(function(matrix, *others, **settings))
-            return [], _nodes_of(examples[0])
+            return [], flattened(examples[0])
 
         rows = matrices.map(lambda part: reshape(part, (math.prod(stack_shape), *square)))
         _, stacks = fold(step, [], [rows], may_unroll=False)
-        return _like(examples[0], [reshape(s, stack_shape + s.shape[1:]) for s in stacks])
+        return rebuilt(examples[0], [reshape(s, stack_shape + s.shape[1:]) for s in stacks])
 
     return cast(Function, call)
-
-
-def _nodes_of(result: Any) -> list[Node]:
-    return flattened(result if isinstance(result, tuple) else [result])
-
-
-def _like(result: Any, nodes: Iterable[Node]) -> Any:
-    """Undo `_nodes_of`."""
-    if isinstance(result, tuple):
-        return tuple(grouped(nodes, result))
-    return grouped(nodes, [result])[0]
 
 
 def fold(
@@ -108,30 +98,14 @@ def fold(
         for k in range(length):
             state, emitted = step(*state, *(array[k] for array in arrays))
             collected.append(flattened(emitted))
-        return list(state), grouped(map(stack, zip(*collected, strict=True)), emitted)
+        return list(state), rebuilt(list(emitted), map(stack, zip(*collected, strict=True)))
 
     examples: list[Any] = []
 
     def on_nodes(carries: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
-        updated, emitted = step(*grouped(carries, state), *grouped(rows, arrays))
+        updated, emitted = step(*rebuilt(list(state), carries), *rebuilt(list(arrays), rows))
         examples.extend(emitted)
         return flattened(updated), flattened(emitted)
 
     finals, stacks = scan(on_nodes, flattened(state), flattened(arrays), length)
-    return grouped(finals, state), grouped(stacks, examples)
-
-
-def flattened(values: Iterable[Tensor | Node]) -> list[Node]:
-    """The nodes of some tensors and nodes."""
-    return [
-        part for each in values for part in (each.parts if isinstance(each, Tensor) else [each])
-    ]
-
-
-def grouped(nodes: Iterable[Node], like: Iterable[Tensor | Node]) -> list[Any]:
-    """Undo `flattened`: group nodes as those of `like` are."""
-    rest = iter(nodes)
-    return [
-        Tensor(*(next(rest) for _ in each.parts)) if isinstance(each, Tensor) else next(rest)
-        for each in like
-    ]
+    return rebuilt(list(state), finals), rebuilt(list(examples), stacks)

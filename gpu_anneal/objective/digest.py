@@ -61,6 +61,7 @@ def _structure(roots: Sequence[Node], arrays: list[Any], inputs: Sequence[Node] 
             arrays.append((arg.values, arg.rows))
             arg = None
         elif isinstance(arg, Body):
-            arg = arg.length, _structure(arg.results, arrays, arg.inputs)
+            # A search may have raised a limit.
+            arg = arg.is_limit or arg.length, _structure(arg.results, arrays, arg.inputs)
         lines.append((node.op, node.kind.value, node.shape, arg, *map(numbers.get, node.sources)))
     return repr(lines)

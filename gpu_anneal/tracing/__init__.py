@@ -20,7 +20,7 @@ running code takes effect. To *fork* a branch is to run the function once for ea
 
 from gpu_anneal.calling import call_objective, call_vector
 
-from .errors import Untraceable
+from .errors import Untraceable, uncompiled_solver
 from .survey import LIMIT_FACTOR, MOST_STRAIN, Gauge
 from .tracer import Traced, trace, trace_call
 
@@ -34,4 +34,5 @@ __all__ = [
     "call_vector",
     "trace",
     "trace_call",
+    "uncompiled_solver",
 ]

@@ -59,6 +59,11 @@ class Untraceable(Exception):
         return f"{start} {self.what}." + (f" Instead, {self.remedy}." if self.remedy else "")
 
 
+def uncompiled_solver() -> Untraceable:
+    """The error for a solver on arrays, where all chains would wait for the slowest."""
+    return Untraceable("a solver that is too large to compile, or where kernels are not compiled")
+
+
 def current_line() -> SourceLine | None:
     """The innermost line of the user's code on the call stack, within the traced function."""
     return _users_line(_lines(_traced_frames()))

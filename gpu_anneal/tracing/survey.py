@@ -18,6 +18,8 @@ from gpu_anneal.graph.iterations import (
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.shapes import stack
 
+from .errors import uncompiled_solver
+
 # A best point that takes this share of a limit may owe its rank to it.
 MOST_STRAIN = 0.5
 # The limits then rise by this factor, up to so many times.
@@ -77,6 +79,8 @@ class Survey:
     ):
         self.points, self.cells, self.solver_error = points, cells, solver_error
         self.gauge = Gauge(point, value, conditions)
+        if solver_error and self.gauge.bodies and not self.gauge.evaluator.is_compiled:
+            raise uncompiled_solver()
         for _ in range(_MOST_RAISES if self.gauge.bodies else 0):
             if not _is_held_back(sign * self.reading.values[0], self.reading.strain):
                 break

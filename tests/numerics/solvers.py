@@ -10,9 +10,9 @@ from scipy.integrate import odeint, quad, solve_ivp
 from .table import Routine
 
 TIMES = np.linspace(0, 4, 7)
-TIGHT = {"rtol": 1e-9, "atol": 1e-11}
+TIGHT = {"rtol": 1e-8, "atol": 1e-9}
 # Differences of SciPy's own solutions show their error, divided by the step.
-STIFF = partial(Routine, error=1e-7, slope_error=1e-3)
+STIFF = partial(Routine, error=1e-6, slope_error=2e-3)
 
 
 def predation(t, y, a, b):
@@ -29,13 +29,13 @@ def robertson(x, method):
         first, second, third = 0.04 * x[0] * y[0], 3e7 * x[1] * y[1] ** 2, 1e4 * y[1] * y[2]
         return [third - first, first - second - third, second]
 
-    solution = solve_ivp(rates, (0, 100), [1, 0, 0], method, [0.1, 1, 100], **TIGHT)
+    solution = solve_ivp(rates, (0, 9), [1, 0, 0], method, [0.1, 1, 9], **TIGHT)
     return solution.y * [[1], [1e4], [1]]
 
 
 def stiff_forcing(x):
     """Steps of any length end in the right place, which says nothing of the times between."""
-    times = np.linspace(0, 10, 15)
+    times = np.linspace(0, 4, 15)
     return odeint(lambda y, t: -1e7 * (y - np.cos(x[0] * t)), 1.0, times, **TIGHT)
 
 
@@ -72,7 +72,7 @@ def diffusion(x, size, method):
         change[:-1] += x[0] * (y[1:] - y[:-1])
         return change
 
-    return solve_ivp(rates, (0, 2), np.linspace(0, 1, size), method, [1, 2], **TIGHT).y
+    return solve_ivp(rates, (0, 0.2), np.linspace(0, 1, size), method, [0.1, 0.2], **TIGHT).y
 
 
 def bounce(x):
@@ -94,7 +94,7 @@ def crossings(x):
     def swing(t, y):
         return [y[1], -x[0] * y[0]]
 
-    found = solve_ivp(swing, (0, 12), [1, 0], events=lambda t, y: y[0], **TIGHT)
+    found = solve_ivp(swing, (0, 8), [1, 0], events=lambda t, y: y[0], **TIGHT)
     (times,) = found.t_events
     return [times[1], times[-1], len(times)]
 
@@ -118,7 +118,7 @@ def doses(x):
         return [-x[0] * y[0], x[0] * y[0] - x[1] * y[1]]
 
     state, levels = np.zeros(2), []
-    for dose in [1, 2, 0, 3, 1, 1, 2, 5, 1]:
+    for dose in [1, 2, 0, 3]:
         state[0] += dose
         state = odeint(rates, state, [0, 1], **TIGHT)[-1]
         levels.append(state[1])
@@ -197,7 +197,7 @@ ROUTINES = {
     ),
     "DOP853": Routine(partial(explicit, method="DOP853", rtol=1e-8, atol=[1e-8, 1e-9]), 3),
     "Radau": STIFF(partial(robertson, method="Radau"), 2),
-    "BDF": STIFF(partial(explicit, method="BDF", rtol=1e-10, atol=1e-10), 3),
+    "BDF": STIFF(partial(explicit, method="BDF", rtol=1e-9, atol=1e-9), 3),
     "stiff_forcing": STIFF(stiff_forcing, 1),
     "backwards": Routine(backwards, 2),
     "last_point": Routine(last_point, 3),

@@ -5,7 +5,9 @@ import pytest
 from scipy.integrate import odeint, solve_ivp
 
 import gpu_anneal as ga
+from gpu_anneal.backends import Finding
 from gpu_anneal.tracing.control_flow import open_loops
+from tests.support import ON_CARD, using
 
 TIMES = np.linspace(0, 10, 20)
 
@@ -64,3 +66,25 @@ def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):
     with pytest.warns(UserWarning, match="too large to compile"):
         result = ga.minimize(lambda rates: path(rates).sum(), [(0, 2)] * 2, maxfun=50)
     assert not result.traced
+
+
+def test_a_run_with_a_loose_solver_resumes(tmp_path):
+    def misfit(rates):
+        return np.sum((path(rates, method="LSODA") - MEASURED) ** 2)
+
+    keywords = {"bounds": [(0, 5)] * 2, "out": tmp_path / "run.h5", "resume": True, "chains": 32}
+    assert not ga.minimize(misfit, maxfun=500, rng=0, **keywords).success
+    assert ga.minimize(misfit, rng=0, **keywords).success
+
+
+@pytest.mark.parametrize("backend", ["cuda-host", ON_CARD[-1]])
+def test_a_solver_runs_on_a_gpu_without_a_c_compiler(backend, monkeypatch):
+    monkeypatch.setattr("gpu_anneal.backends.evaluator.compiler_status", lambda: Finding(False, ""))
+    with using(backend) as keywords:
+        result = ga.minimize(
+            lambda rates: np.sum((path(rates) - MEASURED) ** 2),
+            [(0.5, 1.5)] * 2,
+            **keywords | {"chains": 8, "maxfun": 300, "rng": 0},
+        )
+    assert result.traced
+    np.testing.assert_allclose(result.x, [1.1, 0.7], atol=0.03)
