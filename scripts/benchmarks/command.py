@@ -38,6 +38,7 @@ PARTS = {
     "everyday": 0,
     "estimates": 0,
     "discrete": 0,
+    "simulations": 0,
 }
 MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 
@@ -100,6 +101,17 @@ MODULE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Pa
     help="A folder of NIST's nonlinear regression files (*.dat), for `estimates`.",
 )
 @click.option("--instances", type=MODULE, help="A module with CASES, for `discrete`.")
+@click.option(
+    "--simulations",
+    type=MODULE,
+    default=Options.simulations,
+    help="A module with CASES, for `simulations`.",
+)
+@click.option(
+    "--peer-models",
+    type=MODULE,
+    help="A module with the RESIDUALS and ODE_FITS of those cases, if their own has none.",
+)
 @click.option("--quick", is_flag=True, help="Tiny sizes: checks the harness, measures nothing.")
 @click.option(
     "--json",

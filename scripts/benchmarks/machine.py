@@ -14,7 +14,17 @@ from gpu_anneal.backends import Finding, compiler_command, usable_cores
 from .options import Options
 from .tables import Table
 
-_LIBRARIES = ("numpy", "scipy", "numba", "cma", "coco-experiment", "jax", "evosax")
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "cma",
+    "coco-experiment",
+    "jax",
+    "evosax",
+    "casadi",
+    "diffrax",
+)
 
 
 def describe(options: Options, gpu: Finding) -> Table:

@@ -28,6 +28,8 @@ class Options:
     count: int = 200  # fits in each mode but "sweeps"
     cells: int = 500  # fits in each sweep
     data_seed: int = 0
+    simulations: Path = PROBLEMS / "simulations.py"  # a module with `CASES`
+    peer_models: Path | None = None  # a module with their `RESIDUALS` and `ODE_FITS`
     nist: Path | None = None  # a folder of NIST's nonlinear regression files
     instances: Path | None = None  # a module with the `CASES` of `discrete`
     quick: bool = False  # tiny sizes, which check the harness and measure nothing

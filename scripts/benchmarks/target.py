@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from ..problems.case import Case
 from .cases import (
@@ -26,11 +27,15 @@ _GPU_PEERS = ("JAX BFGS", "evosax DE", "evosax CMA-ES", "evosax PSO")
 
 def run(options: Options) -> None:
     cases = chosen_cases(options, load_cases(options.cases))
-    limit = _QUICK_PEER_SECONDS if options.quick else options.peer_seconds
+    limit = peer_limit(options)
     compile_cases(options, cases)
     ours = _beside_cpu_peers(cases, options, limit)
     if options.gpu:
         _beside_gpu_peers({name: cases[name] for name in ours}, ours, options, limit)
+
+
+def peer_limit(options: Options) -> float:
+    return _QUICK_PEER_SECONDS if options.quick else options.peer_seconds
 
 
 def _beside_cpu_peers(
@@ -46,11 +51,11 @@ def _beside_cpu_peers(
     title = f"Seconds to target, median of {options.seeds} seeds"
     with options.table(title, "Case", "gpu_anneal", *peers, "Speed-up") as table:
         for name, case in options.in_time(cases, table):
-            ours = table.attempt(name, _our_seconds, case, options)
+            ours = table.attempt(name, our_seconds, case, options)
             theirs = [
                 table.attempt(f"{peer} on {name}", timed[name, peer].result) for peer in peers
             ]
-            _add_row(table, name, ours, theirs)
+            add_row(table, name, ours, theirs)
         table.note(
             f"gpu_anneal has {_MAXTIME:g} s, compiling apart. Each peer has one core, and restarts "
             f"for {limit:g} s."
@@ -59,7 +64,7 @@ def _beside_cpu_peers(
     return dict(zip(table.column("Case"), table.column("gpu_anneal"), strict=True))
 
 
-def _our_seconds(case: Case, options: Options) -> float:
+def our_seconds(case: Case, options: Options) -> float:
     def seconds(seed: int) -> float:
         result = search(case, options, seed, target=case.target, maxtime=_MAXTIME)
         return seconds_to_target(result, case)
@@ -91,7 +96,7 @@ def _beside_gpu_peers(
                 table.attempt(f"{peer} on {name}", _race, compiled[name, peer], limit)
                 for peer in _GPU_PEERS
             ]
-            _add_row(table, name, ours[name], theirs)
+            add_row(table, name, ours[name], theirs)
         table.note(
             f"Each peer runs once in float64, compiling apart, and restarts for {limit:g} s."
         )
@@ -108,23 +113,28 @@ def _race(compiled: Future, limit: float) -> float:
     return compiled.result()(limit)
 
 
-def _add_row(table: Table, name: str, ours: float | None, theirs: list[float | None]) -> None:
-    table.add(name, ours, *theirs, ratio(min(filter(None, theirs), default=None), ours))
+def add_row(table: Table, name: str, ours: float | None, theirs: list[Any]) -> None:
+    table.add(name, ours, *theirs, ratio(min(filter(_solved, theirs), default=None), ours))
+
+
+def _solved(cell: Any) -> bool:
+    return isinstance(cell, float) and cell < math.inf
 
 
 def _sum_up(table: Table) -> None:
-    def solved(seconds: float | None) -> bool:
-        return seconds is not None and seconds < math.inf
-
     measured = [who for who in table.columns[1:-1] if any(table.column(who))]
-    counts = (f"{who} {sum(map(solved, table.column(who)))}" for who in measured)
+    counts = (f"{who} {sum(map(_solved, table.column(who)))}" for who in measured)
     table.note(f"Solved of {len(table.rows)}: {', '.join(counts)}.")
-    if times := list(filter(solved, table.column("gpu_anneal"))):
+    note_speed_ups(table)
+
+
+def note_speed_ups(table: Table) -> None:
+    if times := list(filter(_solved, table.column("gpu_anneal"))):
         table.note(f"The slowest that gpu_anneal solves takes {shown(max(times))} s.")
     table.note_ratios("Speed-up over the best peer, where both solve", table.column("Speed-up"))
     lost = [
         name
         for name, ours, *theirs, _ in table.rows
-        if not solved(ours) and any(map(solved, theirs))
+        if not _solved(ours) and any(map(_solved, theirs))
     ]
     table.note(f"Solved by a peer but not by gpu_anneal: {', '.join(lost) or 'none'}.")

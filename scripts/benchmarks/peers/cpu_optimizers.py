@@ -1,15 +1,15 @@
 """General global optimisers on one core, timed to their first evaluation at or below a target."""
 
 import math
-import time
-import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import differential_evolution, dual_annealing
 
 from ...problems.case import Case
+from .stopwatch import Stopwatch, race
 
 Objective = Callable[[np.ndarray], float]
 Optimizer = Callable[[Objective, list[tuple[float, float]], int], Any]
@@ -18,41 +18,23 @@ Optimizer = Callable[[Objective, list[tuple[float, float]], int], Any]
 _VERY_BAD = 1e100
 
 
-class _Finished(Exception):
-    def __init__(self, seconds: float):
-        self.seconds = seconds
-
-
-class _Stopwatch:
-    """The objective, which ends the race. The clock starts at its first call, after any imports."""
-
-    def __init__(self, case: Case, limit: float):
-        self.case, self.limit = case, limit
-        self.began: float | None = None
-
-    def __call__(self, x: np.ndarray) -> float:
-        self.began = self.began or time.perf_counter()
-        try:
-            value = float(self.case.fun(x, *self.case.args))
-        except (ArithmeticError, ValueError):
-            value = math.nan
-        seconds = time.perf_counter() - self.began
-        if seconds > self.limit:
-            raise _Finished(math.inf)
-        if value <= self.case.target:
-            raise _Finished(seconds)
-        return value if value < _VERY_BAD else _VERY_BAD
-
-
 def seconds_to_target(optimizer: Optimizer, case: Case, seed: int, limit: float) -> float:
     """Restart `optimizer` until it reaches the target; infinity if `limit` passes first."""
-    objective, restarts = _Stopwatch(case, limit), np.random.default_rng(seed)
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        try:
-            while True:
-                optimizer(objective, case.bounds, int(restarts.integers(1, 2**31)))
-        except _Finished as finish:
-            return finish.seconds
+
+    def attempt(stopwatch: Stopwatch, seed: int) -> None:
+        optimizer(partial(_watched, case, stopwatch), case.bounds, seed)
+
+    return race(attempt, case.target, seed, limit)
+
+
+def _watched(case: Case, stopwatch: Stopwatch, x: np.ndarray) -> float:
+    stopwatch.start()
+    try:
+        value = float(case.fun(x, *case.args))
+    except (ArithmeticError, ValueError):
+        value = math.nan
+    stopwatch.see(value)
+    return value if value < _VERY_BAD else _VERY_BAD
 
 
 def _ipop_cma(objective: Objective, bounds: list[tuple[float, float]], seed: int) -> None:

@@ -27,12 +27,23 @@ _REDUCTIONS = {
     "logical_and": jnp.all,
     "logical_or": jnp.any,
 }
+
+
+@jax.custom_jvp
+def _surrogate(value: Array, stand_in: Array) -> Array:
+    """`value`, with the derivatives of `stand_in`."""
+    return value
+
+
+_surrogate.defjvp(lambda operands, tangents: (operands[0], tangents[1]))
+
 # The operations that `jax.numpy` lacks or names otherwise.
 _OPERATIONS = {
     "erf": jax.lax.erf,
     "erfc": jax.lax.erfc,
     "gamma": jax.scipy.special.gamma,
     "gammaln": jax.lax.lgamma,
+    "surrogate": lambda *operands: _surrogate(*jnp.broadcast_arrays(*operands)),
     "fma": lambda a, b, c: a * b + c,
     "larger": lambda a, b: jnp.where(a > b, a, b),
     "smaller": lambda a, b: jnp.where(a < b, a, b),
@@ -48,6 +59,8 @@ def jax_objective(case: Case) -> Callable[[Array], Array]:
     traced = trace(case.fun, *np.transpose(case.bounds), case.args)
     if (nodes := sum(1 for _ in walk([traced.value]))) > _MOST_NODES:
         raise ValueError(f"{nodes:,} operations are too many to compile with XLA in good time")
+    if any(node.op == "loop" and node.arg.is_conditional for node, _ in walk([traced.value])):
+        raise ValueError("JAX cannot differentiate a loop with a condition in reverse mode")
     return lambda x: _evaluate([traced.value], {traced.point: x})[0]
 
 
