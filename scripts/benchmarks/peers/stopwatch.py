@@ -5,13 +5,14 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 # One evaluation can take hours where a model is stiff, so it is cut off this long after the limit.
 _GRACE_SECONDS = 0.5
+_HAS_ALARM = hasattr(signal, "setitimer")  # Windows has none
 
 
 class _Finished(BaseException):
@@ -31,7 +32,8 @@ class Stopwatch:
     def start(self) -> None:
         """Call before each evaluation. The first call starts the clock, after any imports."""
         if self.began == math.inf:
-            signal.setitimer(signal.ITIMER_REAL, self.limit + _GRACE_SECONDS)
+            if _HAS_ALARM:
+                signal.setitimer(signal.ITIMER_REAL, self.limit + _GRACE_SECONDS)
             self.began = time.perf_counter()
 
     def see(self, value: float) -> None:
@@ -47,7 +49,7 @@ def race(attempt: Callable[[Stopwatch, int], Any], target: float, seed: int, lim
     stopwatch, restarts = Stopwatch(target, limit), np.random.default_rng(seed)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         try:
-            with _finishing_on_alarm():
+            with _finishing_on_alarm() if _HAS_ALARM else nullcontext():
                 while True:
                     attempt(stopwatch, int(restarts.integers(1, 2**31)))
         except _Finished as finish:
