@@ -74,6 +74,8 @@ class Start(RoundStage):
         self.consider(found)
         if found.constraints is not None:
             self.weights.violations = found.constraints.violations
+            self.weights.restart()
+            self.chain.energy = found.fun + self.weights.penalty
 
 
 class Mixture(Component):

@@ -30,6 +30,8 @@ from .thermostat import Thermostat
 from .tours import Tour
 
 _CHAINS_ON_CPU, _CHAINS_FOR_TOURS, _CHAINS_ON_ARRAYS, _CHAINS_ON_GPU = 16, 8, 128, 4096
+# The points of a GPU's chains hold no more numbers than this.
+_MOST_NUMBERS = 2**23
 # With `maxfun`, there are only as many chains as can make so many moves for each variable.
 _AFFORDABLE_MOVES = 200
 # The first round has so many moves for each variable, and the rounds grow by these factors. Few
@@ -86,6 +88,8 @@ class DiscreteRounds(Algorithm):
         task = self.task
         if task.calling is Calling.TRACED:
             seconds = _SECONDS_IN_KERNELS if task.compiled else _SECONDS_ON_ARRAYS
+            # The budget of a sweep grows with the root of its cells.
+            seconds /= math.sqrt(task.problem.sweep.cells)
             return seconds * self.chains / task.speed.seconds_per_step(self.step_cost, self.chains)
         is_by_point = task.calling is Calling.BY_POINT
         return task.size * (_EVALUATIONS_BY_POINT if is_by_point else _EVALUATIONS_IF_VECTORIZED)
@@ -189,7 +193,7 @@ def _usual_chains(task: Task, stage: type[RoundStage]) -> int:
     if task.calling is Calling.BY_POINT:
         return BLACK_BOX_CHAINS
     if task.gpu:
-        return _CHAINS_ON_GPU
+        return min(_CHAINS_ON_GPU, _MOST_NUMBERS // task.size)
     if not task.compiled or task.calling is Calling.VECTORIZED:
         return _CHAINS_ON_ARRAYS
     return _CHAINS_FOR_TOURS if stage is Tour else _CHAINS_ON_CPU

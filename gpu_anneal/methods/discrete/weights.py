@@ -10,7 +10,10 @@ from gpu_anneal.graph.node import Node, clamp, data, where
 from gpu_anneal.methods.state import Component, Field
 
 # Weights stay within this factor of 1, even if nothing is feasible.
-_RANGE = 1e100
+_RANGE = 1e30
+# A chain is trapped if a weight has grown by this factor in vain. It then drops to this share of
+# where it began, which lets the chain wander off.
+_MOST_GROWTH, _RELEASE = 1e6, 0.1
 # After this share of a round no weight falls, so that the round ends on a feasible point.
 _LENIENT_SHARE = 0.85
 
@@ -20,6 +23,8 @@ class Weights(Component):
 
     weights = Field("constraint", initial=1.0)
     violations = Field("constraint")
+    # Each weight when its constraint last held, or 0.
+    last_enough = Field("constraint")
 
     def energy(self, fun: Node, values: Node) -> Node:
         assert self.task.problem.constraints is not None
@@ -36,6 +41,13 @@ class Weights(Component):
         is_violated = self.violations > data(constraints.tolerance)
         is_feasible = self.hold(where(is_violated, 1.0, 0.0).sum() < 1.0)
         decay = where(is_feasible, rate / 2, rate / (4 * constraints.count))
-        decay = where(progress < _LENIENT_SHARE, decay, 0.0)
-        factors = where(is_violated, 1.0 + rate, 1.0 - decay)
-        self.weights = clamp(self.weights * factors, 1 / _RANGE, _RANGE)
+        is_lenient, enough = progress < _LENIENT_SHARE, self.last_enough
+        factors = where(is_violated, 1.0 + rate, 1.0 - where(is_lenient, decay, 0.0))
+        is_trapped = is_lenient & (enough > 0.0) & (self.weights > _MOST_GROWTH * enough)
+        adapted = where(is_trapped & is_violated, _RELEASE * enough, self.weights * factors)
+        self.weights = clamp(adapted, 1 / _RANGE, _RANGE)
+        self.last_enough = where(is_lenient & ~is_violated, self.weights, enough)
+
+    def restart(self) -> None:
+        """Take back what the weights gained at the end of the last round."""
+        self.weights = where(self.last_enough > 0.0, self.last_enough, self.weights)

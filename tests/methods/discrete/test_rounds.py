@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import LinearConstraint, milp
 
 import gpu_anneal as ga
 from tests.methods.discrete.problems import CASES, D, every_point, minimum
@@ -109,6 +110,16 @@ def test_a_plateau_is_no_evidence_unless_it_is_all_there_is():
     result = ga.minimize(lambda x: -1.0 * x.all(), ga.Binary(60), rng=0, method=ga.Adaptive(0.01))
     assert result.status == ga.Status.UNCONFIRMED
     assert ga.minimize(lambda x: D[0, x].sum(), ga.Subset(1, 1), rng=0).success
+
+
+def test_chains_do_not_stay_trapped_beside_an_equality():
+    rng = np.random.default_rng(1)
+    weights, values = rng.integers(1, 60, 24), rng.integers(1, 100, 24)
+    half = LinearConstraint(weights, weights.sum() // 2, weights.sum() // 2)
+    result = ga.maximize(lambda x: values @ x, ga.Binary(24), constraints=half, maxfun=2e8, rng=1)
+    exact = milp(-values, constraints=half, integrality=1, bounds=(0, 1))
+    assert result.success
+    assert result.fun == pytest.approx(-exact.fun)
 
 
 def test_constraints_that_nothing_meets():
