@@ -6,6 +6,7 @@ panels would cost each chain much memory, so the panels are finished from left t
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from gpu_anneal.graph.loops import scan
-from gpu_anneal.graph.node import Node, apply, constant, data, equal, frozen, where
+from gpu_anneal.graph.node import Node, apply, constant, data, equal, exp, frozen, where
 from gpu_anneal.graph.operations import Op
 
 from .records import iterate, select
@@ -29,6 +30,10 @@ _GAUSS_POINTS = 10
 _SHARE_OF_ERROR = 1 / 2
 # A panel is not split once its width or its error is this small beside its ends or its sum.
 _NARROWEST, _ROUNDING = 1000 * sys.float_info.epsilon, 50 * sys.float_info.epsilon
+# Nor is one at a pole at an end of the range, once it is this narrow: rounding would blur the pole.
+_NARROWEST_AT_POLE = 1e-9
+# The numbers of two of the rule's points that give the power of a pole, and of their mirror images.
+_PROBES, _MIRRORED_PROBES = (4, 9), (5, 0)
 
 
 class Integral(NamedTuple):
@@ -84,24 +89,40 @@ def integral(
         spread = abs(values - mean) @ kronrod
         ratio = 200.0 * abs(mean - values @ gauss) / spread
         error = frozen(abs(size) * spread * apply(Op.SMALLER, ratio**1.5, 1.0))
-        total = sweep.value + size * mean
+        is_first, is_last = equal(sweep.left, 0.0), equal(sweep.left + sweep.width, 1.0)
+        power, mean_of_power = _pole(values, is_first)
+        is_pole = (is_first ^ is_last) & (power > 0.0) & (power < 1.0)
+        is_pole &= abs(size) < _NARROWEST_AT_POLE * abs(start)
+        total = sweep.value + size * where(is_pole, mean_of_power, mean)
 
         is_whole = equal(sweep.width, 1.0)
         allowed = apply(Op.LARGER, absolute, relative * abs(total))
         allowed *= where(is_whole, where(ratio < 1.0, 1.0, 0.0), _SHARE_OF_ERROR)
         can_improve = (error > _ROUNDING * abs(total)) & (abs(size) > _NARROWEST * abs(start))
-        can_improve &= sweep.width > _NARROWEST * sweep.left
+        can_improve &= (sweep.width > _NARROWEST * sweep.left) & ~is_pole
         right = sweep.left + sweep.width
         onward = _Sweep(right, _widest_panel(right, sweep.width), total, sweep.error + error)
         halved = sweep._replace(width=0.5 * sweep.width)
         return select((error > allowed) & can_improve, halved, onward)
 
     def proceeds(sweep: _Sweep) -> Node:
-        return (sweep.left < 1.0) & equal(sweep.value, sweep.value)
+        # An empty range needs no value of the integrand, which often has none there.
+        return (sweep.left < 1.0) & equal(sweep.value, sweep.value) & ~equal(span, 0.0)
 
     start = _Sweep(*map(constant, (0.0, 1.0, 0.0, 0.0)))
     last, _, is_capped = iterate(advance, proceeds, start, MOST_PANELS, is_limit=True)
     return Integral(last.value, last.error, is_capped)
+
+
+def _pole(values: Node, is_at_left: Node) -> tuple[Node, Node]:
+    """The power p if a panel's values fall as distance ** -p from an end, and their mean if so."""
+    near, far = (
+        where(is_at_left, values[k], values[mirrored])
+        for k, mirrored in zip(_PROBES, _MIRRORED_PROBES, strict=True)
+    )
+    to_near, to_far = _rule()[0][list(_PROBES)].tolist()
+    power = apply(Op.LOG, near / far) * (1 / math.log(to_far / to_near))
+    return power, far * exp(power * math.log(to_far)) / (1.0 - power)
 
 
 def _widest_panel(left: Node, width: Node) -> Node:

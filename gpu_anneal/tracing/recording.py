@@ -6,24 +6,22 @@ merge. A `Recording` belongs to one run, and a `TraceContext` to all of them.
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, constant, data
+from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind, Op
 
+from .context import LoopRecord, Site, TraceContext
 from .errors import SourceLine, Untraceable, current_line
-from .external_float import ExternalFloat
-from .ranges import Ranges
 
 if TYPE_CHECKING:
     from .control_flow.branches import Region
@@ -40,8 +38,6 @@ _GLOBAL_OVER_LOCAL_ERROR = 1000
 ALWAYS, NEVER = constant(True, Kind.BOOL), constant(False, Kind.BOOL)
 NAN = constant(np.nan)
 
-# Identifies a branch in the user's source.
-Site = Hashable
 # The position of each node in the order of creation.
 CreationTimes = dict[Node, int]
 # The exceptions that an operation may raise.
@@ -121,76 +117,8 @@ class Attempt:
     def catches(self, error: type[Exception]) -> tuple[bool, ...]:
         return tuple(issubclass(error, kind) for kind in self.kinds)
 
-
-@dataclass
-class LoopRecord:
-    """One execution of a Python loop, and the loops inside it.
-
-    `boundaries` are the positions in `TraceContext.created` at which each iteration began, and at
-    which the last one ended.
-    """
-
-    boundaries: list[int] = field(default_factory=list)
-    inner: list[LoopRecord] = field(default_factory=list)
-
-
-@dataclass
-class TraceContext:
-    """The state that all runs of one trace share."""
-
-    # The module that rewritten code calls into. It is passed in, as it imports most of the tracer.
-    hooks: ModuleType
-    # Bounds on nodes, if the search box is known.
-    ranges: Ranges | None
-    forking_sites: set[Site] = field(default_factory=set)
-    # Every node that a stand-in was made for, in order.
-    created: list[Node] = field(default_factory=list)
-    loops: list[LoopRecord] = field(default_factory=list)
-    steps: int = 0
-    # By id: the floats and the iterators that the function can reach from outside.
-    external_floats: dict[int, ExternalFloat] = field(default_factory=dict)
-    outer_iterators: set[int] = field(default_factory=set)
-    # The attributes and dict entries that it has read, by name.
-    keys_read: set[str] = field(default_factory=set)
-    # The powers that may be complex, with their lines, and the operands of `abs` and the like.
-    complex_powers: dict[Node, SourceLine | None] = field(default_factory=dict)
-    made_real: list[Node] = field(default_factory=list)
-    # See `Traced`.
-    solver_error: float = 0.0
-    # The first line that prints or logs.
-    output_line: SourceLine | None = None
-    _data: dict[int, tuple[Any, Node]] = field(default_factory=dict)
-    _numbers: dict[int, tuple[np.float64, Node]] = field(default_factory=dict)
-
-    def number(self, value: np.float64) -> Node:
-        """The data node of a NumPy scalar: a fast form of `data` for loops over arrays."""
-        self.steps += 1
-        if id(value) not in self._numbers:
-            self._numbers[id(value)] = value, data(value)
-        return self._numbers[id(value)][1]
-
-    def data(self, source: Any, values: np.ndarray, kind: Kind) -> Node:
-        """Return a node that passes `values` to the generated code as an argument.
-
-        `source` is the user's object that holds them. Its node is reused while its values stay the
-        same.
-        """
-        if id(source) in self._data:
-            reference, node = self._data[id(source)]
-            held = node.arg.values
-            alike = reference() is source and node.kind is kind and node.shape == values.shape
-            if alike and held.tobytes() == values.astype(held.dtype, copy=False).tobytes():
-                return node
-        self._data[id(source)] = reference_to(source), (node := data(values, kind))
-        return node
-
-
-def reference_to(target: Any) -> Callable[[], Any]:
-    """A weak reference to an object, or a strong one if its type allows no other."""
-    try:
-        return weakref.ref(target)
-    except TypeError:
-        return lambda: target
+    def catches_any(self, errors: Errors) -> bool:
+        return any(issubclass(error, self.kinds) for error in errors)
 
 
 class Recording:
@@ -244,8 +172,11 @@ class Recording:
 
     def is_live(self) -> Node:
         """A condition without which the running code cannot matter, so that loops may skip it."""
-        returns = [each.condition for each in self.exits[:_MOST_WATCHED_EXITS] if each.is_return]
-        return self.guard & ~reduce(or_, returns, NEVER)
+        return self._unless_returned(self.exits[:_MOST_WATCHED_EXITS])
+
+    def _unless_returned(self, exits: list[EarlyExit]) -> Node:
+        """The guard, except where one of these exits has returned."""
+        return self.guard & ~reduce(or_, (e.condition for e in exits if e.is_return), NEVER)
 
     def note_write(self, key: Hashable, slot: Slot) -> None:
         """Enter a slot that is about to change in the open journals."""
@@ -347,14 +278,11 @@ class Recording:
         """
         if condition is NEVER:
             return
-        catching = [each for each in self.attempts if any(map(any, map(each.catches, errors)))]
+        catching = [each for each in self.attempts if each.catches_any(errors)]
         if not catching:
             self.exits.append(EarlyExit(self.guard & condition, NAN, nan_result))
         elif (attempt := catching[-1]).may_run_on:
-            returns = (
-                each.condition for each in self.exits[attempt.first_exit :] if each.is_return
-            )
-            is_raised = self.guard & condition & ~reduce(or_, returns, NEVER)
+            is_raised = self._unless_returned(self.exits[attempt.first_exit :]) & condition
             attempt.pending[errors] = attempt.pending.get(errors, NEVER) | is_raised
         elif self.decide(condition):
             self.simulate(errors)

@@ -20,12 +20,13 @@ from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import reshape
 
 from . import rules  # noqa: F401 (importing the rules registers them)
+from .context import TraceContext
 from .control_flow.merging import resolve
 from .control_flow.paths import explore
 from .conventions import require_no_convention, with_salt
 from .errors import SourceLine, Untraceable, describe_error, line_of_definition
 from .ranges import Ranges
-from .recording import Recording, TraceContext
+from .recording import Recording
 from .rewriting import hooks
 from .rewriting.calls import traced_callable
 from .rolling import roll_loops

@@ -136,6 +136,14 @@ def integrals(x):
     ]
 
 
+def awkward_integrals(x):
+    return [
+        quad(lambda t: (1 - t) ** (-0.45 * x[0]), 0, 1)[0],
+        quad(lambda t: -((t - x[1]) ** -0.7) * np.cos(t), x[1], 3)[0],
+        quad(lambda t: np.sin(x[0] * t) / t, 0, 0)[0],
+    ]
+
+
 def double_integral(x):
     return integrate.dblquad(lambda y, t: np.exp(-x[0] * t * y), 0, x[1], 0, lambda t: t)[0]
 
@@ -213,6 +221,7 @@ ROUTINES = {
     "moving_jump": STIFF(lag, 2),
     "chained_solves": STIFF(doses, 2),
     "quad": Routine(integrals, 2, error=1e-8),
+    "poles": Routine(awkward_integrals, 2, error=1e-6, slope_error=1e-4),
     "dblquad": Routine(double_integral, 2),
     "brentq": Routine(one_of_many_roots, 2),
     "newton": Routine(open_methods, 2),

@@ -32,6 +32,7 @@ from gpu_anneal.graph.shapes import concatenate, full
 from gpu_anneal.numerics.records import flattened, iterate, rebuilt, select
 from gpu_anneal.numerics.roots import Stop, brackets, brent
 
+from .jumps import switches, time_to_next_jump
 from .system import Method, System, Vector, combination
 
 # The most steps of one solve, the rejected ones included.
@@ -40,6 +41,8 @@ MOST_STEPS = 5_000
 _SAFETY, _LEAST_GROWTH, _MOST_GROWTH = 0.9, 0.2, 10.0
 # A solve fails if it needs a step below this share of the time, or near 0, below this size.
 _LEAST_RELATIVE_STEP, _LEAST_STEP = 10 * sys.float_info.epsilon, 1e-100
+# A step that stops at a jump goes this share of the whole span beyond it, so as to feel it.
+_OVERSHOOT = 1e-7
 _EVENT_TOLERANCE = constant(4 * sys.float_info.epsilon)
 _EVENT_STOP = Stop(_EVENT_TOLERANCE, _EVENT_TOLERANCE, iterations=100)
 _FALSE, _TRUE = constant(False, Kind.BOOL), constant(True, Kind.BOOL)
@@ -157,6 +160,7 @@ class Integration:
     def _beginning(self, interpolates: bool) -> _Progress:
         state = self.system.split(self.initial)
         rates, signals = self.system(self.start, state), self._signals(self.start, state)
+        state = self.system.after_call(self.start, state)
         zeros = [full(part.shape, 0.0) for part in state]
         coefficients = [state, *[zeros] * self.method.degree] if interpolates else []
         size = self._initial_step(state, rates) if self.first_step is None else self.first_step
@@ -209,11 +213,21 @@ class Integration:
             reached |= count >= event.limit
         return reached
 
+    @cached_property
+    def _longest_step(self) -> Node:
+        """A graph over the system's time. Without it, a step could pass over a whole pulse."""
+        if self.method.takes_scipys_steps:
+            return self.max_step
+        overshoot = _OVERSHOOT * abs(self.end - self.start)
+        to_jump = time_to_next_jump(self.system, self._direction)
+        return apply(Op.SMALLER, to_jump + overshoot, self.max_step)
+
     def _attempt(self, progress: _Progress) -> _Progress:
         """Try one step, and choose the size of the next."""
         here = progress.position
         least = frozen(_LEAST_RELATIVE_STEP * abs(here.time) + _LEAST_STEP)
-        time = here.time + self._direction * frozen(clamp(progress.step_size, least, self.max_step))
+        (longest,) = self.system.at([self._longest_step], here.time, here.state)
+        time = here.time + self._direction * frozen(clamp(progress.step_size, least, longest))
         time = where(self.is_before(self.end, time), self.end, time)
         size = time - here.time
         step = self.method.step(self.system, here.time, here.state, here.rates, size)
@@ -246,10 +260,9 @@ class Integration:
         Galán, Feehery and Barton, "Parametric sensitivity functions for hybrid discrete/continuous
         systems" (1999). Steps are short at a jump, so their ends stand for its two sides.
         """
-        switches = self.system.switches
-        if not switches:
+        if not (signals := switches(self.system)):
             return there
-        before, after = (self.system.at(switches, end.time, end.state) for end in (here, there))
+        before, after = (self.system.at(signals, end.time, end.state) for end in (here, there))
         share = crossings = _ZERO
         for old, new in zip(before, after, strict=True):
             has_crossed = (old < 0.0) ^ (new < 0.0)

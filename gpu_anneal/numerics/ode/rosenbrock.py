@@ -69,7 +69,7 @@ _ERROR_OF_INTERPOLATION = 0.002
 class Rodas5P(Method):
     """An L-stable method of order 5, with the exact Jacobian of the system's graph."""
 
-    error_order, degree = 4, 4
+    error_order, degree, takes_scipys_steps = 4, 4, False
 
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
         inverse = 1.0 / size
@@ -88,7 +88,8 @@ class Rodas5P(Method):
         weights = system.weights(state, new_state)
         between = _ERROR_OF_INTERPOLATION**2 * system.mean_square(coefficients[-1], weights)
         error = apply(Op.LARGER, between, system.mean_square(stages[-1], weights))
-        return Step(new_state, system(time + size, new_state), error, coefficients)
+        new_rates = system(time + size, new_state)
+        return Step(system.after_call(time + size, new_state), new_rates, error, coefficients)
 
     def basis(self, share: Node) -> list[Node]:
         bulge = share * (1.0 - share)

@@ -20,18 +20,18 @@ _WEIGHT_OF_ORDER_THREE = 0.01
 
 def explicit_method(tableau: Any) -> Method:
     """The method of one of SciPy's classes `RK23`, `RK45` and `DOP853`."""
-    return _DormandPrince853(tableau) if hasattr(tableau, "E5") else _EmbeddedPair(tableau)
+    if hasattr(tableau, "E5"):
+        return _DormandPrince853(tableau, degree=3 + len(tableau.D))
+    return _EmbeddedPair(tableau, degree=tableau.P.shape[1])
 
 
 class _EmbeddedPair(Method):
     """A pair whose last stage is the first of the next step."""
 
-    def __init__(self, tableau: Any):
-        self.tableau, self.error_order = tableau, tableau.error_estimator_order
+    takes_scipys_steps = True
 
-    @property
-    def degree(self) -> int:  # type: ignore[override]
-        return self.tableau.P.shape[1]
+    def __init__(self, tableau: Any, degree: int):
+        self.tableau, self.degree, self.error_order = tableau, degree, tableau.error_estimator_order
 
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
         tableau, slopes = self.tableau, [rates]
@@ -43,7 +43,8 @@ class _EmbeddedPair(Method):
 
         for row in zip(tableau.A[1:], tableau.C[1:], strict=True):
             add_stage(*row)
-        new_state, new_rates = add_stage(tableau.B, 1.0), slopes[-1]
+        new_state = system.after_call(time + size, add_stage(tableau.B, 1.0))
+        new_rates = slopes[-1]
         error = self._squared_error(system, slopes, system.weights(state, new_state))
         for row in self._stages_for_dense_output():
             add_stage(*row)
@@ -65,10 +66,6 @@ class _EmbeddedPair(Method):
 
 class _DormandPrince853(_EmbeddedPair):
     """The method of order 8, which has two error estimates and three stages for dense output."""
-
-    @property
-    def degree(self) -> int:  # type: ignore[override]
-        return 3 + len(self.tableau.D)
 
     def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
         fifth, third = (

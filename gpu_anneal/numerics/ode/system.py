@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
-from gpu_anneal.graph.node import Node, apply, broadcast, constant, frozen, in_order, substitute
-from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.graph.node import Node, apply, broadcast, constant, frozen, substitute
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.graph.unrolling import elements, unrolled
 
@@ -18,7 +16,6 @@ Vector = list[Node]
 
 # Up to these sizes, scalars run faster than arrays, and compile in a few seconds.
 _MOST_SCALARS, _MOST_SCALAR_OPERATIONS = 32, 400
-_ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
 
 
 def combination(weights: Sequence[Any], vectors: Sequence[Vector]) -> Vector:
@@ -41,16 +38,24 @@ class Tolerances(NamedTuple):
 class System:
     """The equations `dy/dt = rates`, where `rates` is a graph over the symbols `t` and `y`.
 
+    Computing the rates may change the state in place, as by clipping it, to `overwritten`.
     If it `is_complex`, the second half of `y` holds the imaginary parts of the first.
     """
 
     def __init__(
-        self, t: Node, y: Node, rates: Node, tolerances: Tolerances, is_complex: bool = False
+        self,
+        t: Node,
+        y: Node,
+        rates: Node,
+        overwritten: Node,
+        tolerances: Tolerances,
+        is_complex: bool,
     ):
         self.t, self.y, self.is_complex = t, y, is_complex
-        small = y.size <= _MOST_SCALARS and unrolled([rates], y, _MOST_SCALAR_OPERATIONS)
-        self.is_unrolled = bool(small)
-        self.rates: Vector = small[0] if small else [rates]
+        graphs = [rates, overwritten]
+        scalars = unrolled(graphs, y, _MOST_SCALAR_OPERATIONS) if y.size <= _MOST_SCALARS else None
+        self.is_unrolled = scalars is not None
+        self.rates, self._overwritten = scalars or ([rates], [overwritten])
         self._relative, self._absolute = (
             self.split(broadcast(each, y.shape)) for each in tolerances
         )
@@ -65,6 +70,10 @@ class System:
 
     def __call__(self, time: Node, state: Vector) -> Vector:
         return self.at(self.rates, time, state)
+
+    def after_call(self, time: Node, state: Vector) -> Vector:
+        """What is left of a state once its rates have been computed."""
+        return self.at(self._overwritten, time, state)
 
     def weights(self, *states: Vector) -> Vector:
         """The reciprocal of the error that each component may have, at the largest of `states`."""
@@ -86,24 +95,6 @@ class System:
         count = self.y.size // 2 if self.is_complex else self.y.size
         return frozen(sum(squares, constant(0.0)) * (1 / count))
 
-    @cached_property
-    def switches(self) -> list[Node]:
-        """The scalars at whose change of sign the rates may jump, such as `t - lag`."""
-        order = in_order(self.rates)
-        choices = [node for node in order if node.op is Op.WHERE and _may_jump(node)]
-        tests = in_order((node.sources[0] for node in choices), lambda n: n.kind is not Kind.BOOL)
-        return [
-            test.sources[0] - test.sources[1]
-            for test in tests
-            if test.op in _ORDERINGS and not test.shape and test.sources[0].kind is Kind.REAL
-        ]
-
-
-def _may_jump(choice: Node) -> bool:
-    """Whether a `where` is neither the extreme of two values, nor the mark of an error."""
-    test, *arms = choice.sources
-    return set(test.sources) != set(arms) and constant(math.nan) not in arms
-
 
 class Step(NamedTuple):
     """An attempt at a step: the new state and its rates, and what interpolates up to them.
@@ -124,6 +115,8 @@ class Method(ABC):
     error_order: int
     # The number of `Step.coefficients`.
     degree: int
+    # Whether its steps are those of SciPy's method, even where they miss something.
+    takes_scipys_steps: bool
 
     @abstractmethod
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:

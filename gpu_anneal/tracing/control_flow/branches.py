@@ -15,15 +15,8 @@ from typing import Any, NamedTuple, NoReturn, Self
 
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.tracing.recording import (
-    ALWAYS,
-    EarlyExit,
-    LoopRecord,
-    Site,
-    TraceSignal,
-    Unmergeable,
-    current,
-)
+from gpu_anneal.tracing.context import LoopRecord, Site
+from gpu_anneal.tracing.recording import ALWAYS, EarlyExit, TraceSignal, Unmergeable, current
 from gpu_anneal.tracing.values.aliases import deferring_aliases, link_aliases
 from gpu_anneal.tracing.values.conversion import result_node
 from gpu_anneal.tracing.values.stand_in import RULES, StandIn, Symbolic, wrap
@@ -138,13 +131,13 @@ def bookmark() -> Callable[[], None]:
     """A function that takes control back here, as if no code had jumped or raised since."""
     recording = current()
     guard, site, exits = recording.guard, recording.site, len(recording.exits)
-    arrivals = [(r, r.reached, r.values, list(r.aliases), r.escaped) for r in recording.regions]
+    arrivals = [(r, (r.reached, r.values, list(r.aliases), r.escaped)) for r in recording.regions]
 
     def rewind() -> None:
         recording.guard, recording.site = guard, site
         del recording.exits[exits:]
-        for region, *arrived in arrivals:
-            region.reached, region.values, region.aliases, region.escaped = arrived  # type: ignore[assignment]
+        for region, arrived in arrivals:
+            region.reached, region.values, region.aliases, region.escaped = arrived
 
     return rewind
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from gpu_anneal.graph.node import Node, Shape, in_order, substitute, symbol
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.tracing.recording import LoopRecord, Recording, current, refuse
+from gpu_anneal.tracing.context import LoopRecord
+from gpu_anneal.tracing.recording import Recording, current, refuse
 from gpu_anneal.tracing.rolling import roll_loops
 
 from .paths import all_paths

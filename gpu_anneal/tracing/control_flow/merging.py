@@ -8,8 +8,9 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, constant, where
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS
-from gpu_anneal.tracing.recording import ALWAYS, NEVER, Site, Unmergeable, Unmerged, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, NEVER, Unmergeable, Unmerged, current, refuse
 from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
 from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, wrap

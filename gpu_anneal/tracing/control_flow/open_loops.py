@@ -14,14 +14,23 @@ from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from functools import partial, reduce
 from operator import or_
 from types import CellType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from gpu_anneal.graph.loops import conditional_loop
 from gpu_anneal.graph.node import Node, substitute, symbol, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import full
+from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.ranges import Interval
-from gpu_anneal.tracing.recording import ALWAYS, NEVER, Journal, Site, Slot, Unmergeable, refuse
+from gpu_anneal.tracing.recording import (
+    ALWAYS,
+    MAX_PATHS,
+    NEVER,
+    Journal,
+    Slot,
+    Unmergeable,
+    refuse,
+)
 from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.conversion import as_scalar, current_items, is_symbolic
 from gpu_anneal.tracing.values.stand_in import INT, Array, StandIn, Symbolic, as_python_number, wrap
@@ -59,12 +68,11 @@ class WhileLoop:
     ):
         self.region, self.recording = region, region.recording
         self.site, self.has_else, self.is_endless = site, has_else, is_endless
-        self.cells = {
+        # The slots that the body may change. Others that trials have written to were made by them.
+        self.slots: dict[Hashable, Slot] = {
             id(cell): Slot(partial(read_cell, cell), partial(write_cell, cell))
             for cell in (*region.cells, *counters)
         }
-        # The slots that the body may change. Others that trials have written to were made by them.
-        self.slots: dict[Hashable, Slot] = dict(self.cells.items())
         self._written: Journal = {}
         self._unbounded: set[Hashable] = set()
         self._jumps_before = self.recording.conditional_jumps
@@ -77,6 +85,8 @@ class WhileLoop:
         if not isinstance(outcome, Node):
             return outcome
         if self.has_else or recording.forks_at(self.site):
+            if len(recording.decided) >= MAX_PATHS - 1:
+                _refuse_loop()
             return recording.decide(outcome)
         self._has_open_test, guard = True, recording.guard
         recording.guard, recording.site = guard & ~outcome, self.site
@@ -90,10 +100,7 @@ class WhileLoop:
         while is_unrolled or not (self._has_open_test or (self.is_endless and jumps)):
             yield self
             if (jumps := recording.conditional_jumps - self._jumps_before) > _MOST_UNROLLED_EXITS:
-                refuse(
-                    "this `while` loop, whose length depends on the variables",
-                    "keep its state in numbers and arrays of a fixed shape",
-                )
+                _refuse_loop()
         yield from self._skip_to_last_iteration()
         yield self
         # To get here, the loop must have passed its cap.
@@ -139,11 +146,8 @@ class WhileLoop:
         """Run one pass with symbols for the nodes of a state, and undo it."""
         recording, rewind, journal = self.recording, bookmark(), Journal()
         before = {key: slot.read() for key, slot in self.slots.items()}
-        first_exit, forks, attempts = (
-            len(recording.exits),
-            len(recording.decided),
-            recording.attempts,
-        )
+        first_exit, forks = len(recording.exits), len(recording.decided)
+        attempts = recording.attempts
         self._assign(self._with_nodes(like, symbols))
         recording.guard, recording.site, recording.attempts = _ON_TRIAL, self.site, []
         recording.journals.append(journal)
@@ -215,6 +219,13 @@ class WhileLoop:
 
 # The guard of a trial, under which everything that it has not made itself is from outside.
 _ON_TRIAL = symbol((), Kind.BOOL)
+
+
+def _refuse_loop() -> NoReturn:
+    refuse(
+        "this loop, whose length depends on the variables",
+        "keep its state in local numbers and arrays of a fixed shape, with no `else` or `try`",
+    )
 
 
 def _is_integer(value: Any) -> bool:

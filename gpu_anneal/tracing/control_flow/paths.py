@@ -8,12 +8,12 @@ from functools import partial
 
 from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.graph.node import Node, where
+from gpu_anneal.tracing.context import TraceContext
 from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import (
     MAX_PATHS,
     Recording,
     Restart,
-    TraceContext,
     Unmergeable,
     active,
     too_many_paths,
@@ -28,6 +28,8 @@ def explore(run: Run, context: TraceContext) -> Node:
     """The graph of a function over all its paths.
 
     Every branch is merged at first. When one cannot be, the trace restarts with that one forked.
+    If the function's response to a root finder's failure cannot be traced, as when it raises, the
+    trace restarts with such failures hidden.
     """
     while True:
         try:
@@ -41,8 +43,12 @@ def explore(run: Run, context: TraceContext) -> Node:
                         "change a copy of it",
                     ) from None
                 context.forking_sites.add(reason.site)
-            context.created.clear()
-            context.loops.clear()
+        except Untraceable:
+            if context.hides_failures or not context.has_shown_failures:
+                raise
+            context.hides_failures, context.steps = True, 0
+        context.created.clear()
+        context.loops.clear()
 
 
 def all_paths(run: Run, begin: Callable[[list[bool]], Recording]) -> Node:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.calling import raised_explicitly
+from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.control_flow.branches import (
     FunctionRegion,
     Jump,
@@ -28,7 +29,7 @@ from gpu_anneal.tracing.control_flow.branches import (
 from gpu_anneal.tracing.control_flow.merging import is_numeric, merge, require_merged, resolve
 from gpu_anneal.tracing.control_flow.open_loops import WhileLoop, loop_items
 from gpu_anneal.tracing.errors import Untraceable, from_error
-from gpu_anneal.tracing.recording import ALWAYS, Attempt, Site, Slot, TraceSignal, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, Attempt, Slot, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
 from gpu_anneal.tracing.rules.output import formatted

@@ -12,7 +12,8 @@ from collections.abc import Sequence
 
 from gpu_anneal.graph.loops import with_subroutines_inlined
 from gpu_anneal.graph.node import Node, in_order
-from gpu_anneal.tracing.recording import CreationTimes, LoopRecord
+from gpu_anneal.tracing.context import LoopRecord
+from gpu_anneal.tracing.recording import CreationTimes
 
 from .batching import batch_expressions
 from .chains import with_reductions

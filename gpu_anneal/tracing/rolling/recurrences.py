@@ -18,7 +18,8 @@ from gpu_anneal.graph.node import Node, in_order, rebuild
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import stack
-from gpu_anneal.tracing.recording import CreationTimes, LoopRecord
+from gpu_anneal.tracing.context import LoopRecord
+from gpu_anneal.tracing.recording import CreationTimes
 
 _MIN_ITERATIONS = 6
 # A node counts as loop state once it depends on a chain through this many iterations.

@@ -153,7 +153,8 @@ def _folded(run: dict[Node, bool], outputs: dict[Node, list[Node]]) -> dict[Node
     def step(carries: list[Node], number: list[Node]) -> tuple[list[Node], list[Node]]:
         sources = [c[0] if len(set(c)) == 1 else rows(stack(c), number[0]) for c in columns]
         if carried:
-            sources = substitute(sources, dict(zip(map(latest.get, carried), carries, strict=True)))  # type: ignore[arg-type]
+            symbols = (latest[place] for place in carried)
+            sources = substitute(sources, dict(zip(symbols, carries, strict=True)))
         loop = rebuild(loops[0], tuple(sources))
         return [output(loop, *place) for place in carried], [output(loop, *p) for p in wanted]
 

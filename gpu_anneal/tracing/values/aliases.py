@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_anneal.tracing.recording import Site, Unmergeable, current, reference_to
+from gpu_anneal.tracing.context import Site, reference_to
+from gpu_anneal.tracing.recording import Unmergeable, current
 
 from .memory import owner_of
 from .stand_in import Array

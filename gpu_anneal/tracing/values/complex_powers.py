@@ -10,8 +10,9 @@ from collections.abc import Iterator
 
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.tracing.context import TraceContext
 from gpu_anneal.tracing.errors import Untraceable, current_line
-from gpu_anneal.tracing.recording import Recording, TraceContext, current
+from gpu_anneal.tracing.recording import Recording, current
 
 from .stand_in import FLOAT, StandIn
 

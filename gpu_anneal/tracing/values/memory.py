@@ -11,7 +11,8 @@ import numpy as np
 from gpu_anneal.graph.affine import row_major
 from gpu_anneal.graph.node import Node, Shape
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, ramp, reshape, table
-from gpu_anneal.tracing.recording import Site, Slot, current
+from gpu_anneal.tracing.context import Site
+from gpu_anneal.tracing.recording import Slot, current
 
 
 class Layout(NamedTuple):

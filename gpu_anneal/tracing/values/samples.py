@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -14,6 +15,8 @@ from gpu_anneal.tracing.recording import current, refuse
 
 from .selection import Selection
 from .stand_in import RULES, Symbolic, apply_rule
+
+_REDUCTIONS = ("sum", "mean", "min", "max")
 
 
 class Chords(NamedTuple):
@@ -121,7 +124,8 @@ class Samples(Symbolic):
             def item(index: int) -> Any:
                 return on(lambda each: each.item(index))
 
-            return Samples(item, self.item_shape, self.count, padded, self.are_last)
+            chords = _combined_chords(ufunc, operands)
+            return Samples(item, self.item_shape, self.count, padded, self.are_last, chords)
         axis = -1 if self.are_last else -self.ndim
         if padded is None or not any(
             np.shape(a)[axis:][:1] == padded.shape[axis:][:1] for a in arrays
@@ -129,6 +133,11 @@ class Samples(Symbolic):
             _refuse()
         current().raises((ValueError,), (self.count < padded.shape[axis]).truth)
         return padded
+
+    def __getattr__(self, name: str) -> Any:
+        return (
+            partial(getattr(np, name), self) if name in _REDUCTIONS else super().__getattr__(name)
+        )
 
     def __array_function__(self, function: Any, types: Any, operands: Any, options: Any) -> Any:
         if function in (np.shape, np.size, np.ndim) and len(operands) == 1:
@@ -141,6 +150,21 @@ class Samples(Symbolic):
             _refuse()
         selection = Selection(self.padded, (np.arange(len(self.padded)) < self.count).truth)
         return apply_rule(function, *(selection if x is self else x for x in operands), **options)
+
+
+def _combined_chords(ufunc: np.ufunc, operands: Sequence[Any]) -> Chords | None:
+    """The chords of an operation on samples and numbers, if it keeps straight lines straight."""
+    chords = [each.on_chords for each in operands if isinstance(each, Samples)]
+    is_scaling = ufunc is np.multiply or (ufunc is np.divide and isinstance(operands[0], Samples))
+    if not (ufunc in (np.add, np.subtract, np.negative) or (is_scaling and len(chords) == 1)):
+        return None
+    if (first := chords[0]) is None or any(c is None or c.times is not first.times for c in chords):
+        return None
+
+    def at(times: Any) -> Any:
+        return ufunc(*(x.on_chords.at(times) if hasattr(x, "on_chords") else x for x in operands))
+
+    return Chords(first.times, at)
 
 
 def _refuse() -> NoReturn:

@@ -13,8 +13,9 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, Shape, apply, where
 from gpu_anneal.graph.operations import Kind, Op
+from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.errors import USE_CALLBACK
-from gpu_anneal.tracing.recording import ALWAYS, Site, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 
 from .memory import Buffer, Layout, is_vector
 

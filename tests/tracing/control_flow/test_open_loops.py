@@ -160,6 +160,17 @@ def test_aliases_that_change_in_place_are_refused():
         trace(swaps, *box(2, 0.5, 2.0))
 
 
+def test_a_loop_that_grows_a_list_is_refused_by_name():
+    def grows(x):
+        values = [x[0]]
+        while values[-1] < 9:
+            values.append(1.3 * values[-1])
+        return values[-1]
+
+    with pytest.raises(Untraceable, match=r"this loop.*fixed shape"):
+        trace(grows, *box(1, 0.5, 2.0))
+
+
 def counts_to(x):
     total = 0.0
     while total < x[0]:
@@ -203,6 +214,30 @@ def keeps_what_it_had(x):
     return -total
 
 
-@each(penalises_any_error, keeps_what_it_had)
+def reads_an_alias(x):
+    state = alias = [0.0]
+    try:
+        root = math.sqrt(x[0] - 1)
+        state[0] = 5.0
+    except ValueError:
+        return alias[0]
+    return root
+
+
+def changes_its_callers_state(x):
+    state = [0.0]
+
+    def attempt():
+        try:
+            root = math.sqrt(x[0] - 1)
+            state[0] = 5.0
+        except ValueError:
+            return 1.0
+        return root
+
+    return attempt() + state[0]
+
+
+@each(penalises_any_error, keeps_what_it_had, reads_an_alias, changes_its_callers_state)
 def test_a_try_around_many_errors(func):
     assert_faithful(func, *box(2, 0.5, 2.0))

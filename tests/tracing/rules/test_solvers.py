@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 from scipy.integrate import odeint, quad, solve_ivp
-from scipy.optimize import brentq
+from scipy.optimize import brentq, fsolve, root, root_scalar
 
 from gpu_anneal.graph.cost import walk, work
 from gpu_anneal.tracing import Untraceable, trace
@@ -63,7 +63,64 @@ def follows_a_table(x):
     return odeint(lambda y, t: np.interp(t - x[1], TIMES, inflow) - x[0] * y, 1, TIMES).sum()
 
 
+def passes_options_by_position(x):
+    return odeint(lambda y, t: -x[0] * y, 1, TIMES, (), None, 0, 0, None, None, 1e-9, 1e-9)[-1, 0]
+
+
+def clips_its_state(x):
+    def rates(t, y):
+        y[0] = max(y[0], 0.3)
+        return [-x[0], y[0] - y[1]]
+
+    return solve_ivp(rates, (0, 2), [1, 0], t_eval=TIMES).y.sum()
+
+
+def waits_for_an_event(x):
+    def low(t, y):
+        return y[0] - 0.1
+
+    low.terminal = True
+    found = solve_ivp(lambda t, y: -x[0] * y, (0, 2), [1], t_eval=TIMES, events=low)
+    return found.t_events[0][0] if found.t_events[0].size > 0 else found.y[0].mean()
+
+
+def interpolates_a_concentration(x):
+    found = solve_ivp(lambda t, y: [-x[0] * y[0], y[0]], (0, 2), [1, 0])
+    return np.interp(TIMES, found.t, (found.y[0] + 2 * found.y[1]) / x[1]).sum()
+
+
+def cubic(z, x):
+    return z**3 - 2 * z + 2 * x[0]
+
+
+def tries_other_starts(x):
+    for start in (0.7, -3):
+        (found,), _, status, _ = fsolve(cubic, start, (x,), full_output=True)
+        if status == 1:
+            break
+    return found
+
+
+def has_a_value_without_a_root(x):
+    found = root_scalar(lambda z: z * z + 1 - x[0], x0=1, x1=2)
+    return found.root if found.converged else -x[1]
+
+
+def raises_without_a_root(x):
+    found = root(cubic, -3, (x,))
+    if not found.success:
+        raise RuntimeError(found.message)
+    return found.x[0]
+
+
 @each(
+    passes_options_by_position,
+    clips_its_state,
+    waits_for_an_event,
+    interpolates_a_concentration,
+    tries_other_starts,
+    has_a_value_without_a_root,
+    raises_without_a_root,
     fills_a_buffer_from_outside,
     forks_in_its_rates,
     checks_the_length,
@@ -72,6 +129,23 @@ def follows_a_table(x):
 )
 def test_a_solver_is_traced(func):
     assert_same_values(func)
+
+
+STARTS = np.arange(3, 60, 12)
+
+
+@each(
+    lambda t: 1 if t % 12 < 0.25 else 0,
+    lambda t: np.any((t >= STARTS) & (t < STARTS + 0.25)),
+    lambda t: int(4 * t) % 48 == 7,
+)
+def test_a_stiff_solver_misses_no_short_pulse(func, monkeypatch):
+    def total(x):
+        return odeint(lambda y, t: x[0] * func(t), 0, [0, 59])[-1, 0]
+
+    # SciPy's own solver misses them.
+    monkeypatch.setattr("gpu_anneal.tracing.verification.Verifier.verify", lambda *_: None)
+    np.testing.assert_allclose(values_at(trace(total, *box(1)), [1.0]), 5 * 0.25, 1e-5)
 
 
 def test_a_solver_of_constants_runs_in_scipy_whatever_it_calls():
@@ -152,9 +226,16 @@ def remembers(x):
     return solve_ivp(rates, (0, 1), [1]).y[0, -1]
 
 
+def interpolates_backwards(x):
+    found = solve_ivp(lambda t, y: x[0] * y, (1, 0), [1])
+    return np.interp(0.5, found.t, found.y[0])
+
+
 @pytest.mark.parametrize(
     ("func", "words"),
     [
+        (interpolates_backwards, "times that fall"),
+        (lambda x: quad(lambda t: np.exp(-t), 0, np.inf if x[0] > 1 else 1)[0], "infinite"),
         (remembers, "remembers"),
         (lambda x: solve_ivp(lambda t, y: x[0] * y, (0, 1), [1]).nfev, "nfev"),
         (lambda x: solve_ivp(lambda t, y: x[0] * y, (0, 1), [1]).y[0, 1], "t_eval"),

@@ -19,7 +19,8 @@ _LOOSEST_ABSOLUTE = 1e-4
 
 def bound(function: Any, args: Any) -> Callable[..., Any]:
     """The user's function, ready for stand-ins, with the further arguments of a solver's call."""
-    traced, hooks = current().context.hooks.traced_callable(function), current().context.hooks
+    hooks = current().context.hooks
+    traced = hooks.traced_callable(function)
     further = [hooks.resolve(each) for each in (args if isinstance(args, tuple) else (args,))]
     return lambda *operands: traced(*operands, *further)
 

@@ -16,6 +16,7 @@ from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.numerics import ode
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
+from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import NEVER, current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift, parts_as
 from gpu_anneal.tracing.values.samples import Chords, Samples
@@ -24,8 +25,12 @@ from gpu_anneal.tracing.values.stand_in import COMPLEX, FLOAT, INT, as_python_nu
 from .common import number, overall_tolerance
 
 _EXPLICIT, _STIFF = ("RK23", "RK45", "DOP853"), ("Radau", "BDF", "LSODA")
+# These go on from the very array that the function was given, with any changes that it has made.
+_KEEP_CHANGES = (*_EXPLICIT, "Radau")
 # SciPy raises a smaller relative tolerance to this.
 _LEAST_RELATIVE = 100 * sys.float_info.epsilon
+# An event occurs at most once in each step.
+_EVENT_COUNTS = Interval(0.0, 2.0**25)
 
 # The user's function, which takes a node for the time and a stand-in for the state.
 OfState = Callable[[Node, Any], Any]
@@ -50,13 +55,15 @@ class InitialValueProblem:
         self.tolerance = overall_tolerance(settings.rtol, settings.atol)
         self.initial = self._flat(self.y0)
         self.callbacks: list[Callback] = []
-        traced = self._traced(lambda t, y: self._flat(rates(t, y)))
+        method = _name_of_method(settings.method)
+        traced, overwritten = self._traced_rates(rates, method in _KEEP_CHANGES)
         relative = np.maximum(settings.rtol, _LEAST_RELATIVE).tolist()
         tolerances = ode.Tolerances(*map(self._by_component, (relative, settings.atol)))
         t, y = traced.inputs
+        system = ode.System(t, y, traced.value, overwritten, tolerances, self.dtype is COMPLEX)
         self.integration = ode.Integration(
-            ode.System(t, y, traced.value, tolerances, is_complex=self.dtype is COMPLEX),
-            _method(settings.method),
+            system,
+            ode.explicit_method(_scipy_class(method)) if method in _EXPLICIT else ode.Rodas5P(),
             number(start),
             number(end),
             self.initial,
@@ -70,6 +77,24 @@ class InitialValueProblem:
         traced = traced_callback(lambda t, y: function(t, self.state(y)), (), self.initial.shape)
         self.callbacks.append(traced)
         return traced
+
+    def _traced_rates(self, rates: OfState, keeps_changes: bool) -> tuple[Callback, Node]:
+        """The rates, and the state that the solver is left with after computing them."""
+        is_changed = False
+
+        def watched(t: Node, y: Any) -> Node:
+            nonlocal is_changed
+            before, result = self._flat(y), self._flat(rates(t, y))
+            is_changed |= self._flat(y) is not before
+            return result
+
+        def left_behind(t: Node, y: Any) -> Node:
+            rates(t, y)
+            return self._flat(y)
+
+        traced = self._traced(watched)
+        t, y = traced.inputs
+        return traced, self._traced(left_behind)(t, y) if is_changed and keeps_changes else y
 
     def _flat(self, values: Any) -> Node:
         array: Any = np.broadcast_to(np.ravel(as_array(values)), self.y0.shape)
@@ -121,10 +146,15 @@ class InitialValueProblem:
             return ends[index]
 
         t, y = Samples(partial(end, times), ()), Samples(partial(end, states), self.y0.shape)
-        # Only an explicit method takes the same steps as SciPy's.
-        if not (self.may_end_early or isinstance(self.integration.method, ode.Rodas5P)):
-            y.on_chords = Chords(t, partial(self.at_any_times, is_linear=True))
+        if self.integration.method.takes_scipys_steps and not self.may_end_early:
+            y.on_chords = Chords(t, self._on_chords)
         return t, y
+
+    def _on_chords(self, times: Any) -> Any:
+        """What `np.interp` makes of the steps. It gives nonsense if their times fall."""
+        if current().decide(self.integration.end < self.integration.start):
+            refuse("np.interp over times that fall", "reverse them, or pass t_eval")
+        return self.at_any_times(times, is_linear=True)
 
     def at_outputs(self, solution: ode.Solution, times: Any) -> tuple[Any, Any]:
         """The times of output that the solution has reached, and its states there."""
@@ -149,6 +179,8 @@ class InitialValueProblem:
 
     def at_events(self, solution: ode.Solution, which: int) -> tuple[Samples, Samples]:
         """The times and states at the occurrences of one event."""
+        if ranges := current().context.ranges:
+            ranges.declare(solution.counts[which], _EVENT_COUNTS)
         count = as_python_number(wrap(solution.counts[which], dtype=INT))
         up_to = partial(self._up_to_event, solution, which)
         return (
@@ -167,12 +199,15 @@ class InitialValueProblem:
         return self.solve(events=events)
 
 
-def _method(method: Any) -> ode.Method:
-    solvers = importlib.import_module("scipy.integrate")
-    known = (name for name in _EXPLICIT + _STIFF if method in (name, getattr(solvers, name)))
-    if (name := next(known, None)) is None:
+def _scipy_class(name: str) -> Any:
+    return getattr(importlib.import_module("scipy.integrate"), name)
+
+
+def _name_of_method(method: Any) -> str:
+    names = [name for name in _EXPLICIT + _STIFF if method in (name, _scipy_class(name))]
+    if not names:
         refuse("this method of solve_ivp", "use one of SciPy's own")
-    return ode.explicit_method(getattr(solvers, name)) if name in _EXPLICIT else ode.Rodas5P()
+    return names[0]
 
 
 def _first_columns(padded: Any, count: Any) -> Samples:

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, constant
+from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics.quadrature import Integral, Integrand, integral, on_half_line
 from gpu_anneal.tracing.control_flow.callbacks import traced_callback
-from gpu_anneal.tracing.recording import current
+from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, is_symbolic
 
 from .common import (
@@ -25,6 +26,7 @@ from .common import (
 )
 
 _TOLERANCE = 1.49e-8
+_INFINITIES = {constant(math.inf), constant(-math.inf)}
 
 
 def quad(
@@ -95,7 +97,20 @@ def _integrated(
 
 
 def _is_infinite(limit: Any) -> bool:
-    return not is_symbolic(limit) and math.isinf(limit)
+    if not is_symbolic(limit):
+        return math.isinf(limit)
+    if not _INFINITIES.isdisjoint(_alternatives(number(limit))):
+        refuse(
+            "a limit of an integral that is infinite only at some points", "call quad in each case"
+        )
+    return False
+
+
+def _alternatives(value: Node) -> list[Node]:
+    """The values among which a node chooses."""
+    if value.op is not Op.WHERE:
+        return [value]
+    return [each for arm in value.sources[1:] for each in _alternatives(arm)]
 
 
 def _piece(integrand: Integrand, low: Any, high: Any, *tolerances: Node) -> Integral:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, Shape, apply, broadcast, reshape
+from gpu_anneal.graph.node import Node, Shape, apply, broadcast, reshape, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics import roots
 from gpu_anneal.numerics.equations import powell_hybrid
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
-from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, NAN, current, refuse
 from gpu_anneal.tracing.values.conversion import as_array, lift
-from gpu_anneal.tracing.values.stand_in import wrap
+from gpu_anneal.tracing.values.stand_in import as_python_number, wrap
 from gpu_anneal.tracing.values.text import TEXT
 
 from .common import (
@@ -32,6 +32,8 @@ _EPSILON = sys.float_info.epsilon
 # How far the secant method's second point lies from the first: for a number, and for an array.
 _OFFSET, _OFFSET_IN_ARRAY = 1e-4, _EPSILON**0.33
 _EVALUATIONS_PER_UNKNOWN = 200
+# The status of `fsolve` that stands for any failure.
+_NO_PROGRESS = 5
 
 
 def _elementwise(
@@ -46,10 +48,35 @@ def _elementwise(
     return traced_callback(value, shape)
 
 
-def _result(x: Any, found: roots.Root, tolerance: float, raises: bool, full_output: bool) -> Any:
-    current().raises((RuntimeError,) if raises else (), ~found.has_converged)
-    current().note_solver(tolerance)
-    return (x, Record(root=x, converged=True, flag="converged")) if full_output else x
+def _outcome(found: roots.Root, tolerance: float, has_flag: bool) -> tuple[Node, Any]:
+    """A root and whether the search has converged.
+
+    A function that gets that flag may try another start, so only the root is NaN after a failure.
+    Any other function has no value then.
+    """
+    recording = current()
+    if not has_flag or recording.context.hides_failures:
+        recording.note_solver(tolerance, ~found.has_converged)
+        return found.x, True
+    recording.note_solver(tolerance)
+    recording.context.has_shown_failures = True
+    return where(found.has_converged, found.x, NAN), as_python_number(wrap(found.has_converged))
+
+
+def _result(
+    found: roots.Root,
+    stand_in: Callable[[Node], Any],
+    tolerance: float,
+    raises: bool,
+    full_output: bool,
+) -> Any:
+    """What `brentq` and `newton` return."""
+    if raises:
+        current().raises((RuntimeError,), ~found.has_converged)
+        found = found._replace(has_converged=ALWAYS)
+    node, converged = _outcome(found, tolerance, full_output and not raises)
+    x, flag = stand_in(node), "converged" if converged is True else TEXT
+    return (x, Record(root=x, converged=converged, flag=flag)) if full_output else x
 
 
 def brentq(
@@ -67,7 +94,7 @@ def brentq(
     require_varying([function], a, b)
     found = roots.brent(function, *ends, roots.Stop(number(xtol), number(rtol), maxiter))
     current().raises((ValueError,), ~found.has_bracket)
-    return _result(python_float(found.x), found, overall_tolerance(rtol, xtol), disp, full_output)
+    return _result(found, python_float, overall_tolerance(rtol, xtol), disp, full_output)
 
 
 def newton(
@@ -103,7 +130,7 @@ def newton(
             function, start, second if x1 is None or is_array else number(x1), stop
         )
     tolerance = overall_tolerance(rtol, tol)
-    return _result(wrap(found.x), found, tolerance, disp and not is_array, full_output)
+    return _result(found, wrap, tolerance, disp and not is_array, full_output)
 
 
 def root_scalar(
@@ -129,9 +156,8 @@ def root_scalar(
         return newton(f, x0, None, args, x1=x1, **options)[1]
     if method not in (None, "newton", "halley") or not callable(fprime):
         refuse("this method of root_scalar", "give it a bracket, two starts or a derivative")
-    return newton(f, x0, fprime, args, fprime2=None if method == "newton" else fprime2, **options)[
-        1
-    ]
+    curvature = None if method == "newton" else fprime2
+    return newton(f, x0, fprime, args, fprime2=curvature, **options)[1]
 
 
 def fsolve(
@@ -155,9 +181,9 @@ def fsolve(
     require_varying([function], x0)
     cap = maxfev or _EVALUATIONS_PER_UNKNOWN * (start.size + 1)
     found = powell_hybrid(function, start, xtol, factor, cap)
-    current().note_solver(xtol, ~found.has_converged)
-    x = wrap(found.x)
-    return (x, Record(fvec=wrap(function(found.x))), 1, TEXT) if full_output else x
+    x, converged = _outcome(found, xtol, full_output)
+    status = _NO_PROGRESS + (1 - _NO_PROGRESS) * converged
+    return (wrap(x), Record(fvec=wrap(function(x))), status, TEXT) if full_output else wrap(x)
 
 
 def root(
@@ -174,5 +200,5 @@ def root(
         refuse("this call of root", 'use method="hybr", and return only the values')
     settings: dict[str, Any] = ({} if tol is None else {"xtol": tol}) | (options or {})
     settings.pop("eps", None)
-    x, details, *_ = fsolve(fun, x0, args, full_output=True, **settings)
-    return Record(x=x, fun=details.fvec, success=True, status=1, message=TEXT)
+    x, details, status, message = fsolve(fun, x0, args, full_output=True, **settings)
+    return Record(x=x, fun=details.fvec, success=status == 1, status=status, message=message)
