@@ -12,6 +12,7 @@ from gpu_anneal.api import checked_call
 from gpu_anneal.engine.options import Options
 from gpu_anneal.methods.base import Method
 from gpu_anneal.problem import checks
+from gpu_anneal.problem.bounds import refuse_discrete
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.output import claim_output
@@ -175,6 +176,7 @@ def least_squares(
         checks.refuse("residuals", residuals, "a function residuals(p, *args)", TypeError)
     settings = _settings(loss, f_scale, absolute_sigma)
     parameters.refuse_start(bounds)
+    refuse_discrete(bounds)
     misfit = _misfit(residuals, residuals, settings, keywords)
     keywords["x0"] = _one_start(p0, keywords)
     with np.errstate(all="ignore"):

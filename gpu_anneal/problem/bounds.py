@@ -31,12 +31,14 @@ def unbounded_like(x0: Any) -> Any:
     return [(None, None)] * (possible_values(x0).shape[1:] or (1,))[-1]
 
 
+def refuse_discrete(bounds: Any) -> None:
+    if isinstance(bounds, DiscreteSpace):
+        raise TypeError(f"{bounds} is only for minimize and maximize: give (low, high) pairs here")
+
+
 def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
     """The names of the variables and their (low, high) pairs, from any form of `bounds`."""
-    if isinstance(bounds, DiscreteSpace):
-        raise TypeError(
-            f"{bounds} is a space for minimize and maximize: give (low, high) pairs here"
-        )
+    refuse_discrete(bounds)
     if isinstance(bounds, Mapping):
         return [str(name) for name in bounds], with_infinities(bounds.values())
     if isinstance(bounds, Bounds):

@@ -14,6 +14,7 @@ from gpu_anneal.api import checked_call
 from gpu_anneal.engine.attempts import solve
 from gpu_anneal.engine.options import CallLimit
 from gpu_anneal.objective import TracedObjective
+from gpu_anneal.problem.bounds import refuse_discrete
 from gpu_anneal.results.result import Result
 
 _SEEDS = 2**63
@@ -59,6 +60,7 @@ def arguments(args: Any) -> tuple[Any, ...]:
 
 def limits(bounds: Any) -> np.ndarray:
     """SciPy's bounds as (variable, side)."""
+    refuse_discrete(bounds)
     if isinstance(bounds, Bounds):
         return np.column_stack(np.broadcast_arrays(bounds.lb, bounds.ub)).astype(float)
     pairs = np.array(list(bounds), object)

@@ -41,6 +41,8 @@ class TraceContext:
     hooks: ModuleType
     # Bounds on nodes, if the search box is known.
     ranges: Ranges | None
+    # Whether a function without source gets stand-ins for its arrays, so that it can index them.
+    lifts_arrays: bool = False
     forking_sites: set[Site] = field(default_factory=set)
     # Every node that a stand-in was made for, in order.
     created: list[Node] = field(default_factory=list)

@@ -29,6 +29,8 @@ from .ranges import Ranges
 from .recording import Recording
 from .rewriting import hooks
 from .rewriting.calls import traced_callable
+from .rewriting.syntax import rewritten_code
+from .rewriting.without_source import indexable
 from .rolling import roll_loops
 from .side_effects.monitor import SideEffectMonitor
 from .survey import Gauge, Survey
@@ -133,7 +135,14 @@ def trace(
         watched_call = partial(verifier.sample, real_calls[1:])
         monitor = SideEffectMonitor(_named_roots(func, args), watched_call)
         ranges = Ranges(point, low, high)
-        value, solver_error = _graph_of(func, (variables, *args), monitor, ranges, before_call)
+        graph_of = partial(_graph_of, func, (variables, *args), monitor, ranges, before_call)
+        try:
+            value, solver_error = graph_of()
+        except Untraceable:
+            # Only rewritten code can index NumPy's own arrays by the variables.
+            if variables is point or (code := _code_of(func)) is None or rewritten_code(code):
+                raise
+            value, solver_error = graph_of(lifts_arrays=True)
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         require_no_convention(value, partial(verifier.graph_values, point))
         return verifier.survey(point, with_salt(value), solver_error), monitor
@@ -204,11 +213,13 @@ def _graph_of(
     ranges: Ranges | None,
     before_call: Callable[[], None] | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
+    lifts_arrays: bool = False,
 ) -> tuple[Node, float]:
     """The graph of `func(*operands)`, joined and rolled, and its `solver_error`."""
     context = TraceContext(
         hooks,
         ranges,
+        lifts_arrays,
         external_floats=monitor.snapshot.external_floats,
         outer_iterators=monitor.snapshot.iterators,
     )
@@ -218,7 +229,8 @@ def _graph_of(
             before_call()
         adapted = traced_callable(func)
         recording.outermost = _code_of(adapted)
-        return result_node(adapted(*(_stand_in(item, convert_object) for item in operands)))
+        given = (indexable(_stand_in(item, convert_object)) for item in operands)
+        return result_node(adapted(*given))
 
     # The user has seen any warnings in the real calls. Those of the tracer are not theirs.
     with _without_garbage_collection(), warnings.catch_warnings(action="ignore"):

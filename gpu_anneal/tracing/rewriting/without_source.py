@@ -18,7 +18,7 @@ import numpy as np
 
 from gpu_anneal.tracing.errors import Untraceable, line_of_definition
 from gpu_anneal.tracing.recording import current
-from gpu_anneal.tracing.values.conversion import writable
+from gpu_anneal.tracing.values.conversion import lift, writable
 
 from .source import nested_code
 
@@ -100,7 +100,13 @@ def _wrapped_global(value: Any, adapt: Adapter) -> Any:
     if type(value) is float:
         return current().context.external_floats.get(id(value), value)
     is_error = isinstance(value, type) and issubclass(value, BaseException)
-    return _Callable(value, adapt) if callable(value) and not is_error else value
+    return _Callable(value, adapt) if callable(value) and not is_error else indexable(value)
+
+
+def indexable(value: Any) -> Any:
+    """An array of numbers as a stand-in, which others can index, if the trace asks for that."""
+    is_numbers = type(value) is np.ndarray and value.dtype.kind in "biuf"
+    return lift(value) if is_numbers and current().context.lifts_arrays else value
 
 
 class _Module:

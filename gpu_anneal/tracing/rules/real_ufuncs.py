@@ -148,6 +148,13 @@ LOGICAL_RULES: dict[str, Callable[..., Node]] = {
     "logical_not": lambda a: ~a,
 }
 
+# For integers that are all 0 or 1.
+BIT_RULES: dict[str, Callable[[Node, Node], Node]] = {
+    "bitwise_and": lambda a, b: a * b,
+    "bitwise_or": lambda a, b: apply(Op.MAXIMUM, a, b),
+    "bitwise_xor": lambda a, b: abs(a - b),
+}
+
 # The logical ufunc that each of these becomes when every operand is one of NumPy's booleans.
 ON_BOOLEANS = {
     "bitwise_and": "logical_and",

@@ -48,6 +48,7 @@ from gpu_anneal.tracing.values.stand_in import (
 
 from .complex_ufuncs import COMPLEX_RULES
 from .real_ufuncs import (
+    BIT_RULES,
     KEEP_INTEGERS,
     LOGICAL_RULES,
     ON_BOOLEANS,
@@ -82,6 +83,8 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         result = wrap(LOGICAL_RULES[name](*(value.truth for value in values)))
     elif dtype is COMPLEX or name == "wofz":
         result = _on_complex(name, values)
+    elif name in BIT_RULES and dtype is INT and all(map(_is_bit, values)):
+        result = wrap(BIT_RULES[name](*(value.node for value in values)), dtype=INT)
     elif name in REAL_RULES:
         result = _on_real(name, values)
     else:
@@ -93,6 +96,13 @@ def elementwise(ufunc: np.ufunc, *operands: Any) -> Any:
         for value in values:
             note_made_real(value)
     return _labelled(result, values) if result.shape else result
+
+
+def _is_bit(value: StandIn) -> bool:
+    """Whether an integer is certain to be 0 or 1."""
+    ranges = current().context.ranges
+    low, high = ranges.of(value.node) if ranges else UNBOUNDED
+    return low >= 0 and high <= 1
 
 
 def _on_real(name: str, values: Sequence[StandIn]) -> StandIn:

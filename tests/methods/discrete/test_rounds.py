@@ -5,8 +5,10 @@ import pytest
 from scipy.optimize import LinearConstraint, milp
 
 import gpu_anneal as ga
+from gpu_anneal.scipy import dual_annealing
 from tests.methods.discrete.problems import CASES, D, every_point, minimum
 from tests.support import BACKENDS, using
+from tests.tracing.support import defined_by
 
 ONE_OF_EACH = ["tour", "dense", "cut", "colours", "spread"]
 
@@ -46,6 +48,29 @@ def test_a_target_of_whole_numbers_is_met_exactly():
 
     best = min(map(squares, every_point(ga.Binary(10))))
     assert ga.minimize(squares, ga.Binary(10), target=best, maxfun=10**6, rng=0).success
+
+
+@pytest.mark.parametrize(("names", "args"), [("", ()), (", D", (D,))])
+def test_a_tour_typed_into_the_interpreter_is_traced(names, args):
+    func = defined_by(f"def f(t{names}): return D[t, np.roll(t, 1)].sum() + len(D)")
+    func.__globals__.update(np=np, D=D)
+    result = ga.minimize(func, ga.Permutation(8), args, maxfun=100, fuse=False)
+    assert result.traced
+
+
+def test_bitwise_operators_are_traced_on_bits_alone():
+    def func(x):
+        return (x ^ x[::-1]) @ D[0, :9] - (x & x[0]).sum() + 0.1 * (x[1:] | (x[:-1] > 0)).sum()
+
+    assert ga.minimize(func, ga.Binary(9), maxfun=100, fuse=False).traced
+    with pytest.warns(UserWarning, match="bitwise_xor"):
+        ga.minimize(func, ga.Labels(9, 3), maxfun=100, fuse=False)
+
+
+@pytest.mark.parametrize("search", [ga.least_squares, dual_annealing])
+def test_other_searches_take_no_space(search):
+    with pytest.raises(TypeError, match="only for minimize"):
+        search(np.sum, ga.Binary(3))
 
 
 def test_a_vectorized_function():
