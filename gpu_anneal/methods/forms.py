@@ -9,7 +9,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gpu_anneal.graph.sums import Sums, formula_at
 from gpu_anneal.graph.terms import MOST_TERMS, Terms
@@ -72,13 +71,11 @@ def as_quadratic(sums: Sums, size: int, values: range) -> Quadratic | None:
         )
         is_pair = first != second
         coupling = np.where(is_pair, both - only_first - only_second + none, 0.0)
-        keys += [
-            first * size + second,
-            second * size + first,
-            first * (size + 1),
-            second * (size + 1),
-        ]
-        entries += [coupling, coupling, np.where(is_pair, only_first, both) - none]
+        keys += [first * size + second, second * size + first]
+        entries += [coupling, coupling]
+        # The biases go on the diagonal.
+        keys += [first * size + first, second * size + second]
+        entries += [np.where(is_pair, only_first, both) - none]
         entries += [np.where(is_pair, only_second - none, 0.0)]
     places, totals = _added_up(np.concatenate(keys), np.hstack(entries))
     if not np.isfinite(totals).all():
@@ -105,64 +102,63 @@ def _added_up(keys: np.ndarray, entries: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def as_pair_sum(sums: Sums, size: int) -> PairSum | None:
     """The form of a sum over a permutation, if all its pairs differ only in their weights."""
-    cells, every = len(sums.rest), np.arange(size)
+    cells = len(sums.rest)
     if cells * size**2 > MOST_TERMS:
         return None
     weights, singles, table = np.zeros((cells, size, size)), np.zeros((cells, size, size)), None
     for terms in sums.terms:
-        first, second = _pair_of(terms)
-        alone, pairs = terms.picked(first == second), terms.picked(first != second)
+        is_pair = np.not_equal(*_pair_of(terms))
+        alone, pairs = terms.picked(~is_pair), terms.picked(is_pair)
         if cells * size * len(alone.owners) > MOST_TERMS:
             return None
-        if count := len(alone.owners):
-            each = alone.picked(np.arange(count).repeat(size))
-            found = each.weights * formula_at(
-                each, [np.tile(every, count)] * len(each.slots), cells
-            )
-            np.add.at(
-                singles.swapaxes(0, 1),
-                _pair_of(alone)[0],
-                found.reshape(cells, count, size).swapaxes(0, 1),
-            )
+        if len(alone.owners):
+            np.add.at(singles.swapaxes(0, 1), _pair_of(alone)[0], _by_item(alone, size, cells))
         if not len(pairs.owners):
             continue
-        if any((values != values[:, :1]).any() for values in pairs.columns.values()):
+        if (own := _table_of(pairs, size, cells)) is None:
             return None
-        own = formula_at(pairs.picked(np.zeros(1, int)), np.divmod(np.arange(size**2), size), cells)
-        own = np.where(np.eye(size, dtype=bool), 0.0, own.reshape(cells, size, size))
-        table, places = own if table is None else table, _pair_of(pairs)
+        table, (first, second) = own if table is None else table, _pair_of(pairs)
         if not are_close(own, table):
             if not are_close(own.mT, table):
                 return None
-            places = places[::-1]
-        for row, added in zip(
-            weights, np.broadcast_to(pairs.weights, (cells, len(places[0]))), strict=True
-        ):
-            row += sparse.coo_array((added, places), row.shape).toarray()
+            first, second = second, first
+        np.add.at(np.moveaxis(weights, 0, -1), (first, second), pairs.weights.T)
     return PairSum(weights, np.zeros_like(weights) if table is None else table, singles)
+
+
+def _by_item(terms: Terms, size: int, cells: int) -> np.ndarray:
+    """As (term, cell, item), the values of terms that each read one place of a permutation."""
+    count = len(terms.owners)
+    each, items = terms.picked(np.arange(count).repeat(size)), np.tile(np.arange(size), count)
+    values = each.weights * formula_at(each, [items] * len(each.slots), cells)
+    return values.reshape(cells, count, size).swapaxes(0, 1)
+
+
+def _table_of(pairs: Terms, size: int, cells: int) -> np.ndarray | None:
+    """As (cell, item, item), the formula of terms that read two places, if it is one for all."""
+    if any((values != values[:, :1]).any() for values in pairs.columns.values()):
+        return None
+    values = formula_at(pairs.picked(np.zeros(1, int)), np.divmod(np.arange(size**2), size), cells)
+    return np.where(np.eye(size, dtype=bool), 0.0, values.reshape(cells, size, size))
 
 
 def as_distances(pairs: PairSum) -> Distances | None:
     """The form of a sum in which only neighbours count, all alike, and perhaps the two ends."""
     weights, table, singles = pairs
     size = table.shape[1]
-    if size < _FEWEST_CITIES:
-        return None
     if are_close(table, table.mT):
         weights = (weights + weights.mT) / 2
     here, following = np.arange(size), np.roll(np.arange(size), -1)
+    # As (direction, cell, place), the weight of the step from each place to the next.
     links = np.stack([weights[:, here, following], weights[:, following, here]])
     is_open = not links[..., -1].any()
-    if np.count_nonzero(links) != np.count_nonzero(weights) or not links.any():
+    has_only_links = links.any() and np.count_nonzero(links) == np.count_nonzero(weights)
+    are_alike = (links[..., : size - is_open] == links[..., :1]).all()
+    has_inner_singles = singles[:, is_open : size - is_open].any()
+    if size < _FEWEST_CITIES or not (has_only_links and are_alike) or has_inner_singles:
         return None
-    if (links[..., : size - is_open] != links[..., :1]).any() or singles[
-        :, is_open : size - is_open
-    ].any():
-        return None
-    forward, backward = links[..., :1, None]
-    lengths = np.where(forward == 0, 0.0, forward * table) + np.where(
-        backward == 0, 0.0, backward * table.mT
-    )
+    factors = links[..., :1, None]
+    lengths = np.where(factors == 0, 0.0, factors * np.stack([table, table.mT])).sum(axis=0)
     if is_open:
         lengths = np.pad(lengths, [(0, 0), (0, 1), (0, 1)])
         lengths[:, -1, :-1], lengths[:, :-1, -1] = singles[:, 0], singles[:, -1]
@@ -170,7 +166,7 @@ def as_distances(pairs: PairSum) -> Distances | None:
         return None
     # A forbidden step costs more than any tour without one.
     is_allowed = lengths < np.inf
-    longest = abs(lengths).max(initial=1.0, where=is_allowed)
+    longest = abs(lengths).max(where=is_allowed, initial=0.0) or 1.0
     lengths = np.where(is_allowed, lengths, 2 * (size + 1) * longest)
     return Distances(lengths, are_close(lengths, lengths.mT))
 

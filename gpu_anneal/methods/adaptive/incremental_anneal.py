@@ -58,7 +58,7 @@ class IncrementalAnnealing(Annealing):
 
     def ask(self) -> Node:
         program, chain, size = self.program, self.chain, self.task.size
-        sums = self.task.structure and self.task.structure.sums
+        sums = self.task.structure.sums if self.task.structure else None
         assert sums is not None
         self.incremental = Incremental(program, sums, size)
         with self.when(self.elapsed < 1):

@@ -8,6 +8,7 @@ the rounds that were too short cost about as much as the last: compare Luby, Sin
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -151,12 +152,9 @@ class Rounds(Algorithm):
         testing_steps = challenge_steps(self.task.size, min(round(length), _MOST_TRIALS))
 
         annealing = self._phase(Annealing, start, annealing_steps)
-        if number and (cost := self.incremental_cost):
+        if number and self.incremental_cost:
             phases.append(self._phase(Annealing, start, 1))
-            annealing = self._phase(IncrementalAnnealing, start + 1, -(-annealing_steps // cost))
-            annealing = replace(
-                annealing, evaluations=cost, sample_every=-(-annealing.sample_every // cost)
-            )
+            annealing = _made_incremental(annealing, self.incremental_cost)
         hopping = self._phase(Quenching, annealing.end, round(budget.hopping_steps * length))
         challenge = self._phase(Challenge, hopping.end, testing_steps)
         share = min(budget.first_polish * length, 1.0)
@@ -202,12 +200,8 @@ class Rounds(Algorithm):
             return design.after_focusing(chains)
         if phase.stage is Evolution:
             return Effort(Evidence(self, chains)).after_evolution()
-        if (
-            following.stage is Quenching
-            and issubclass(phase.stage, Annealing)
-            and phase.start > 0
-            and self.group_size > 1
-        ):
+        has_annealed = issubclass(phase.stage, Annealing) and following.stage is Quenching
+        if has_annealed and phase.start > 0 and self.group_size > 1:
             return {Chain.x: exchange.resampled(chains)}
         if following.stage is Challenge and self.budget.evolution_steps:
             return Effort(Evidence(self, chains)).after_hopping()
@@ -291,6 +285,13 @@ class Rounds(Algorithm):
         steps = round(share * polish.most_steps(self.task.size))
         sample_every = max(steps // _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH)
         return Phase(Quenching, start, start + steps, sample_every, POLISH, may_idle=True)
+
+
+def _made_incremental(annealing: Phase, cost: int) -> Phase:
+    """A phase that takes as long after the first step, in steps that are `cost` times as dear."""
+    start, steps = annealing.start + 1, math.ceil((annealing.end - annealing.start) / cost)
+    sample_every = math.ceil(annealing.sample_every / cost)
+    return Phase(IncrementalAnnealing, start, start + steps, sample_every, evaluations=cost)
 
 
 def _ends_round(phase: Phase) -> bool:

@@ -31,6 +31,7 @@ _SWAPS = 8
 # With more variables and no constraints, only the ends of sweeps can be a stretch's best point.
 _MOST_COPIED = 256
 _WEIGHT_RATE = 0.2
+# Places up to this far apart are neighbours.
 _NEAR = 3
 
 

@@ -134,10 +134,8 @@ class DiscreteRounds(Algorithm):
         if self.task.calling is not Calling.TRACED:
             return max(_SAMPLE_STEPS, steps // _SAMPLES_PER_ROUND**2)
         step = moves * self.seconds_per_step
-        seconds = np.clip(
-            step * steps / _SAMPLES_PER_ROUND, _LEAST_SAMPLE_SECONDS, _MOST_SAMPLE_SECONDS
-        )
-        return math.ceil(seconds / step)
+        seconds = max(step * steps / _SAMPLES_PER_ROUND, _LEAST_SAMPLE_SECONDS)
+        return math.ceil(min(seconds, _MOST_SAMPLE_SECONDS) / step)
 
     def assess(self, phase: Phase, chains: ChainView) -> Assessment:
         if phase.stage is Start:
@@ -165,9 +163,7 @@ class DiscreteRounds(Algorithm):
 
     def tolerance(self, chains: ChainView) -> np.ndarray:
         best = np.nan_to_num(chains.read(Chain.best_fun).min(axis=1), posinf=0, neginf=0)
-        return np.asarray(
-            rounding(self.task, abs(best) + chains.read(Thermostat.scale).min(axis=1))
-        )
+        return rounding(self.task, abs(best) + chains.read(Thermostat.scale).min(axis=1))
 
     def doubts(self, chains: ChainView, hits: np.ndarray) -> Any:
         scale = np.median(chains.read(Thermostat.scale), axis=1)

@@ -90,9 +90,8 @@ class Stretch(RoundStage):
         )
         self.best = program.local(program.read(self.state))
         self.before_moves()
-        self.noise = self.hold(
-            rounding(self.task, where(abs(chain.fun) < math.inf, chain.fun, 0.0))
-        )
+        finite = where(abs(chain.fun) < math.inf, chain.fun, 0.0)
+        self.noise = self.hold(rounding(self.task, finite))
         with program.repeat_while(lambda sweep: sweep < PHASE_VARIANT, MOST_MOVES) as sweep:
             with program.repeat(batches) as within:
                 batch = sweep * batches + within
