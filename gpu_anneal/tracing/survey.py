@@ -63,8 +63,8 @@ class Gauge:
 class Survey:
     """A graph at some points, each in its cell, with limits that suffice at the best of them.
 
-    `sign` is that of `trace`, and `solver_error` that of its result. The
-    reading has the `conditions` as its others.
+    `sign` is that of `trace`, and `solver_error` that of its result. The reading has the
+    `conditions` as its others.
     """
 
     def __init__(

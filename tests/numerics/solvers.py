@@ -113,6 +113,18 @@ def lag(x):
     return odeint(lambda y, t: (x[1] if t > x[0] else 0) - y, 1, [0, 3, 4], rtol=1e-11, atol=1e-11)
 
 
+def moving_jumps(x):
+    """Pulses with a period, a ramp, switches in an array, and one that the state throws."""
+
+    def rates(y, t):
+        pulses = 1 if t % (1 + x[0]) < 0.4 * x[1] else 0
+        ramp = (t - x[0]) ** 2 if t > x[0] else 0
+        fall = 0.3 if y[1] > x[0] / 3 else x[1] * y[1]
+        return [pulses + 0.1 * ramp + np.sum(t > x) - y[0], -fall]
+
+    return odeint(rates, [1, 1], [0, 4.5], rtol=1e-11, atol=1e-11, hmax=0.1, mxstep=9999)
+
+
 def doses(x):
     def rates(y, t):
         return [-x[0] * y[0], x[0] * y[0] - x[1] * y[1]]
@@ -219,6 +231,7 @@ ROUTINES = {
     "repeated_event": Routine(crossings, 1),
     "event_before_last_output": Routine(cut_short, 1),
     "moving_jump": STIFF(lag, 2),
+    "moving_jumps": STIFF(moving_jumps, 2),
     "chained_solves": STIFF(doses, 2),
     "quad": Routine(integrals, 2, error=1e-8),
     "poles": Routine(awkward_integrals, 2, error=1e-6, slope_error=1e-4),

@@ -104,12 +104,32 @@ class Writer:
         return "\n".join(lines) + "\n"
 
 
+class LoopWriter(Writer):
+    """Writes functions with loops whose length depends on the variables, also inside each other."""
+
+    def statement(self, depth, in_loop):
+        if not depth or self.rng.random() < 0.4:
+            # An array that is both replaced and changed in place would make the loop unroll.
+            lines = super().statement(depth, in_loop)
+            return [line.replace(" = 0.5 * ", "[:] = 0.5 * ") for line in lines]
+        count, test = f"n{depth}", self.test()
+        advance = [f"    {count} += 1", f"    i = {count}"]
+        head = self.rng.choice(
+            [
+                [f"while {count} < 9 and {test}:", *advance],
+                ["while True:", *advance, f"    if {count} > 8 or {test}:", "        break"],
+                [f"for i in range(2 + 5 * int({test})):"],
+            ]
+        )
+        return [f"{count} = 0", *head, *self.block(depth - 1, in_loop=True)]
+
+
 def agree(found, expected, rtol):
     return np.isclose(found, expected, rtol=rtol, atol=1e-12, equal_nan=True)
 
 
-def check_program(seed, backend):
-    text, rng = Writer(seed).function(), np.random.default_rng(seed)
+def check_program(seed, backend, writer):
+    text, rng = writer(seed).function(), np.random.default_rng(seed)
     func, weights = defined_by(text, f"<program {seed}>", as_cell=True), rng.normal(size=SIZE)
     points = rng.uniform(-3, 3, (32, SIZE))
     points = np.where(rng.random(points.shape) < 0.1, rng.choice(SPECIAL, points.shape), points)
@@ -138,10 +158,16 @@ def test_random_programs(backend, count):
     refused = 0
     for seed in range(count):
         try:
-            check_program(seed, backend)
+            check_program(seed, backend, Writer)
         except Untraceable:
             refused += 1
     assert refused <= count // 10
+
+
+@pytest.mark.parametrize(("backend", "count"), [("numpy", 16), ("native", 3)])
+def test_random_loops_on_values(backend, count):
+    for seed in range(count):
+        check_program(seed, backend, LoopWriter)
 
 
 @pytest.mark.parametrize("backend", ["numpy", "native", "cuda-host", *ON_CARD])

@@ -32,7 +32,7 @@ from gpu_anneal.graph.shapes import concatenate, full
 from gpu_anneal.numerics.records import flattened, iterate, rebuilt, select
 from gpu_anneal.numerics.roots import Stop, brackets, brent
 
-from .jumps import switches, time_to_next_jump
+from .jumps import Switch, delay_of_jump, plain_switches, time_to_next, timed_switches
 from .system import Method, System, Vector, combination
 
 # The most steps of one solve, the rejected ones included.
@@ -41,8 +41,8 @@ MOST_STEPS = 5_000
 _SAFETY, _LEAST_GROWTH, _MOST_GROWTH = 0.9, 0.2, 10.0
 # A solve fails if it needs a step below this share of the time, or near 0, below this size.
 _LEAST_RELATIVE_STEP, _LEAST_STEP = 10 * sys.float_info.epsilon, 1e-100
-# A step that stops at a jump goes this share of the whole span beyond it, so as to feel it.
-_OVERSHOOT = 1e-7
+# The step across a jump reaches to each side by this share of the time since the start.
+_MARGIN_OF_JUMP = 1e-9
 _EVENT_TOLERANCE = constant(4 * sys.float_info.epsilon)
 _EVENT_STOP = Stop(_EVENT_TOLERANCE, _EVENT_TOLERANCE, iterations=100)
 _FALSE, _TRUE = constant(False, Kind.BOOL), constant(True, Kind.BOOL)
@@ -214,20 +214,28 @@ class Integration:
         return reached
 
     @cached_property
-    def _longest_step(self) -> Node:
-        """A graph over the system's time. Without it, a step could pass over a whole pulse."""
-        if self.method.takes_scipys_steps:
-            return self.max_step
-        overshoot = _OVERSHOOT * abs(self.end - self.start)
-        to_jump = time_to_next_jump(self.system, self._direction)
-        return apply(Op.SMALLER, to_jump + overshoot, self.max_step)
+    def _foreseen(self) -> list[Switch]:
+        """The switches at which steps stop, as a longer one could pass over a whole pulse."""
+        return [] if self.method.takes_scipys_steps else timed_switches(self.system)
+
+    def _step_to_jump(self, here: _Position) -> Node:
+        """The size of the step to just before the next jump, or from there across it."""
+        now = here.time
+        wait = time_to_next(self._foreseen, self.system.t, self._direction)
+        (wait,) = self.system.at([wait], now, here.state)
+        margin = _MARGIN_OF_JUMP * (abs(now - self.start) + wait) + _LEAST_RELATIVE_STEP * abs(now)
+        return wait + where(wait > 2.0 * margin, -margin, margin)
 
     def _attempt(self, progress: _Progress) -> _Progress:
         """Try one step, and choose the size of the next."""
         here = progress.position
         least = frozen(_LEAST_RELATIVE_STEP * abs(here.time) + _LEAST_STEP)
-        (longest,) = self.system.at([self._longest_step], here.time, here.state)
-        time = here.time + self._direction * frozen(clamp(progress.step_size, least, longest))
+        length, is_cut = clamp(progress.step_size, least, self.max_step), _FALSE
+        if self._foreseen:
+            to_jump = self._step_to_jump(here)
+            is_cut = to_jump < length
+            length = where(is_cut, to_jump, length)
+        time = here.time + self._direction * frozen(length)
         time = where(self.is_before(self.end, time), self.end, time)
         size = time - here.time
         step = self.method.step(self.system, here.time, here.state, here.rates, size)
@@ -237,6 +245,7 @@ class Integration:
         growth = _SAFETY * exp(apply(Op.LOG, error) * (-0.5 / (self.method.error_order + 1)))
         most_growth = where(progress.was_rejected, 1.0, _MOST_GROWTH)
         next_size = frozen(abs(size) * clamp(growth, _LEAST_GROWTH, most_growth))
+        next_size = where(is_cut & is_accepted, progress.step_size, next_size)
         is_hopeless = next_size < least
         if self.fails_on_nan:
             is_hopeless |= ~equal(error, error)
@@ -260,18 +269,15 @@ class Integration:
         Galán, Feehery and Barton, "Parametric sensitivity functions for hybrid discrete/continuous
         systems" (1999). Steps are short at a jump, so their ends stand for its two sides.
         """
-        if not (signals := switches(self.system)):
+        switches = list(dict.fromkeys(plain_switches(self.system) + self._foreseen))
+        if not switches:
             return there
-        before, after = (self.system.at(signals, end.time, end.state) for end in (here, there))
-        share = crossings = _ZERO
-        for old, new in zip(before, after, strict=True):
-            has_crossed = (old < 0.0) ^ (new < 0.0)
-            share += where(has_crossed, old * frozen(1.0 / (old - new)), 0.0)
-            crossings += where(has_crossed, 1.0, 0.0)
-        delay = share * frozen((there.time - here.time) / apply(Op.LARGER, crossings, 1.0))
+        delay = delay_of_jump(self.system, switches, here[:3], there[:2])
         jump = [frozen(old - new) for old, new in zip(here.rates, there.rates, strict=True)]
         shift = [differentiated_as(full(part.shape, 0.0), part * delay) for part in jump]
-        return there._replace(state=combination([1, 1], [there.state, shift]))
+        state = combination([1, 1], [there.state, shift])
+        rates = map(differentiated_as, there.rates, self.system(there.time, state))
+        return there._replace(state=state, rates=list(rates))
 
     def _between(self, progress: _Progress, time: Node) -> Vector:
         """The state at a time in the last step."""

@@ -3,28 +3,71 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from gpu_anneal.graph.jacobian import derivative
-from gpu_anneal.graph.node import Node, apply, constant, depending_on, in_order, reduce, where
+from gpu_anneal.graph.node import (
+    Node,
+    apply,
+    constant,
+    depending_on,
+    equal,
+    frozen,
+    in_order,
+    reduce,
+    substitute,
+    symbol,
+    where,
+)
 from gpu_anneal.graph.operations import Kind, Op
 
-from .system import System
+from .system import System, Vector, combination
 
 _ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
 # A comparison with more times than this is the search in a table, whose entries are close.
 _MOST_TIMES = 256
 
 
-def switches(system: System) -> list[Node]:
-    """The scalars at whose change of sign the rates may jump, such as `t - lag`."""
-    choices = [node for node in in_order(system.rates) if node.op is Op.WHERE and _may_jump(node)]
+class Switch(NamedTuple):
+    """The rates may jump where a `signal`, such as `t - lag`, passes 0.
+
+    If the switch `is_periodic`, they may do so at every whole number.
+    """
+
+    signal: Node
+    is_periodic: bool
+
+    def is_passed(self, before: Node, after: Node) -> Node:
+        """Whether it lies between two values of the signal."""
+        if self.is_periodic:
+            return abs(apply(Op.FLOOR, before) - apply(Op.FLOOR, after)) > 0.0
+        return (before < 0.0) ^ (after < 0.0)
+
+    def gaps(self) -> list[Node]:
+        """The changes of the signal that would bring it to the nearest jumps."""
+        if self.is_periodic:
+            below = apply(Op.FLOOR, self.signal) - self.signal
+            return [below, below + 1.0]
+        return [-self.signal]
+
+
+def _switch_of(node: Node) -> Switch | None:
+    if node.op in _ORDERINGS and node.sources[0].kind is Kind.REAL:
+        return Switch(node.sources[0] - node.sources[1], is_periodic=False)
+    if node.op is Op.FMOD:
+        return Switch(node.sources[0] / node.sources[1], is_periodic=True)
+    if node.op in (Op.FLOOR, Op.CEIL, Op.TRUNC):
+        return Switch(node.sources[0], is_periodic=True)
+    return None
+
+
+def plain_switches(system: System) -> list[Switch]:
+    """The switches of scalar branches and remainders, at which a jump is likely."""
+    order = in_order(system.rates)
+    choices = [node for node in order if node.op is Op.WHERE and _may_jump(node)]
     tests = in_order((node.sources[0] for node in choices), lambda n: n.kind is not Kind.BOOL)
-    return [
-        test.sources[0] - test.sources[1]
-        for test in tests
-        if test.op in _ORDERINGS and not test.shape and test.sources[0].kind is Kind.REAL
-    ]
+    remainders = [node for node in order if node.op is Op.FMOD]
+    return [each for n in (*tests, *remainders) if not n.shape and (each := _switch_of(n))]
 
 
 def _may_jump(choice: Node) -> bool:
@@ -33,29 +76,47 @@ def _may_jump(choice: Node) -> bool:
     return set(test.sources) != set(arms) and constant(math.nan) not in arms
 
 
-def time_to_next_jump(system: System, direction: Node) -> Node:
-    """How long after `system.t` the clock alone next makes the rates jump, or infinity."""
+def timed_switches(system: System) -> list[Switch]:
+    """The switches whose signals follow the time alone, steadily, so they can be foreseen."""
     order = in_order(system.rates)
-    on_clock = depending_on([system.t], order)
-    on_state = depending_on([system.y], order)
+    on_time, on_state = (depending_on([each], order) for each in (system.t, system.y))
+    timed = [n for n in order if n in on_time and n not in on_state and n.size <= _MOST_TIMES]
+    switches = filter(None, map(_switch_of, timed))
+    return [s for s in switches if system.t not in in_order([derivative(s.signal, system.t)])]
+
+
+def time_to_next(switches: list[Switch], time: Node, direction: Node) -> Node:
+    """How long after the symbol `time` the first of some timed switches is passed, or infinity."""
     nearest = constant(math.inf)
-    for node in order:
-        if node not in on_clock or node in on_state or node.size > _MOST_TIMES:
-            continue
-        for clock, mark in _thresholds(node):
-            speed = derivative(clock - mark, system.t)
-            if system.t not in in_order([speed]):
-                wait = direction * (mark - clock) / speed
-                soonest = reduce(Op.MINIMUM, where(wait > 0.0, wait, math.inf))
-                nearest = apply(Op.SMALLER, soonest, nearest)
+    for switch in switches:
+        for gap in switch.gaps():
+            wait = direction * gap / derivative(switch.signal, time)
+            soonest = reduce(Op.MINIMUM, where(wait > 0.0, wait, math.inf))
+            nearest = apply(Op.SMALLER, soonest, nearest)
     return nearest
 
 
-def _thresholds(node: Node) -> Iterator[tuple[Node, Node]]:
-    """Pairs of values at whose meeting an operation's result jumps."""
-    if node.op in _ORDERINGS and node.sources[0].kind is Kind.REAL:
-        yield node.sources[0], node.sources[1]
-    elif node.op is Op.FMOD:
-        yield from ((node, node.sources[1] * side) for side in (-1.0, 0.0, 1.0))
-    elif node.op in (Op.FLOOR, Op.TRUNC):
-        yield from ((node.sources[0], node + step) for step in (-1.0, 0.0, 1.0))
+def delay_of_jump(
+    system: System,
+    switches: list[Switch],
+    start: tuple[Node, Vector, Vector],
+    end: tuple[Node, Vector],
+) -> Node:
+    """A node with the derivatives of the time at which a step passes any of some switches.
+
+    The ends of the step are a time and a state, and at its `start` the rates too.
+    """
+    (time, state, rates), lapse = start, symbol()
+    signals = [switch.signal for switch in switches]
+    ahead = system.at(signals, time + lapse, combination([1, lapse], [state, rates]))
+    speeds = substitute([derivative(each, lapse) for each in ahead], {lapse: constant(0.0)})
+    before, after = system.at(signals, time, state), system.at(signals, *end)
+    # Switches that are passed together agree on the delay, except for a signal that has itself
+    # jumped. That has changed by far more than the others, and so gets next to no weight.
+    delays = weights = constant(0.0)
+    for switch, old, new, speed in zip(switches, before, after, speeds, strict=True):
+        is_passed = switch.is_passed(old, new) & ~equal(speed, 0.0)
+        weight = frozen(where(is_passed, abs(speed / (old - new)), 0.0))
+        delays -= where(is_passed, old * frozen(where(is_passed, weight / speed, 0.0)), 0.0).sum()
+        weights += weight.sum()
+    return delays * frozen(where(weights > 0.0, 1.0 / weights, 0.0))

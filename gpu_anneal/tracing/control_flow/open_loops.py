@@ -224,7 +224,7 @@ _ON_TRIAL = symbol((), Kind.BOOL)
 def _refuse_loop() -> NoReturn:
     refuse(
         "this loop, whose length depends on the variables",
-        "keep its state in local numbers and arrays of a fixed shape, with no `else` or `try`",
+        "keep its state in local numbers and arrays of a fixed shape, with no else, try or raise",
     )
 
 

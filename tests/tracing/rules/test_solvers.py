@@ -203,6 +203,14 @@ def test_an_error_that_a_failed_solver_causes_is_only_a_point_without_a_value(fu
     np.testing.assert_allclose(found, [func([0.2]), np.nan])
 
 
+def test_times_that_turn_back_have_no_value():
+    def level(x):
+        return odeint(lambda y, t: -y, 1, [0, x[0], 1])[1, 0]
+
+    found = values_at(trace(level, *box(1, 0.0, 1.2)), [0.5], [1.1])[0]
+    np.testing.assert_allclose(found, [math.exp(-0.5), np.nan], 1e-6)
+
+
 def test_any_other_error_reaches_the_user():
     with pytest.raises(IndexError):
         trace(lambda x: brentq(lambda z: z - x[0], -9, 9) + x[1], *box(1))

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node
-from gpu_anneal.tracing.values.conversion import as_array
+from gpu_anneal.tracing.recording import current
+from gpu_anneal.tracing.values.conversion import as_array, is_symbolic
 from gpu_anneal.tracing.values.stand_in import as_python_number, wrap
 from gpu_anneal.tracing.values.text import TEXT
 
@@ -100,5 +101,8 @@ def odeint(
     settings = Settings("LSODA", rtol, atol, abs(h0) or None, hmax or math.inf)
     problem = InitialValueProblem(rates, times[0], times[-1], y0, settings)
     require_varying(problem.callbacks, y0, t)
+    if is_symbolic(t):
+        gaps: Any = np.diff(times)
+        current().raises((ValueError,), ((gaps > 0).any() & (gaps < 0).any()).truth)
     states = problem.state(problem.solve(times).states)
     return (states, Record(message="Integration successful.")) if full_output else states
