@@ -125,6 +125,16 @@ def moving_jumps(x):
     return odeint(rates, [1, 1], [0, 4.5], rtol=1e-11, atol=1e-11, hmax=0.1, mxstep=9999)
 
 
+def delayed_table(x):
+    """The search in a table has comparisons, at which nothing jumps."""
+    knots = np.linspace(-3, 5, 400)
+
+    def rates(t, y):
+        return np.interp(t - x[0], knots, knots**2) - y
+
+    return solve_ivp(rates, (0, 2), [1], t_eval=[2], max_step=0.02, first_step=0.02).y
+
+
 def doses(x):
     def rates(y, t):
         return [-x[0] * y[0], x[0] * y[0] - x[1] * y[1]]
@@ -232,6 +242,7 @@ ROUTINES = {
     "event_before_last_output": Routine(cut_short, 1),
     "moving_jump": STIFF(lag, 2),
     "moving_jumps": STIFF(moving_jumps, 2),
+    "delayed_table": Routine(delayed_table, 1, slope_error=0.03),
     "chained_solves": STIFF(doses, 2),
     "quad": Routine(integrals, 2, error=1e-8),
     "poles": Routine(awkward_integrals, 2, error=1e-6, slope_error=1e-4),

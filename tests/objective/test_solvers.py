@@ -68,6 +68,19 @@ def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):
     assert not result.traced
 
 
+def test_a_best_point_that_scipy_contradicts_makes_a_black_box():
+    def level(x):
+        # SciPy steps over the pulse, which is off at the points that check the graph.
+        height = 1e3 if x[0] > 0.999 else 0.0
+        pulse = odeint(lambda y, t: height * (30 < t < 30.01), 0, [0, 59])[-1, 0]
+        return (x[0] - 0.5) ** 2 - pulse
+
+    with pytest.warns(UserWarning, match="faithfully"):
+        result = ga.minimize(level, [(0, 1)], rng=0)
+    assert not result.traced
+    assert result.x == pytest.approx([0.5], abs=1e-4)
+
+
 def test_a_run_with_a_loose_solver_resumes(tmp_path):
     def misfit(rates):
         return np.sum((path(rates, method="LSODA") - MEASURED) ** 2)

@@ -216,7 +216,9 @@ class Integration:
     @cached_property
     def _foreseen(self) -> list[Switch]:
         """The switches at which steps stop, as a longer one could pass over a whole pulse."""
-        return [] if self.method.takes_scipys_steps else timed_switches(self.system)
+        if self.method.takes_scipys_steps:
+            return []
+        return timed_switches(self.system, span=abs(self.end - self.start))
 
     def _step_to_jump(self, here: _Position) -> Node:
         """The size of the step to just before the next jump, or from there across it."""

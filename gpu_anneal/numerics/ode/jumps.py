@@ -24,7 +24,8 @@ from gpu_anneal.graph.operations import Kind, Op
 from .system import System, Vector, combination
 
 _ORDERINGS = (Op.LESS, Op.LESS_EQUAL, Op.GREATER, Op.GREATER_EQUAL)
-# A comparison with more times than this is the search in a table, whose entries are close.
+_ROUNDINGS = (Op.FLOOR, Op.CEIL, Op.TRUNC)
+# Steps do not stop at the entries of a table that is longer than this.
 _MOST_TIMES = 256
 
 
@@ -56,7 +57,7 @@ def _switch_of(node: Node) -> Switch | None:
         return Switch(node.sources[0] - node.sources[1], is_periodic=False)
     if node.op is Op.FMOD:
         return Switch(node.sources[0] / node.sources[1], is_periodic=True)
-    if node.op in (Op.FLOOR, Op.CEIL, Op.TRUNC):
+    if node.op in _ROUNDINGS:
         return Switch(node.sources[0], is_periodic=True)
     return None
 
@@ -67,7 +68,16 @@ def plain_switches(system: System) -> list[Switch]:
     choices = [node for node in order if node.op is Op.WHERE and _may_jump(node)]
     tests = in_order((node.sources[0] for node in choices), lambda n: n.kind is not Kind.BOOL)
     remainders = [node for node in order if node.op is Op.FMOD]
-    return [each for n in (*tests, *remainders) if not n.shape and (each := _switch_of(n))]
+    scalars = (n for n in (*tests, *remainders) if not n.shape and not _table_size(n, system))
+    return list(filter(None, map(_switch_of, scalars)))
+
+
+def _table_size(test: Node, system: System) -> int:
+    """If a comparison is a step of the search in a table, the size of that, and otherwise 0."""
+    order = in_order([test])
+    moving = depending_on([system.t, system.y], order)
+    lookups = (node for node in order if node.op is Op.GATHER and node.sources[1] in moving)
+    return max((lookup.sources[0].size for lookup in lookups), default=0)
 
 
 def _may_jump(choice: Node) -> bool:
@@ -76,13 +86,25 @@ def _may_jump(choice: Node) -> bool:
     return set(test.sources) != set(arms) and constant(math.nan) not in arms
 
 
-def timed_switches(system: System) -> list[Switch]:
-    """The switches whose signals follow the time alone, steadily, so they can be foreseen."""
-    order = in_order(system.rates)
+def timed_switches(system: System, span: Node) -> list[Switch]:
+    """The switches whose signals follow the time alone, steadily, so they can be foreseen.
+
+    Those of a long table are left out, or if its length shows only in the `span`, never passed.
+    """
+    order, found = in_order(system.rates), []
     on_time, on_state = (depending_on([each], order) for each in (system.t, system.y))
-    timed = [n for n in order if n in on_time and n not in on_state and n.size <= _MOST_TIMES]
-    switches = filter(None, map(_switch_of, timed))
-    return [s for s in switches if system.t not in in_order([derivative(s.signal, system.t)])]
+    for node in order:
+        if node not in on_time or node in on_state or (switch := _switch_of(node)) is None:
+            continue
+        speed = derivative(switch.signal, system.t)
+        is_long = max(node.size, _table_size(node, system)) > _MOST_TIMES
+        if is_long or system.t in in_order([speed]):
+            continue
+        if node.op in _ROUNDINGS:
+            is_dense = abs(speed) * span > _MOST_TIMES
+            switch = switch._replace(signal=where(is_dense, 0.5, switch.signal))
+        found.append(switch)
+    return found
 
 
 def time_to_next(switches: list[Switch], time: Node, direction: Node) -> Node:

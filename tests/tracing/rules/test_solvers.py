@@ -9,6 +9,8 @@ from scipy.integrate import odeint, quad, solve_ivp
 from scipy.optimize import brentq, fsolve, root, root_scalar
 
 from gpu_anneal.graph.cost import walk, work
+from gpu_anneal.graph.gradient import gradient
+from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.tracing import Untraceable, trace
 from tests.tracing.support import box, each, graph_size, points_in
 
@@ -146,6 +148,29 @@ def test_a_stiff_solver_misses_no_short_pulse(func, monkeypatch):
     # SciPy's own solver misses them.
     monkeypatch.setattr("gpu_anneal.tracing.verification.Verifier.verify", lambda *_: None)
     np.testing.assert_allclose(values_at(trace(total, *box(1)), [1.0]), 5 * 0.25, 1e-5)
+
+
+def test_a_stiff_solver_does_not_stop_at_each_entry_of_a_long_table():
+    hours = np.linspace(0, 1, 3000)
+
+    def level(x):
+        return odeint(lambda y, t: np.interp(t, hours, hours) - x[0] * y, 1, [0, 1])[-1, 0]
+
+    assert work([trace(level, *box(1)).value]) < 1e6
+
+
+def test_the_derivative_by_a_lag_is_as_accurate_as_the_solution():
+    traced = trace(lambda x: odeint(lambda y, t: (t > x[0]) - y, 1, [0, 3])[-1, 0], *box(1, 1, 2))
+    (slope,) = evaluate([gradient(traced.value, traced.point)], {traced.point: np.array([[1.5]])})
+    np.testing.assert_allclose(slope, -math.exp(-1.5), 1e-6)
+
+
+def test_a_solver_that_scipy_contradicts_is_refused():
+    def level(x):
+        return odeint(lambda y, t: x[0] * (30 < t < 30.01), 0, [0, 59])[-1, 0]
+
+    with pytest.raises(Untraceable, match="faithfully"):
+        trace(level, *box(1, 1, 2))
 
 
 def test_a_solver_of_constants_runs_in_scipy_whatever_it_calls():
