@@ -79,7 +79,7 @@ def rounds_to_single(x):
     ("func", "words"),
     [
         (solves_an_ode, "length depends.*t_eval"),
-        (loops_on_a_value, "64 paths.*fixed number"),
+        (loops_on_a_value, "this loop.*fixed shape"),
         (rarely_noisy, "differs from call to call"),
         (draws_from_a_generator, "differs from call to call"),
         (counts_with_an_iterator, "keeps its place"),
