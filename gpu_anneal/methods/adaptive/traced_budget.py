@@ -70,7 +70,8 @@ _THOROUGH_FITS, _LEAST_SHARE_IF_UNANIMOUS = 32, 1 / 24
 
 # Samples lie so many seconds apart, and more for each cell, so that they take little of the time.
 _SAMPLE_SECONDS_ON_CPU, _SAMPLE_SECONDS_ON_GPU, _SAMPLE_SECONDS_PER_CELL = 2e-4, 1e-3, 1e-5
-_LEAST_STEPS_BETWEEN_SAMPLES = 8
+# They also lie so many steps apart, unless that stretches the time by more than this factor.
+_LEAST_STEPS_BETWEEN_SAMPLES, _MOST_STRETCH = 8, 5
 
 
 def traced_budget(task: Task, chains: int | None, maxfun: int | None) -> Budget:
@@ -194,11 +195,12 @@ class _Sizing:
         between_samples = _SAMPLE_SECONDS_ON_GPU if task.gpu else _SAMPLE_SECONDS_ON_CPU
         between_samples += _SAMPLE_SECONDS_PER_CELL * (self.cells - 1)
         sample_every = int(between_samples / self._seconds(cost, chains))
+        within_patience = int(_MOST_STRETCH * between_samples / self._seconds(cost, chains))
         return Budget(
             chains,
             annealing_steps=_ANNEALING_STEPS_PER_VARIABLE * task.size,
             hopping_steps=self.hopping_steps,
-            sample_every=max(sample_every, _LEAST_STEPS_BETWEEN_SAMPLES),
+            sample_every=max(sample_every, min(_LEAST_STEPS_BETWEEN_SAMPLES, within_patience), 1),
             least_evaluations=min(least, _LEAST_SHARE_OF_BUDGET * most),
             most_evaluations=most,
             least_if_unclear=min(max(least, if_unclear), _LEAST_SHARE_OF_BUDGET * most),
