@@ -262,7 +262,8 @@ def _first_steps(plan: Plan, points: np.ndarray) -> Iterator[dict[str, np.ndarra
     chains = max(checked, algorithm.chains) if is_rehearsal else checked
     starts = points[:, np.arange(chains) % points.shape[1]]
     first_phases: dict[object, Phase] = {}
-    for phase in algorithm.phases():
+    # A variant may keep no best point, or leave chains out.
+    for phase in sorted(algorithm.phases(), key=lambda phase: phase.variant != 0):
         if phase.end > 0:
             first_phases.setdefault(phase.stage, phase)
     for phase in first_phases.values():

@@ -192,6 +192,7 @@ def make_algorithm(
         gradient_cost=objective.gradient_cost,
         explains_data=objective.explains_data,
         structure=objective.structure,
+        can_loosen=objective.can_loosen,
         has_solver=objective.has_solver,
         solver_error=objective.solver_error,
     )

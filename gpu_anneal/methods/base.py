@@ -43,6 +43,8 @@ class Stage(Component, ABC):
     wants_gradient: ClassVar[bool] = False
     # Whether the stage computes in single precision, even in a search in double.
     is_rough: ClassVar[bool] = False
+    # Whether any solvers in the objective may be less exact in this step than the user asked.
+    is_loose: Node = constant(False, Kind.BOOL)
 
     @classmethod
     def independent_steps(cls, variables: int, elapsed: int) -> int:

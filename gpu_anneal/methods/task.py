@@ -62,6 +62,8 @@ class Task:
     # Whether the objective has a solver, and the share by which its results may be off.
     has_solver: bool = False
     solver_error: float = 0.0
+    # Whether its solvers take far fewer steps in a stage that `is_loose`.
+    can_loosen: bool = False
     # Whether a black box gets so few chains that its evaluations must be scarce.
     is_frugal: bool = False
 

@@ -151,6 +151,11 @@ class Objective(ABC):
         return False
 
     @property
+    def can_loosen(self) -> bool:
+        """`Task.can_loosen`."""
+        return False
+
+    @property
     def is_fit(self) -> bool:
         """Whether the chains' values include a bound on their rounding error."""
         return False

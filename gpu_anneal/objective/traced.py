@@ -16,7 +16,7 @@ from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.iterations import has_limit, with_higher_limits
 from gpu_anneal.graph.loops import without_repeated_loops
-from gpu_anneal.graph.node import Node, depending_on, in_order, substitute
+from gpu_anneal.graph.node import Node, depending_on, in_order, substitute, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import Program
 from gpu_anneal.graph.rounding import rounding_error
@@ -26,6 +26,7 @@ from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Calling
+from gpu_anneal.numerics.tolerances import IS_LOOSE
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.records import Surface
@@ -66,6 +67,8 @@ class TracedObjective(Objective):
         super().__init__(problem)
         self.point, self.value, self.constraints = point, value, constraints
         self.solver_error = solver_error
+        # Kept here so that it is pickled with the graphs.
+        self._is_loose = IS_LOOSE
         self.roots = [value] if constraints is None else [value, constraints]
         self._referee = Referee(self)
 
@@ -105,6 +108,10 @@ class TracedObjective(Objective):
     @cached_property
     def has_solver(self) -> bool:
         return self.solver_error > 0 or has_limit(self.roots)
+
+    @cached_property
+    def can_loosen(self) -> bool:
+        return self.constraints is None and self._is_loose in in_order(self.roots)
 
     def graph_values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The graph's values at some points, as (point, variable), each in its cell."""
@@ -195,7 +202,8 @@ class TracedObjective(Objective):
         with stage.when(stage.is_active()):
             point = stage.ask()
             point = point if point.op == Op.READ else stage.hold(point)
-            held = stage.program.hold(*substitute(list(outputs.values()), {self.point: point}))
+            inputs = {self.point: point, self._is_loose: where(stage.is_loose, 1.0, 0.0)}
+            held = stage.program.hold(*substitute(list(outputs.values()), inputs))
             found = dict(zip(outputs, held, strict=True))
             stage.chain.evaluations += 1
             tell(stage, point, **{"fun": found["energy"], **found})

@@ -6,6 +6,9 @@ from scipy.integrate import odeint, solve_ivp
 
 import gpu_anneal as ga
 from gpu_anneal.backends import Finding
+from gpu_anneal.graph.node import constant, substitute
+from gpu_anneal.numerics.tolerances import IS_LOOSE
+from gpu_anneal.tracing import Gauge, trace
 from gpu_anneal.tracing.control_flow import open_loops
 from tests.support import ON_CARD, using
 
@@ -101,3 +104,29 @@ def test_a_solver_runs_on_a_gpu_without_a_c_compiler(backend, monkeypatch):
         )
     assert result.traced
     np.testing.assert_allclose(result.x, [1.1, 0.7], atol=0.03)
+
+
+def test_loose_solvers_find_points_that_exact_ones_value():
+    def misfit(rates):
+        return np.sum((path(rates, rtol=1e-9, atol=1e-12) - MEASURED) ** 2)
+
+    best = ga.minimize(misfit, [(0.5, 2)] * 2, rng=0)
+    early = ga.minimize(misfit, [(0.5, 2)] * 2, target=1.001 * best.fun, rng=0)
+    assert early.success
+    # Half of the chains have not begun, and the others are still hopping with loose solvers.
+    assert early.nfev < 400
+    assert np.sum(early.chains.fun < 2 * best.fun) <= 16
+    np.testing.assert_allclose(early.chains.fun, list(map(misfit, early.chains.x)), rtol=1e-9)
+
+
+def test_a_loose_solver_takes_far_fewer_steps():
+    def end(rates):
+        return path(rates, rtol=1e-9, atol=1e-12)[0, -1]
+
+    traced = trace(end, np.full(2, 0.5), np.full(2, 2.0))
+    gauges = (
+        Gauge(traced.point, *substitute([traced.value], {IS_LOOSE: constant(k)})) for k in (0, 1)
+    )
+    exact, loose = (gauge.read(np.ones((1, 2))) for gauge in gauges)
+    assert loose.strain < exact.strain / 5
+    assert loose.values == pytest.approx(exact.values, rel=0.01)

@@ -73,6 +73,8 @@ class Budget:
     share_if_unanimous: float = 1.0
     # The most that evolution may take of a round; 0 if it has no part in the search.
     evolution_steps: int = 0
+    # The steps that half of the chains take before the others begin. They may reach a target.
+    vanguard_steps: int = 0
     # The chains that take part in a first round of `design.py`; 0 for the usual first round.
     scouts: int = 0
     # From the second round on, each is this many times as long as the last.

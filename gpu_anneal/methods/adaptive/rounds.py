@@ -42,8 +42,9 @@ from .effort import Effort
 from .evidence import Evidence
 from .evolution import Evolution
 from .incremental_anneal import IncrementalAnnealing, evaluations_in_step
+from .leads import FollowLead, with_exact_end
 from .magnitudes import Magnitudes
-from .quench import POLISH, Quenching
+from .quench import JOINING, LOOSE_HOP, POLISH, VANGUARD, Quenching
 from .rest import Rest
 from .traced_budget import traced_budget
 from .verdict import verdict
@@ -55,6 +56,8 @@ _GROWTH_BETWEEN_SAMPLES = 1 / 16
 _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
 # Where annealing is cheap, the first round only waits for this share of a full polish.
 _BRIEF_POLISH = 0.005
+# So many steps with loose solvers take as long as one with exact ones.
+_LOOSE_STEPS_PER_STEP = 3
 # The trials of each variable in a challenge grow with the rounds, up to so many.
 _MOST_TRIALS = 64
 _DOUBLE_OVER_SINGLE_ROUNDING = float(np.finfo(np.float64).eps / np.finfo(np.float32).eps)
@@ -121,6 +124,7 @@ class Rounds(Algorithm):
             kept = (stage for stage in self.stages if stage is not single_precision.RoughAnnealing)
             self.stages = (*kept, IncrementalAnnealing)
         self.stages += (Evolution,) if self.budget.evolution_steps else ()
+        self.stages += (FollowLead,) if task.can_loosen else ()
         self.stages += (Design, Focusing) if self.budget.scouts else ()
         self.effort = task.setting_by_cell("effort")
         self.agree = task.setting_by_cell("agree")
@@ -155,7 +159,9 @@ class Rounds(Algorithm):
         if number and self.incremental_cost:
             phases.append(self._phase(Annealing, start, 1))
             annealing = _made_incremental(annealing, self.incremental_cost)
-        hopping = self._phase(Quenching, annealing.end, round(budget.hopping_steps * length))
+        head_start = 0 if number else budget.vanguard_steps
+        hopping_steps = round(budget.hopping_steps * length) + head_start
+        hopping = self._phase(Quenching, annealing.end, hopping_steps)
         challenge = self._phase(Challenge, hopping.end, testing_steps)
         share = min(budget.first_polish * length, 1.0)
         is_brief = self.incremental_cost and not number
@@ -165,8 +171,22 @@ class Rounds(Algorithm):
         if self.is_rough and number:
             phases += single_precision.with_rough_stages(annealing, hopping)
         else:
-            phases += [annealing, hopping]
+            phases += [annealing, *self._hopping(hopping, number)]
         return [*phases, challenge, polishing]
+
+    def _hopping(self, phase: Phase, number: int) -> list[Phase]:
+        """The phases of a round's hopping. Where steps are dear, the first are made cheaper."""
+        phases = [phase]
+        if self.task.can_loosen:
+            loose, exact = with_exact_end(phase)
+            sample_every = _LOOSE_STEPS_PER_STEP * phase.sample_every
+            loose = replace(loose, sample_every=sample_every, before_samples=FollowLead)
+            phases = [replace(loose, variant=LOOSE_HOP), exact]
+        if number == 0 and self.budget.vanguard_steps:
+            change = phase.start + self.budget.vanguard_steps
+            vanguard = replace(phases[0], end=change, variant=VANGUARD)
+            phases[:1] = vanguard, replace(phases[0], start=change, variant=JOINING)
+        return phases
 
     def _scouting(self) -> list[Phase]:
         """The first round of a black box."""

@@ -17,29 +17,19 @@ import numpy as np
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.methods.base import ChainView, Phase, Stage, Substitute
-from gpu_anneal.methods.state import Chain, Component, Evaluation, Field
+from gpu_anneal.methods.state import Chain, Evaluation, Field
 
 from .anneal import Annealing
 from .budget import Budget
 from .evidence import Evidence
+from .leads import FollowLead, Lead, with_exact_end
 from .quench import Quenching
-from .temperature import Thermostat
 
 _SINGLE = np.finfo(np.float32)
-# The last of so many parts of the hopping stays in double precision, but at least so many steps.
-# It finishes descents that stalled on rounding, and reaches what overflows in single precision.
-_HOPPING_PARTS, _LEAST_EXACT_STEPS = 8, 16
 # The errors of single precision must stay below this share of the differences that matter.
 _MOST_ERROR = 0.01
 # They are judged at the best points of so many chains.
 _JUDGED_CHAINS = 3
-
-
-class Lead(Component):
-    """The lowest point that a rough stage has found since the last sample, if it beats the best."""
-
-    x = Field("variable")
-    fun = Field(initial=math.inf)
 
 
 class RoughChain(Chain):
@@ -74,24 +64,6 @@ class RoughHopping(Quenching):
         self.hops = constant(True, Kind.BOOL)
 
 
-class FollowLead(Stage):
-    """The stage that values a chain's lead in double precision, and keeps it if it is the best."""
-
-    def __init__(self, chain: Chain):
-        super().__init__(chain)
-        self.lead, self.thermostat = Lead(chain), Thermostat(chain)
-
-    def is_active(self) -> Node:
-        return self.lead.fun < math.inf
-
-    def ask(self) -> Node:
-        return self.space.nearest(self.lead.x)
-
-    def tell(self, found: Evaluation) -> None:
-        self.chain.keep_if_best(found, margin=self.thermostat.rounding(found.energy))
-        self.lead.fun = math.inf
-
-
 class PrecisionCheck(Stage):
     """The stage that measures the error of single precision at a chain's best point."""
 
@@ -119,12 +91,11 @@ STAGES = (RoughHopping, RoughAnnealing, FollowLead, PrecisionCheck)
 
 def with_rough_stages(annealing: Phase, hopping: Phase) -> list[Phase]:
     """The phases that take the place of a round's annealing and hopping."""
-    exact_steps = max((hopping.end - hopping.start) // _HOPPING_PARTS, _LEAST_EXACT_STEPS)
-    change = hopping.end - exact_steps
+    rough, exact = with_exact_end(hopping)
     return [
         _made_rough(annealing, RoughAnnealing) if annealing.stage is Annealing else annealing,
-        _made_rough(replace(hopping, end=change), RoughHopping),
-        replace(hopping, start=change),
+        _made_rough(rough, RoughHopping),
+        exact,
     ]
 
 

@@ -196,6 +196,8 @@ class _Sizing:
         between_samples += _SAMPLE_SECONDS_PER_CELL * (self.cells - 1)
         sample_every = int(between_samples / self._seconds(cost, chains))
         within_patience = int(_MOST_STRETCH * between_samples / self._seconds(cost, chains))
+        is_dear = within_patience < _LEAST_STEPS_BETWEEN_SAMPLES or task.has_solver
+        has_vanguard = is_dear and task.compiled and not task.gpu and self.cells == 1
         return Budget(
             chains,
             annealing_steps=_ANNEALING_STEPS_PER_VARIABLE * task.size,
@@ -209,6 +211,7 @@ class _Sizing:
             first_polish=_FIRST_POLISH_OF_FITS if task.is_least_squares else 1.0,
             share_if_unanimous=self.share_if_unanimous,
             evolution_steps=self.evolution_steps,
+            vanguard_steps=self.hopping_steps // 2 if has_vanguard else 0,
             crowding=chains / self.chains_on_cpu,
             step_cost=cost,
             seconds_to_verdict=self.seconds_to_verdict(chains),

@@ -89,6 +89,8 @@ class _Position(NamedTuple):
     rates: Vector
     signals: list[Node]
     counts: list[Node]
+    # If the tolerances have slack, the largest magnitude of each component before this.
+    peaks: Vector
 
 
 class _Interpolant(NamedTuple):
@@ -163,9 +165,10 @@ class Integration:
         state = self.system.after_call(self.start, state)
         zeros = [full(part.shape, 0.0) for part in state]
         coefficients = [state, *[zeros] * self.method.degree] if interpolates else []
+        peaks = [] if self.system.slack is None else zeros
         size = self._initial_step(state, rates) if self.first_step is None else self.first_step
         return _Progress(
-            _Position(self.start, state, rates, signals, [_ZERO] * len(signals)),
+            _Position(self.start, state, rates, signals, [_ZERO] * len(signals), peaks),
             _Interpolant(self.start, constant(1.0), coefficients, [_FALSE] * len(signals)),
             frozen(size),
             was_rejected=_FALSE,
@@ -240,7 +243,9 @@ class Integration:
         time = here.time + self._direction * frozen(length)
         time = where(self.is_before(self.end, time), self.end, time)
         size = time - here.time
-        step = self.method.step(self.system, here.time, here.state, here.rates, size)
+        step = self.method.step(
+            self.system.after_peaks(here.peaks), here.time, here.state, here.rates, size
+        )
 
         error = frozen(step.squared_error)
         is_accepted = error < 1.0
@@ -255,7 +260,11 @@ class Integration:
         signals = self._signals(time, step.state)
         has_event = list(map(Event.occurs, self.events, here.signals, signals))
         counts = [n + where(has, 1.0, 0.0) for n, has in zip(here.counts, has_event, strict=True)]
-        there = self._with_jumps(here, _Position(time, step.state, step.rates, signals, counts))
+        sizes = zip(here.peaks, self.system.largest(step.state), strict=False)
+        peaks = [frozen(apply(Op.LARGER, *pair)) for pair in sizes]
+        there = self._with_jumps(
+            here, _Position(time, step.state, step.rates, signals, counts, peaks)
+        )
         kept = [here.state, *step.coefficients] if progress.interpolant.coefficients else []
         return _Progress(
             select(is_accepted, there, here),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -29,10 +30,14 @@ def combination(weights: Sequence[Any], vectors: Sequence[Vector]) -> Vector:
 
 
 class Tolerances(NamedTuple):
-    """The error that one step may make in each component: `absolute + relative * |y|`."""
+    """The error that one step may make in each component: `absolute + relative * |y|`.
+
+    To that, any `slack` adds such a share of the largest `|y|` so far.
+    """
 
     relative: Node
     absolute: Node
+    slack: Node | None = None
 
 
 class System:
@@ -57,8 +62,9 @@ class System:
         self.is_unrolled = scalars is not None
         self.rates, self._overwritten = scalars or ([rates], [overwritten])
         self._relative, self._absolute = (
-            self.split(broadcast(each, y.shape)) for each in tolerances
+            self.split(broadcast(each, y.shape)) for each in tolerances[:2]
         )
+        self.slack = tolerances.slack
 
     def split(self, array: Node) -> Vector:
         return elements(array) if self.is_unrolled else [array]
@@ -77,11 +83,23 @@ class System:
 
     def weights(self, *states: Vector) -> Vector:
         """The reciprocal of the error that each component may have, at the largest of `states`."""
+        parts = zip(self.largest(*states), self._relative, self._absolute, strict=True)
+        return [1.0 / (absolute + size * relative) for size, relative, absolute in parts]
+
+    def largest(self, *states: Vector) -> Vector:
+        """The largest magnitude of each component."""
         sizes, *others = map(self._magnitudes, states)
         for other in others:
             sizes = [apply(Op.LARGER, *pair) for pair in zip(sizes, other, strict=True)]
-        parts = zip(sizes, self._relative, self._absolute, strict=True)
-        return [1.0 / (absolute + size * relative) for size, relative, absolute in parts]
+        return sizes
+
+    def after_peaks(self, peaks: Vector) -> System:
+        """The same system with its slack added to the tolerances, given the largest magnitudes."""
+        system = copy.copy(self)
+        if self.slack is not None:
+            system._relative = [each + self.slack for each in self._relative]
+            system._absolute = combination([1, self.slack], [self._absolute, peaks])
+        return system
 
     def _magnitudes(self, state: Vector) -> Vector:
         if not self.is_complex:

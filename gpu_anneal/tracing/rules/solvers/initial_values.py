@@ -15,6 +15,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.numerics import ode
+from gpu_anneal.numerics.tolerances import slack
 from gpu_anneal.tracing.control_flow.callbacks import Callback, traced_callback
 from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import NEVER, current, refuse
@@ -58,7 +59,9 @@ class InitialValueProblem:
         method = _name_of_method(settings.method)
         traced, overwritten = self._traced_rates(rates, method in _KEEP_CHANGES)
         relative = np.maximum(settings.rtol, _LEAST_RELATIVE).tolist()
-        tolerances = ode.Tolerances(*map(self._by_component, (relative, settings.atol)))
+        tolerances = ode.Tolerances(
+            self._by_component(relative), self._by_component(settings.atol), slack(self.tolerance)
+        )
         t, y = traced.inputs
         system = ode.System(t, y, traced.value, overwritten, tolerances, self.dtype is COMPLEX)
         self.integration = ode.Integration(
