@@ -121,6 +121,15 @@ def test_model_file_with_args_and_a_neighbour():
     assert printed["x"] == pytest.approx([0.25], abs=0.01)
 
 
+def test_model_file_with_a_discrete_space():
+    Path("order.py").write_text(
+        "import gpu_anneal as ga\n"
+        "def objective(p):\n    return p @ [1, 3, 2]\n"
+        "bounds = ga.Permutation(3)\n"
+    )
+    assert str(json_of("run order.py --set effort=0.1")["x"]) == "[2, 0, 1]"
+
+
 NAMED = "bounds = {'a': (0, 1), 'b': (0, 2)}\n"
 UNNAMED = "bounds = [(0, 1), (0, 2)]\n"
 

@@ -166,6 +166,16 @@ def test_a_resumed_run_equals_an_unbroken_one(name, tmp_path):
     assert ga.load(keywords["out"]).x.dtype == np.int64
 
 
+def test_a_sweep_in_batches_gives_integers(monkeypatch):
+    def misses(x, wanted):
+        return abs(x - wanted).sum()
+
+    monkeypatch.setattr("gpu_anneal.engine.plan._cells_per_batch", lambda plan: 1)
+    result = ga.minimize(misses, ga.Labels(2, 4), ga.Each([1, 3]), fuse=False, rng=0)
+    assert result.x.dtype == result.chains.x.dtype == np.int64
+    assert result.x.tolist() == [[1, 1], [3, 3]]
+
+
 def test_a_file_of_another_space_is_not_resumed(tmp_path):
     keywords = {"maxfun": 100, "out": tmp_path / "run.h5", "fuse": False}
     ga.minimize(np.sum, ga.Permutation(4), **keywords)

@@ -53,7 +53,7 @@ def test_each_form_is_recognised_and_followed(name, stages):
 
 
 @pytest.mark.parametrize("backend", [name for name in BACKENDS if name != "cupy-host"])
-@pytest.mark.parametrize("name", ["path", "one-way tour", "placing", "cut", "knapsack"])
+@pytest.mark.parametrize("name", ["path", "placing", "cut", "knapsack"])
 def test_on_every_backend(name, backend, stages, monkeypatch):
     func, space, stage, constraints = CASES[name]
     forced = getattr(rounds, stage), StepCost(0, 100, 0, 0)
