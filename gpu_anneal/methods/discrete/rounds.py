@@ -6,7 +6,6 @@ factor, so no length has to be chosen. All of it is counted and nothing is timed
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -29,14 +28,16 @@ from .stretch import BATCH, MOST_MOVES, Stretch
 from .thermostat import Thermostat
 from .tours import Tour
 
-_CHAINS_ON_CPU, _CHAINS_FOR_TOURS, _CHAINS_ON_ARRAYS, _CHAINS_ON_GPU = 16, 8, 128, 4096
+_CHAINS_ON_CPU, _CHAINS_ON_ARRAYS, _CHAINS_ON_GPU = 16, 128, 4096
 # The points of a GPU's chains hold no more numbers than this.
 _MOST_NUMBERS = 2**23
 # With `maxfun`, there are only as many chains as can make so many moves for each variable.
 _AFFORDABLE_MOVES = 200
-# The first round has so many moves for each variable, and the rounds grow by these factors. Few
-# chains need more rounds for as many trials.
-_FIRST_MOVES, _GROWTH, _GROWTH_BY_POINT = 32, 2.0, 2 ** (1 / 3)
+# The first round has so many moves for each variable.
+_FIRST_MOVES = 32
+# A verdict needs many anneals, and a hard problem long ones. So the rounds grow slowly, until one
+# takes this share of the default budget. Those of a function called by point always do.
+_SLOW_GROWTH, _GROWTH, _LONGEST_SLOW_SHARE = 2 ** (1 / 3), 2.0, 1 / 32
 # In stretches, that round has so many steps of so many sweeps. Both numbers then grow
 # alike, until a step takes so many estimated seconds.
 _FIRST_STEPS, _FIRST_SWEEPS, _LONGEST_STEP_SECONDS = 4, 8, 0.01
@@ -48,9 +49,11 @@ _SECONDS_IN_KERNELS, _SECONDS_ON_ARRAYS = 20.0, 60.0
 _EVALUATIONS_BY_POINT, _EVALUATIONS_IF_VECTORIZED = 20_000, 200_000
 # No verdict comes before this share of it, unless that would try each point so many times.
 _LEAST_SHARE, _TRIALS_OF_EACH_POINT = 1 / 64, 50
-# For each chain that must agree, a verdict needs so many hits if this share of the chains had one
-# in the last round, and else so many...
-_HITS_IF_USUAL, _USUAL_SHARE, _HITS_IF_RARE = 8, 0.5, 64
+# A better minimum may attract only one anneal in thirty, however long they are. So a verdict needs
+# so many hits for each chain that must agree, or so many where evaluations are dear...
+_HITS, _HITS_BY_POINT = 32, 8
+# ...and this many times as many, unless this share of the chains had one in the last round...
+_MORE_IF_RARE, _USUAL_SHARE = 4, 0.5
 # ...and the search must have grown by this factor since the first.
 _STANDING = 4
 # A search gives up after so many times its least work with no usable point, or no second value.
@@ -72,13 +75,12 @@ class DiscreteRounds(Algorithm):
         self.effort, self.agree = map(task.setting_by_cell, ("effort", "agree"))
         self.stage, cost = _cheapest_stage(task)
         self.diverges = issubclass(self.stage, Stretch) and self.stage.diverges
-        usual = max(task.share_of_chains(_usual_chains(task, self.stage)), int(self.agree.max()))
+        usual = max(task.share_of_chains(_usual_chains(task)), int(self.agree.max()))
         each = _AFFORDABLE_MOVES * task.size
         super().__init__(task, chains or task.affordable_chains(usual, maxfun, each))
         self.stages = (self.stage, Start)
         # All estimates are of one move, even where a step makes many.
         self.step_cost = cost._replace(in_single=task.share_in_single)
-        self.growth = _GROWTH_BY_POINT if task.calling is Calling.BY_POINT else _GROWTH
         self.most_evaluations = self._default_budget()
         self.covering = _TRIALS_OF_EACH_POINT * math.exp(min(task.discrete.log_count, 100.0))
         self.least_evaluations = min(_LEAST_SHARE * self.most_evaluations, self.covering)
@@ -99,12 +101,17 @@ class DiscreteRounds(Algorithm):
         return self.least_evaluations / self.chains * self.seconds_per_step
 
     def phases(self) -> Iterator[Phase]:
-        start = 0
-        for number in itertools.count():
+        start, length = 0, 1.0
+        while (annealing := self._annealing(start + 1, length)).end <= _LAST_STEP:
             yield Phase(Start, start, start + 1, sample_every=1)
-            yield (annealing := self._annealing(start + 1, self.growth**number))
-            if self.growth * (start := annealing.end) > _LAST_STEP:
-                return
+            yield annealing
+            is_short = self._cost(annealing) < _LONGEST_SLOW_SHARE * self.most_evaluations
+            is_slow = is_short or self.task.calling is Calling.BY_POINT
+            start, length = annealing.end, length * (_SLOW_GROWTH if is_slow else _GROWTH)
+
+    def _cost(self, phase: Phase) -> int:
+        """The evaluations of one cell in a phase."""
+        return self.chains * (phase.end - phase.start) * phase.evaluations
 
     def _annealing(self, start: int, length: float) -> Phase:
         """The phase of a round that is `length` times as long as the first."""
@@ -148,14 +155,16 @@ class DiscreteRounds(Algorithm):
         # On a plateau all chains agree, which shows nothing unless they have seen every point.
         has_varied = chains.read(Thermostat.scale).any(axis=1) | (spent >= self.covering)
         is_usual = hits[:, 0] >= _USUAL_SHARE * self.chains
-        needed = agree * np.where(is_usual, _HITS_IF_USUAL, _HITS_IF_RARE)
+        each = _HITS_BY_POINT if self.task.calling is Calling.BY_POINT else _HITS
+        needed = agree * each * np.where(is_usual, 1, _MORE_IF_RARE)
+        following = self._cost(self.phase_at(phase.end + 1) or phase)
         is_repeated = (hits.sum(axis=1) >= needed) & (hits[:, 0] >= agree)
         return Assessment(
             convinced=is_ripe & has_varied & has_stood & is_repeated,
             cannot_confirm=(is_ripe & (self.chains < agree)) | (is_late & ~has_varied),
             nothing_found=is_late & (best == np.inf),
-            budget_spent=self.growth * spent > self.most_evaluations,
-            next_evaluations=(self.growth - 1) * chains.evaluations,
+            budget_spent=spent + following / self.effort[chains.cells] > self.most_evaluations,
+            next_evaluations=following,
         )
 
     def value_scale(self, chains: ChainView) -> np.ndarray:
@@ -185,11 +194,11 @@ def _cheapest_stage(task: Task) -> tuple[type[RoundStage], StepCost]:
     return min(costs.items(), key=lambda item: task.speed.work_per_step(item[1]))
 
 
-def _usual_chains(task: Task, stage: type[RoundStage]) -> int:
+def _usual_chains(task: Task) -> int:
     if task.calling is Calling.BY_POINT:
         return BLACK_BOX_CHAINS
     if task.gpu:
         return min(_CHAINS_ON_GPU, _MOST_NUMBERS // task.size)
     if not task.compiled or task.calling is Calling.VECTORIZED:
         return _CHAINS_ON_ARRAYS
-    return _CHAINS_FOR_TOURS if stage is Tour else _CHAINS_ON_CPU
+    return _CHAINS_ON_CPU

@@ -5,6 +5,8 @@ import pytest
 from scipy.optimize import LinearConstraint, milp
 
 import gpu_anneal as ga
+from gpu_anneal.methods.discrete import rounds
+from gpu_anneal.methods.discrete.evidence import hits_by_round
 from gpu_anneal.scipy import dual_annealing
 from tests.methods.discrete.problems import CASES, D, every_point, minimum
 from tests.support import BACKENDS, using
@@ -129,6 +131,19 @@ def test_a_given_start_is_kept_and_refined():
     assert ga.minimize(needle, ga.Permutation(12), maxfun=10**5, rng=0).fun == 0
     found = ga.minimize(CASES["tour"].func, ga.Permutation(12), x0=nearly, maxfun=2000, rng=0)
     assert np.all(np.diff(found.history.fun[0, :5]) <= 1e-12)
+
+
+def test_a_few_unanimous_rounds_are_no_evidence(monkeypatch):
+    counted = []
+
+    def counting(*arguments):
+        counted.append(hits_by_round(*arguments))
+        return counted[-1]
+
+    monkeypatch.setattr(rounds, "hits_by_round", counting)
+    result = ga.minimize(np.sum, ga.Binary(3), rng=0)
+    assert result.success
+    assert counted[-2].sum() < 128 <= counted[-1].sum()
 
 
 def test_a_plateau_is_no_evidence_unless_it_is_all_there_is():

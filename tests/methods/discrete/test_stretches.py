@@ -86,6 +86,6 @@ def test_a_tour_finds_its_way_round_forbidden_steps():
 
 def test_moves_count_as_evaluations():
     result = ga.minimize(CASES["dense"].func, ga.Binary(30), maxfun=1_000_000, target=-1e9, rng=0)
-    assert 990_000 < result.nfev <= 1_000_000
+    assert 900_000 < result.nfev <= 1_000_000
     assert result.nit < 1000
     assert result.progress.nfev[-1] == result.nfev
