@@ -124,7 +124,7 @@ class Stepper(ABC):
 class Objective(ABC):
     """The base class for ways to evaluate the user's function and constraints in a search.
 
-    `note` says why the function is not traced, if it is not.
+    `note` ends the result's message: why the function is not traced, or what was not searched.
     """
 
     calling: ClassVar[Calling]

@@ -30,7 +30,7 @@ from gpu_anneal.numerics.tolerances import IS_LOOSE
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.records import Surface
-from gpu_anneal.tracing import LIMIT_FACTOR, MOST_STRAIN, Gauge, trace
+from gpu_anneal.tracing import LIMIT_FACTOR, MOST_STRAIN, Gauge, Survey, trace
 
 from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
 from .digest import graph_digests
@@ -45,10 +45,7 @@ _MOST_FITTED_VARIABLES, _RESIDUALS_PER_VARIABLE = 16, 2
 
 
 class NearLimit(RuntimeError):
-    """Raised when a loop comes so near its limit at the best point that better ones may pass it."""
-
-    def __init__(self, x: np.ndarray):
-        super().__init__(f"at x = {np.asarray(x).tolist()}, a loop or a solver nears its limit")
+    """Raised when the limit of a loop hides points that are, or may be, better than the best."""
 
 
 class TracedObjective(Objective):
@@ -63,10 +60,11 @@ class TracedObjective(Objective):
         value: Node,
         constraints: Node | None,
         solver_error: float = 0.0,
+        survey: Survey | None = None,
     ):
-        super().__init__(problem)
+        super().__init__(problem, _note_on_limits(survey))
         self.point, self.value, self.constraints = point, value, constraints
-        self.solver_error = solver_error
+        self.solver_error, self.survey = solver_error, survey
         # Kept here so that it is pickled with the graphs.
         self._is_loose = IS_LOOSE
         self.roots = [value] if constraints is None else [value, constraints]
@@ -97,13 +95,11 @@ class TracedObjective(Objective):
         for note in traced.notes:
             warn(note)
         constraints = concatenate(parts) if parts else None
-        objective = cls(problem, traced.point, traced.value, constraints, solver_error)
-        objective.gauge = traced.gauge
-        return objective
+        return cls(problem, traced.point, traced.value, constraints, solver_error, traced.survey)
 
     @cached_property
     def gauge(self) -> Gauge:
-        return Gauge(self.point, self.value)
+        return self.survey.gauge if self.survey else Gauge(self.point, self.value)
 
     @cached_property
     def has_solver(self) -> bool:
@@ -119,9 +115,12 @@ class TracedObjective(Objective):
 
     def with_higher_limits(self) -> TracedObjective:
         """The same objective, whose loops may run longer."""
-        value, *constraints = with_higher_limits(self.roots, LIMIT_FACTOR)
-        limited = constraints[0] if constraints else None
-        return TracedObjective(self.problem, self.point, value, limited, self.solver_error)
+        assert self.survey is not None
+        survey, constraints = self.survey.with_higher_limits, self.constraints
+        if constraints is not None:
+            (constraints,) = with_higher_limits([constraints], LIMIT_FACTOR)
+        graphs = self.point, survey.calibrated(), constraints
+        return TracedObjective(self.problem, *graphs, self.solver_error, survey)
 
     @cached_property
     def equations(self) -> NormalEquations | None:
@@ -217,10 +216,15 @@ class TracedObjective(Objective):
 
     def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
         best = self._referee.confirmed(candidates)
-        if best.error is None and has_limit([self.value]):
-            is_near_limit = self.gauge.read(best.x, candidates.cells).strain > MOST_STRAIN
-            if (refuted := is_near_limit & (best.value < np.inf)).any():
-                return best._replace(refuted=refuted, error=NearLimit(best.x[refuted][0]))
+        if best.error is not None or self.survey is None or not has_limit([self.value]):
+            return best
+        refuted = self.gauge.read(best.x, candidates.cells).strain > MOST_STRAIN
+        if self.constraints is None:
+            margin = self.solver_error * abs(best.value)
+            refuted |= self.survey.least_past_limit(candidates.cells) + margin < best.value
+        if (refuted := refuted & (best.value < np.inf)).any():
+            error = NearLimit("a solver or a loop needs more steps than its limit allows")
+            return best._replace(refuted=refuted, error=error)
         return best
 
     def fingerprint(self) -> dict[str, str]:
@@ -246,6 +250,15 @@ class TracedObjective(Objective):
         constraints = self.problem.constraints and replace(self.problem.constraints, functions=())
         problem = replace(self.problem, func=float, args=(), constraints=constraints)
         return TracedObjective(problem, self.point, self.value, self.constraints, self.solver_error)
+
+
+def _note_on_limits(survey: Survey | None) -> str:
+    if survey is None or not survey.is_past_limit.any():
+        return ""
+    share = survey.is_past_limit.mean()
+    return (
+        f"At {share:.0%} of sample points, a solver or a loop passes its limit and gives no value."
+    )
 
 
 class _FusedStepper(Stepper):

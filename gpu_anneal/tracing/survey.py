@@ -77,7 +77,8 @@ class Survey:
         sign: float,
         solver_error: float,
     ):
-        self.points, self.cells, self.solver_error = points, cells, solver_error
+        self.point, self.points, self.cells = point, points, cells
+        self.sign, self.solver_error = sign, solver_error
         self.gauge = Gauge(point, value, conditions)
         if solver_error and self.gauge.bodies and not self.gauge.evaluator.is_compiled:
             raise uncompiled_solver()
@@ -95,14 +96,32 @@ class Survey:
     @cached_property
     def is_void(self) -> np.ndarray:
         """Where the function has no value by definition: past a limit, or if a solver fails."""
-        values, _, strain, _ = self.reading
-        return (strain >= 1) | (np.isnan(values).any(axis=0) & (self.solver_error > 0))
+        has_failed = np.isnan(self.reading.values).any(axis=0) & (self.solver_error > 0)
+        return self.is_past_limit | has_failed
 
     @cached_property
     def valued(self) -> np.ndarray:
         """The numbers of the other points, beginning with those at which all loops are short."""
         numbers = np.flatnonzero(~self.is_void)
         return numbers[np.argsort(self.reading.strain[numbers] > _SHORT, kind="stable")]
+
+    @cached_property
+    def is_past_limit(self) -> np.ndarray:
+        return self.reading.strain >= 1 if self.gauge.bodies else np.zeros(len(self.points), bool)
+
+    @cached_property
+    def with_higher_limits(self) -> Survey:
+        """The survey of the same graph, whose loops may run longer."""
+        (value,) = with_higher_limits([self.gauge.value], LIMIT_FACTOR)
+        return Survey(self.point, value, (), self.points, self.cells, self.sign, self.solver_error)
+
+    def least_past_limit(self, cells: np.ndarray) -> np.ndarray:
+        """For each of some cells, the least value times `sign` that a higher limit would add."""
+        if not self.is_past_limit.any():
+            return np.full(len(cells), np.inf)
+        losses = self.sign * self.with_higher_limits.reading.values[0]
+        counts = self.is_past_limit & (self.cells == cells[:, None])
+        return np.fmin.reduce(np.where(counts, losses, np.inf), axis=1, initial=np.inf)
 
     def calibrated(self) -> Node:
         """The graph, whose loops know how long they typically run."""

@@ -59,15 +59,19 @@ class Traced(NamedTuple):
         Warnings for the user.
     solver_error : float
         The share by which the tolerances of the function's solvers let their results be off, or 0.
-    gauge : Gauge
-        Evaluates the graph, and tells how near its loops come to their limits.
+    survey : Survey
+        The graph at sample points, which shows how near its loops come to their limits.
     """
 
     point: Node
     value: Node
     notes: tuple[str, ...]
     solver_error: float
-    gauge: Gauge
+    survey: Survey
+
+    @property
+    def gauge(self) -> Gauge:
+        return self.survey.gauge
 
 
 class _Integers(NamedTuple):
@@ -156,7 +160,7 @@ def trace(
             # A solver that fails raises, or returns too few values. That point just has no value.
             survey, monitor = surveyed(verifier.avoiding_failure(lambda: surveyed(())[0]))
         verifier.verify(survey)
-    return Traced(point, survey.calibrated(), monitor.notes(), survey.solver_error, survey.gauge)
+    return Traced(point, survey.calibrated(), monitor.notes(), survey.solver_error, survey)
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:

@@ -64,6 +64,21 @@ def test_a_limit_that_holds_the_best_point_back_is_raised(monkeypatch):
     assert result.x == pytest.approx([2.5], abs=1e-4)
 
 
+@pytest.mark.parametrize(("depth", "answer"), [(2, 900), (0.5, 10)])
+def test_a_limit_is_raised_if_it_hides_a_better_point_and_else_named(depth, answer, monkeypatch):
+    def two_wells(x):
+        total = 0.0
+        while total < x[0]:
+            total += 1.0
+        near, far = (np.exp(-(((x[0] - centre) / 100) ** 2)) for centre in (10, 900))
+        return 1e-12 * total - near - depth * far
+
+    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 300)
+    result = ga.minimize(two_wells, [(0, 1000)], rng=0)
+    assert result.x == pytest.approx([answer], abs=0.1)
+    assert ("passes its limit" in result.message) == (answer == 10)
+
+
 def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):
     monkeypatch.setattr("gpu_anneal.engine.hardware.compiles_quickly", lambda *_: False)
     with pytest.warns(UserWarning, match="too large to compile"):
