@@ -14,7 +14,7 @@ from tests.backends import host_cupy
 from tests.runs import H100, RTX_3060, after, assert_same_bits, rastrigin, search
 from tests.support import using
 
-TIMES = np.linspace(0, 1, 100_000)
+TIMES = np.linspace(0, 1, 300_000)
 
 
 def misfit(p, t, y):
