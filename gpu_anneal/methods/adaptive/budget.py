@@ -75,6 +75,8 @@ class Budget:
     evolution_steps: int = 0
     # The steps that half of the chains take before the others begin. They may reach a target.
     vanguard_steps: int = 0
+    # The share of the hopping steps that all chains take in the first round.
+    first_hopping: float = 1.0
     # The chains that take part in a first round of `design.py`; 0 for the usual first round.
     scouts: int = 0
     # From the second round on, each is this many times as long as the last.

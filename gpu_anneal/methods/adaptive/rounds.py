@@ -159,8 +159,8 @@ class Rounds(Algorithm):
         if number and self.incremental_cost:
             phases.append(self._phase(Annealing, start, 1))
             annealing = _made_incremental(annealing, self.incremental_cost)
-        head_start = 0 if number else budget.vanguard_steps
-        hopping_steps = round(budget.hopping_steps * length) + head_start
+        hopping_steps = round(budget.hopping_steps * (length if number else budget.first_hopping))
+        hopping_steps += 0 if number else budget.vanguard_steps
         hopping = self._phase(Quenching, annealing.end, hopping_steps)
         challenge = self._phase(Challenge, hopping.end, testing_steps)
         share = min(budget.first_polish * length, 1.0)

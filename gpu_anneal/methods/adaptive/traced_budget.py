@@ -63,6 +63,8 @@ _FIRST_ROUND_OVER_HOPPING = 4
 
 # A fit that needs more than this share of a full polish has probably begun in the wrong valley.
 _FIRST_POLISH_OF_FITS = 1 / 100
+# Most fits of a large sweep end with the first round, for which this share of the hopping suffices.
+_FIRST_HOPPING_OF_FITS = 2 / 3
 
 # Descents find a fit's minimum early. So the fits of a sweep whose chains are unanimous share the
 # least work of so many, but each does at least this share of it. A dear fit counts as several.
@@ -196,6 +198,7 @@ class _Sizing:
         between_samples += _SAMPLE_SECONDS_PER_CELL * (self.cells - 1)
         sample_every = int(between_samples / self._seconds(cost, chains))
         within_patience = int(_MOST_STRETCH * between_samples / self._seconds(cost, chains))
+        is_many_fits = task.is_least_squares and self.cells > _THOROUGH_FITS
         is_dear = within_patience < _LEAST_STEPS_BETWEEN_SAMPLES or task.has_solver
         has_vanguard = is_dear and task.compiled and not task.gpu and self.cells == 1
         return Budget(
@@ -211,6 +214,7 @@ class _Sizing:
             first_polish=_FIRST_POLISH_OF_FITS if task.is_least_squares else 1.0,
             share_if_unanimous=self.share_if_unanimous,
             evolution_steps=self.evolution_steps,
+            first_hopping=_FIRST_HOPPING_OF_FITS if is_many_fits else 1.0,
             vanguard_steps=self.hopping_steps // 2 if has_vanguard else 0,
             crowding=chains / self.chains_on_cpu,
             step_cost=cost,
