@@ -54,8 +54,11 @@ _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
 _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
-# Where annealing is cheap, the first round only waits for this share of a full polish.
+# Where annealing is cheap, the first round waits for this share of a full polish. Later ones wait
+# for more, as they grow.
 _BRIEF_POLISH = 0.005
+# Such annealing also gets much further in this share of the usual time, and so does the search.
+_SHARE_IF_INCREMENTAL = 0.5
 # So many steps with loose solvers take as long as one with exact ones.
 _LOOSE_STEPS_PER_STEP = 3
 # The trials of each variable in a challenge grow with the rounds, up to so many.
@@ -123,6 +126,8 @@ class Rounds(Algorithm):
         if self.incremental_cost:
             kept = (stage for stage in self.stages if stage is not single_precision.RoughAnnealing)
             self.stages = (*kept, IncrementalAnnealing)
+            least = _SHARE_IF_INCREMENTAL * self.budget.least_evaluations
+            self.budget = replace(self.budget, least_evaluations=least)
         self.stages += (Evolution,) if self.budget.evolution_steps else ()
         self.stages += (FollowLead,) if task.can_loosen else ()
         self.stages += (Design, Focusing) if self.budget.scouts else ()
@@ -163,9 +168,8 @@ class Rounds(Algorithm):
         hopping_steps += 0 if number else budget.vanguard_steps
         hopping = self._phase(Quenching, annealing.end, hopping_steps)
         challenge = self._phase(Challenge, hopping.end, testing_steps)
-        share = min(budget.first_polish * length, 1.0)
-        is_brief = self.incremental_cost and not number
-        polishing = self._polish(challenge.end, _BRIEF_POLISH if is_brief else share)
+        first_polish = _BRIEF_POLISH if self.incremental_cost else budget.first_polish
+        polishing = self._polish(challenge.end, min(first_polish * length, 1.0))
         if self.is_rough:
             challenge = replace(challenge, before_samples=single_precision.PrecisionCheck)
         if self.is_rough and number:
@@ -308,8 +312,9 @@ class Rounds(Algorithm):
 
 
 def _made_incremental(annealing: Phase, cost: int) -> Phase:
-    """A phase that takes as long after the first step, in steps that are `cost` times as dear."""
-    start, steps = annealing.start + 1, math.ceil((annealing.end - annealing.start) / cost)
+    """The phase that follows its first step instead, in steps that are `cost` times as dear."""
+    start, length = annealing.start + 1, annealing.end - annealing.start
+    steps = math.ceil(_SHARE_IF_INCREMENTAL * length / cost)
     sample_every = math.ceil(annealing.sample_every / cost)
     return Phase(IncrementalAnnealing, start, start + steps, sample_every, evaluations=cost)
 
