@@ -2,9 +2,12 @@
 
 import unittest
 
+import pytest
+
+pytest.importorskip("dimod")
+
 import dimod
 import dimod.testing
-import pytest
 
 from gpu_anneal.dimod import AnnealingSampler
 
