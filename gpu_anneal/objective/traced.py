@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -30,14 +29,15 @@ from gpu_anneal.numerics.tolerances import IS_LOOSE
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.records import Surface
+from gpu_anneal.results.slices import FEWEST_POINTS, free_variables, slice_through
 from gpu_anneal.tracing import LIMIT_FACTOR, MOST_STRAIN, Gauge, Survey, trace
 
 from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
 from .digest import graph_digests
 from .referee import Referee
 
-# The grid of the surface: the most and the fewest points, and the most work.
-_MOST_GRID_POINTS, _MOST_LINE_POINTS, _FEWEST_GRID_POINTS, _MOST_GRID_WORK = 81**2, 801, 12**2, 2e7
+# The most work that the surface may take.
+_MOST_GRID_WORK = 2e7
 _GAIN_IF_COMPILED = 25
 # Normal equations pay for up to so many variables, with more than so many residuals for each. With
 # fewer, the squares are more likely a test function's or a penalty's than a fit's.
@@ -235,15 +235,14 @@ class TracedObjective(Objective):
     def surface(self, best: np.ndarray) -> Surface | None:
         most_work = _MOST_GRID_WORK * (_GAIN_IF_COMPILED if self.gauge.evaluator.is_compiled else 1)
         affordable = int(most_work / (work([self.value]) + len(best)))
-        variables, axes = self.problem.box.grid(
-            best, min(affordable, _MOST_GRID_POINTS), _MOST_LINE_POINTS
-        )
-        if affordable < _FEWEST_GRID_POINTS or not axes:
+        variables = free_variables(self.problem.box)
+        if self.problem.discrete or not variables or affordable < FEWEST_POINTS:
             return None
-        grid = np.repeat(best[None], math.prod(map(len, axes)), axis=0)
-        grid[:, variables] = np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(len(grid), -1)
-        values = self.graph_values(self.problem.box.rounded(grid), np.zeros(len(grid), int))
-        return Surface(variables, values.reshape(len(axes[0]), -1).copy(), *axes)
+
+        def values_at(points: np.ndarray) -> np.ndarray:
+            return self.graph_values(points, np.zeros(len(points), int))
+
+        return slice_through(best, self.problem.box, variables, values_at, affordable)
 
     def for_workers(self) -> Objective:
         """A copy with only the graphs, as the user's functions and `args` may not be picklable."""

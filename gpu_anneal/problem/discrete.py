@@ -238,11 +238,6 @@ class DiscreteBox(Box):
     def places(self, points: np.ndarray, cells: Any) -> np.ndarray:
         return points
 
-    def grid(
-        self, centre: np.ndarray, most_points: int, longest_side: int
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        return np.empty(0, int), []
-
     def on_bound(self, points: np.ndarray, cells: np.ndarray, real: np.dtype) -> np.ndarray:
         return np.zeros(points.shape, bool)
 

@@ -142,22 +142,6 @@ class Box:
         takes_moderate = self.is_open[cell] | (is_wide & (np.arange(count)[:, None] % 2 == 1))
         return self.rounded(np.where(takes_moderate, moderate, anywhere).clip(low, high))
 
-    def grid(
-        self, centre: np.ndarray, most_points: int, longest_side: int
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Up to two variables that are not fixed, and evenly spaced values of each.
-
-        They span the box, or the surroundings of `centre` where that would be lost in it.
-        """
-        low, high = self.low[0], self.high[0]
-        is_lost = np.maximum(abs(centre), 1.0) < SAME_PLACE * (high - low)
-        size = np.where(abs(centre) > SAME_PLACE * self.near_zero[0], abs(centre), 1.0)
-        low = np.where(is_lost, np.maximum(low, centre - size), low)
-        high = np.where(is_lost, np.minimum(high, centre + size), high)
-        variables = np.flatnonzero(low < high)[:2]
-        side = int(most_points**0.5) if len(variables) == 2 else min(most_points, longest_side)
-        return variables, [np.linspace(low[k], high[k], side) for k in variables]
-
     def rounded(self, points: np.ndarray) -> np.ndarray:
         return np.where(self.integer, np.rint(points), points)
 
