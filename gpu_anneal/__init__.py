@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .methods.classic import Classic
     from .problem.discrete import Binary, Labels, Permutation, Spins, Subset
     from .problem.sweep import Each
+    from .results.comparison import compare
     from .results.fit import Fit
     from .results.reading import load
     from .results.result import Result
@@ -31,6 +32,7 @@ __all__ = [
     "Status",
     "Subset",
     "__version__",
+    "compare",
     "fit",
     "least_squares",
     "load",
@@ -49,6 +51,7 @@ _HOMES = {
     "Fit": "results.fit",
     "Result": "results.result",
     "Status": "status",
+    "compare": "results.comparison",
     "fit": "fitting.api",
     "least_squares": "fitting.api",
     "load": "results.reading",

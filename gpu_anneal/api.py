@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from os import PathLike
 from typing import Any, Literal
 
@@ -20,6 +21,7 @@ from gpu_anneal.problem import checks
 from gpu_anneal.problem.problem import Problem, make_problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.result import Result
+from gpu_anneal.results.starts import earlier_bounds, earlier_starts
 
 _METHODS: dict[str, Callable[[], Method]] = {"adaptive": Adaptive, "classic": Classic}
 
@@ -51,7 +53,7 @@ def minimize(
     *,
     method: str | Method = "adaptive",
     chains: int | None = None,
-    x0: ArrayLike | Each | None = None,
+    x0: ArrayLike | Each | Result | None = None,
     rng: int | np.random.Generator | None = None,
     target: float | None = None,
     maxtime: float | None = None,
@@ -89,9 +91,9 @@ def minimize(
         The method, by its name or with settings.
     chains : int, optional
         The number of independent chains. By default it suits the problem and the device.
-    x0 : array_like, optional
+    x0 : array_like or Result, optional
         A start for the first chain, or a row for each of the first few. The default method also
-        takes its sizes as a hint.
+        takes its sizes as a hint. An earlier result gives its best point, and any missing bounds.
     rng : int or numpy.random.Generator, optional
         The seed. ``rng=result.seed`` repeats a run.
     target : float, optional
@@ -117,7 +119,8 @@ def minimize(
     overwrite, resume : bool
         Whether to replace that file if it exists, or to continue its run.
     callback : callable, optional
-        Gets an object with the best `x` and `fun` so far. It stops the search by returning True.
+        Gets an object with the best `x` and `fun` so far, `nit`, `nfev`, a typical chain's
+        `temperature` and the recent `acceptance` rate. It stops the search by returning True.
     disp : bool, optional
         Whether to show a progress bar. By default, on a terminal or in a notebook.
     integrality : array_like of bool, optional
@@ -225,6 +228,11 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
     options, method = Options.checked(**given), given["method"]
     if not isinstance(method, Method):
         method = _METHODS[checks.choice("method", method, _METHODS)]()
+    earlier = given["x0"] if isinstance(given["x0"], Result) else None
+    if earlier is not None:
+        given["x0"] = None
+        if given["bounds"] is None:
+            given["bounds"] = earlier_bounds(earlier)
     problem = make_problem(
         **{
             name: given[name]
@@ -234,6 +242,8 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
         maximize=maximize,
         vectorized=options.vectorized,
     )
+    if earlier is not None:
+        problem = replace(problem, starts=earlier_starts(earlier, problem.box, problem.sweep))
     for name in ("chains", "maxfun"):
         if (limit := getattr(options, name)) is not None and (
             rows := problem.starts.shape[1]

@@ -61,7 +61,7 @@ def is_killed(name: str, out: Path) -> bool:
 def compare(expected: ga.Result, found: ga.Result) -> None:
     for name in CELL_FIELDS:
         np.testing.assert_array_equal(found[name], expected[name], err_msg=name)
-    for record in ("chains", "history", "progress"):
+    for record in ("chains", "history", "progress", "attainment"):
         for name, array, _ in expected[record].arrays():
             np.testing.assert_array_equal(getattr(found[record], name), array, err_msg=name)
 

@@ -39,7 +39,7 @@ def after(calls, action=lambda: True):
 def assert_same_bits(first, second):
     for name in CELL_FIELDS:
         np.testing.assert_array_equal(first[name], second[name], err_msg=name)
-    for record in ("chains", "history", "progress"):
+    for record in ("chains", "history", "progress", "attainment"):
         for name, array, _ in first[record].arrays():
             other = getattr(second[record], name)
             np.testing.assert_array_equal(array, other, err_msg=f"{record}.{name}", strict=True)

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from gpu_anneal._version import __version__
+from gpu_anneal.cli.compare import compare
 from gpu_anneal.cli.demo import demo
 from gpu_anneal.cli.doctor import doctor
 from gpu_anneal.cli.files import export, plot, show
@@ -64,7 +65,7 @@ def _error_message(error: Exception) -> str:
 @click.group(
     "gpu-anneal",
     cls=ErrorReportingGroup,
-    commands=[demo, run, fit, show, plot, export, doctor],
+    commands=[demo, run, fit, show, compare, plot, export, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

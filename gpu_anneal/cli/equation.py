@@ -58,8 +58,10 @@ def fit_arguments(
     response = heading.get(left.strip(), left.strip())
     with np.errstate(all="ignore"):
         frame[response] = parse_formula(left, measured)([frame[heading[n]] for n in measured])
+    model = _model(parse_formula(right, predictors + parameters), len(predictors))
+    model.__name__ = equation.strip()
     return {
-        "model": _model(parse_formula(right, predictors + parameters), len(predictors)),
+        "model": model,
         "x": [heading[name] for name in predictors],
         "y": response,
         "bounds": {_unescaped(name): declared.get(name, (None, None)) for name in parameters},

@@ -24,7 +24,12 @@ from gpu_anneal.cli.searching import exit_unless_found, search_options, searched
     callback=options.variables,
     help="The bounds of a parameter. NAME alone only says that it is one.",
 )
-@click.option("--p0", type=options.point, metavar="[NAME=]A,...", help="A hint for the parameters.")
+@click.option(
+    "--p0",
+    type=options.start,
+    metavar="[NAME=]A,...|FILE",
+    help="A hint for the parameters, or an earlier fit.",
+)
 @click.option("--sigma", metavar="COLUMN", help="The standard deviation of each value.")
 @click.option("--absolute-sigma", is_flag=True, help="Take --sigma as the true size of the noise.")
 @click.option("--loss", default="linear", help="Or soft_l1, huber, cauchy or arctan, for outliers.")

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
+
+import gpu_anneal as ga
 
 CONSTANTS = {"none": None, "true": True, "false": False}
 
 
 def setting_value(text: str) -> Any:
     """Return the number, None or truth value that `text` spells, or else the text."""
+    text = text.strip()
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
@@ -32,6 +36,16 @@ def point(text: str) -> list[float] | dict[str, float]:
     if "=" not in text:
         return [float(item) for item in items]
     return {name: float(value) for name, value in _by_name(items, "NAME=VALUE").items()}
+
+
+def start(text: str) -> Any:
+    """Parse a `point`, or load the result in a file of that name."""
+    if Path(text).is_file():
+        return ga.load(text)
+    try:
+        return point(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is no point such as 1.5,2, and no file") from None
 
 
 def device(text: str) -> str | list[int]:
@@ -55,6 +69,16 @@ def sweeps(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) ->
     """Parse each `NAME=A,B,...`."""
     named = _by_name(texts, option.metavar)
     return {name: list(map(setting_value, text.split(","))) for name, text in named.items()}
+
+
+def targets(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    """Parse one `VALUE`, or each `NAME=VALUE`."""
+    try:
+        if len(texts) == 1 and "=" not in texts[0]:
+            return float(texts[0])
+        return {name: float(text) for name, text in _by_name(texts, "NAME=VALUE").items()} or None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def variables(

@@ -6,6 +6,7 @@ import runpy
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +17,11 @@ from gpu_anneal.problem.bounds import named_pairs, unbounded_like
 from gpu_anneal.problem.builtins import BUILTINS
 from gpu_anneal.problem.discrete import DiscreteSpace
 from gpu_anneal.problem.formula import parse_formula
+from gpu_anneal.results.result import Result
+from gpu_anneal.results.starts import earlier_bounds
 
 Variables = dict[str, tuple[float, float]]
-Start = list[float] | dict[str, float] | None
+Start = list[float] | dict[str, float] | Result | None
 
 # Besides its objective, a model file may define these arguments of `minimize`.
 MODEL_ARGUMENTS = ("bounds", "args", "x0", "integrality", "constraints")
@@ -61,14 +64,20 @@ def _named_problem(text: str, variables: Variables, dimension: int | None, x0: S
         raise click.UsageError(f"--dim goes, without --var, with one of {', '.join(BUILTINS)}")
     if text in BUILTINS:
         builtin = BUILTINS[text]
+        if isinstance(x0, Result):
+            dimension = dimension or len(x0.names)
         bounds = builtin.bounds(len(variables) or dimension)
         return Problem(text, {"func": builtin.function, "bounds": variables or bounds})
     if model := re.fullmatch(r"(.+\.py)(?::(\w+))?", text):
         return _read_model(Path(model[1]), model[2] or "objective", variables, x0)
-    if isinstance(x0, dict) and x0.keys() > variables.keys():
+    if isinstance(x0, Result):
+        if set(x0.names) > variables.keys() and isinstance(bounds := earlier_bounds(x0), dict):
+            variables = bounds | variables
+    elif isinstance(x0, dict) and x0.keys() > variables.keys():
         variables = unbounded_like(x0) | variables
     if variables:
         function = parse_formula(text, list(variables))
+        function.__name__ = text.strip()
         return Problem("formula", {"func": function, "bounds": variables})
 
     if similar := difflib.get_close_matches(text, BUILTINS, n=1):
@@ -98,6 +107,8 @@ def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> P
     bounds = arguments.get("bounds")
     if isinstance(bounds, Iterator):  # zip(low, high) can be read only once
         bounds = list(bounds)
+    elif bounds is None and isinstance(earlier := x0 or arguments.get("x0"), Result):
+        bounds = earlier_bounds(earlier)
     elif bounds is None and arguments.get("x0") is not None:
         bounds = unbounded_like(arguments["x0"])
     elif bounds is None and x0 is not None and len(x0) > len(variables):
@@ -108,7 +119,10 @@ def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> P
         raise click.UsageError(
             f"{path.name} defines neither bounds nor x0: define one, or give --var or --x0"
         )
-    return Problem(path.stem, {"func": defined[function], **arguments, "bounds": bounds})
+    # Most model files call their function `objective`, so a result names the file too.
+    func = partial(defined[function])
+    vars(func)["__name__"] = f"{path.name}:{function}"
+    return Problem(path.stem, {"func": func, **arguments, "bounds": bounds})
 
 
 def _model_bounds(bounds: Any, variables: Variables) -> dict[str, Any]:

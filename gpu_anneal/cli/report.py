@@ -2,8 +2,9 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from gpu_anneal.cli.paths import announce_saved
+from gpu_anneal.results.comparison import chosen_settings
 from gpu_anneal.results.export import summary, to_json
 from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.layout import STORED_MINIMA
@@ -26,6 +28,7 @@ MOST_CELLS = 40
 MOST_VARIABLES = 12
 MOST_VARIABLES_IN_A_ROW = 3
 WIDTH_WITHOUT_TERMINAL = 120
+UNLIMITED_WIDTH = 10_000
 
 
 def print_outcome(result: Result, *, as_json: bool, saved: Path | None) -> None:
@@ -79,9 +82,15 @@ def print_result(
         tables = [_facts_table(_best_facts(result) | _run_facts(result)), _variables_table(result)]
     if minima is not None and len(minima) > 1:
         tables.append(_minima_table(minima, result.maximize))
+    print_tables(tables)
 
+
+def print_tables(tables: Iterable[Table], folds: bool = True) -> None:
+    """Print tables. Unless a table `folds` its cells to fit, each row is one line, however long."""
     console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
+    if not folds:
+        console.width = UNLIMITED_WIDTH
+    elif not console.is_terminal:
         console.width = WIDTH_WITHOUT_TERMINAL
     for table in tables:
         console.print(table, "")
@@ -93,8 +102,8 @@ def _best_facts(result: Result) -> dict[str, str]:
     if result.maxcv is not None:
         facts["Violation"] = f"{result.maxcv:.3g}"
     facts["Hits"] = (
-        f"{result.hits_text()}, {_percent(rate.share)} "
-        f"(95% interval {_percent(rate.low)} to {_percent(rate.high)})"
+        f"{result.hits_text()}, {percent(rate.share)} "
+        f"(95% interval {percent(rate.low)} to {percent(rate.high)})"
     )
     if result.hits:
         facts["Chains needed"] = f"{rate.chains_needed:,.0f} to find it again with 99% probability"
@@ -112,6 +121,8 @@ def _sweep_facts(result: Result) -> dict[str, str]:
 
 def _run_facts(result: Result) -> dict[str, str]:
     return {
+        **({"Objective": result.objective} if result.objective else {}),
+        "Method": _method_text(result.settings),
         "Evaluations": f"{np.sum(result.nfev):,} in {result.seconds:.3g} s, "
         f"after {result.compile_seconds:.2g} s of compiling",
         "Backend": f"{result.backend} on {result.device}" + ("" if result.traced else ", untraced"),
@@ -119,8 +130,18 @@ def _run_facts(result: Result) -> dict[str, str]:
     }
 
 
+def _method_text(settings: Mapping[str, Any]) -> str:
+    """Return the method with its settings and limits. Those of a sweep show no values."""
+    shown = (
+        f"{name}={'swept' if isinstance(value, list) else value}"
+        for name, value in chosen_settings(settings).items()
+        if name != "method" and value is not None
+    )
+    return f"{settings['method']}, with {', '.join(shown)}"
+
+
 def _variables_table(result: Result) -> Table:
-    table = _table("variable", "best", "low", "high", "")
+    table = plain_table("variable", "best", "low", "high", "")
     for index, name in enumerate(result.names[:MOST_VARIABLES]):
         bounds = (f"{edge[index]:.6g}" for edge in (result.low, result.high))
         note = "on a bound" if result.on_bound[index] else ""
@@ -131,7 +152,7 @@ def _variables_table(result: Result) -> Table:
 
 
 def _minima_table(minima: Minima, maximize: bool) -> Table:
-    table = _table("maximum" if maximize else "minimum", "value", "chains", "point")
+    table = plain_table("maximum" if maximize else "minimum", "value", "chains", "point")
     for rank, (x, fun, count) in enumerate(minima, start=1):
         table.add_row(str(rank), f"{fun:.10g}", f"{count:,}", format_point(x))
     if others := minima.total - minima.count.sum():
@@ -140,7 +161,7 @@ def _minima_table(minima: Minima, maximize: bool) -> Table:
 
 
 def _cells_table(result: Result) -> Table:
-    table = _table(*(axis.name for axis in result.axes), "best", "hits", "status", "point")
+    table = plain_table(*(axis.name for axis in result.axes), "best", "hits", "status", "point")
     cells = result.fun.size
     shown = [*range(cells)]
     if cells > MOST_CELLS:
@@ -173,7 +194,7 @@ def _facts_table(facts: dict[str, str]) -> Table:
     return table
 
 
-def _table(*headings: str) -> Table:
+def plain_table(*headings: str) -> Table:
     # A number cut short would be a wrong number, so cells fold.
     columns: Iterable[Column] = (Column(one_line(text), overflow="fold") for text in headings)
     return Table(
@@ -181,7 +202,7 @@ def _table(*headings: str) -> Table:
     )
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Return a share with three digits, and more near 100%, so that 99.996% is not rounded up."""
     leading_nines = 0 if share == 1 else int(-np.log10(1 - share))
     digits = 3 + max(0, leading_nines - 1)

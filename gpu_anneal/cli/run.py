@@ -57,7 +57,12 @@ class FormulaCommand(click.Command):
     callback=options.sweeps,
     help="Values of a setting to try; several sweeps form a grid.",
 )
-@click.option("--x0", type=options.point, metavar="[NAME=]A,...", help="Start of the first chain.")
+@click.option(
+    "--x0",
+    type=options.start,
+    metavar="[NAME=]A,...|FILE",
+    help="Start of the first chain, or an earlier result whose best point that is.",
+)
 @click.option("--target", type=float, help="Stop at this value; exit with 3 if it is missed.")
 @click.option("--fuse/--no-fuse", default=None, help="Insist on one kernel, or on plain arrays.")
 @click.option("--trace/--no-trace", default=None, help="With --no-trace, call the function itself.")
@@ -70,7 +75,7 @@ def run(
     dim: int | None,
     variables: dict[str, tuple[float, float]],
     integer: tuple[str, ...],
-    x0: list[float] | dict[str, float] | None,
+    x0: Any,
     maximize: bool,
     method: str,
     settings: dict[str, Any],

@@ -19,7 +19,7 @@ from gpu_anneal.methods.base import ChainView, Phase
 from gpu_anneal.objective import OpenStep
 from gpu_anneal.status import Status
 
-from . import recording, stopping
+from . import attainment, recording, stopping
 from .plan import Plan
 from .recording import Sample
 from .state import Snapshot
@@ -159,9 +159,8 @@ class Driver(ABC):
         by_cell.evaluations[active] = sample.evaluations
         if not is_sample_point:
             return
-        by_cell.samples.append(sample.table(active, self.step - 1))
         is_idle = phase.may_idle & (sample.evaluations == by_cell.sampled_evaluations[active])
-        by_cell.sampled_evaluations[active] = sample.evaluations
+        self._keep(sample)
         if not may_stop:
             return
         status = by_cell.status[active] = stopping.after_sample(
@@ -171,6 +170,21 @@ class Driver(ABC):
         if len(at_end):
             self._end_phase(at_end)
         self._choose_active_cells()
+
+    def _keep(self, sample: Sample) -> None:
+        """Add a sample of the active cells to the records of the run."""
+        by_cell, active, step = self.by_cell, self.active, self.step - 1
+        table, before = sample.table(active, step), by_cell.sampled_evaluations[active]
+        by_cell.samples.append(table)
+        by_cell.sampled_evaluations[active] = sample.evaluations
+        is_news = sample.evaluations > before
+        cells, recent = active[is_news], by_cell.recent_samples
+        recent[:, cells] = recent[1, cells], table[is_news]
+        if step >= 0 and (is_due := attainment.is_due(sample.evaluations, before)).any():
+            cells, values = active[is_due], sample.ranked[is_due]
+            by_cell.rankings.append(
+                self.plan.ranking.table(cells, step, by_cell.nfev[cells], values)
+            )
 
     def _end_phase(self, cells: np.ndarray) -> None:
         algorithm, by_cell, chains = self.plan.algorithm, self.by_cell, self.view(cells)

@@ -67,6 +67,8 @@ def _text(value: Any) -> str:
     if callable(value):
         # Its `repr` holds an address, which differs in every process.
         return getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, Each) and value.holds_choices:
+        return f"Each([{', '.join(map(_text, value.items))}])"
     return digest(value) if isinstance(value, Each) else repr(value)
 
 

@@ -47,6 +47,7 @@ class DeviceState:
         self.paths = self.population.path.reshape(shape)
         self.strides = snapshot.strides.copy()
         self.selected: np.ndarray | None = None
+        self._ranked_chains = max(0, plan.ranking.chains - self.chains.start)
 
         for variable in plan.algorithm.state:
             if variable.initial != 0:
@@ -83,10 +84,12 @@ class DeviceState:
         reals, counts = fields[:SAMPLED_REALS], fields[SAMPLED_REALS:].view(f"i{fields.itemsize}")
         sample = Sample.of(reals, counts, kept=max(0, SAMPLED_CHAINS - self.chains.start))
         if self._copied_chains == len(self.chains):
-            return sample
+            return sample._replace(ranked=sample.ranked[:, : self._ranked_chains])
+        best_values = self.field(Chain.best_fun, self.selected)
         return sample._replace(
             evaluations=on_host(self.field(Chain.evaluations, self.selected).sum(axis=1)),
-            best=on_host(self.field(Chain.best_fun, self.selected).min(axis=1)),
+            best=on_host(best_values.min(axis=1)),
+            ranked=on_host(best_values[:, : self._ranked_chains]),
         )
 
     def make_room_in_paths(self, step: int) -> tuple[int, int]:

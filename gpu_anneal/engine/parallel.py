@@ -115,7 +115,7 @@ class ParallelDriver(Driver):
             furthest = min(furthest, self.next_sample())
         until = min(furthest, self.step + self._steps_within(seconds, self._chains_per_worker))
         # A piece is to advance the active cells alone, so it sees the others as stopped.
-        by_cell = replace(self.by_cell, samples=[]).copy()
+        by_cell = replace(self.by_cell, samples=[], rankings=[]).copy()
         by_cell.status[:] = Status.INTERRUPTED
         by_cell.status[self.active] = Status.RUNNING
         whole = self.snapshot()

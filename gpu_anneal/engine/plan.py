@@ -21,6 +21,8 @@ from gpu_anneal.objective import Objective, Stepper
 from gpu_anneal.problem.problem import Problem
 
 from . import devices, hardware, recording
+from .attainment import Ranking
+from .description import function_name, plain_arguments
 from .executors import DaskExecutor, Executor, LocalExecutor
 from .options import Options
 
@@ -30,6 +32,8 @@ BATCH_BYTES_ON_CPU, BATCH_BYTES_ON_GPU = 2**26, 2**28
 _BATCHES_PER_WORKER = 4
 # In the result: a cell's message and samples, and a chain's numbers apart from its two points.
 _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
+# The usual number of times that a cell's chains are ranked.
+_RANKINGS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,15 @@ class Plan:
         algorithm = self.method.algorithm(replace(task, real=double), self.algorithm.chains, None)
         backend = replace(self.backend, layout=replace(self.backend.layout, real=double))
         return replace(self, algorithm=algorithm, backend=backend)
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        algorithm = self.algorithm
+        return Ranking.of(self.problem.sweep.cells, algorithm.chains, algorithm.group_size)
+
+    @cached_property
+    def objective_name(self) -> str:
+        return function_name(self.problem.func)
 
     def on_card(self, card: int | None) -> Plan:
         return replace(self, backend=replace(self.backend, gpu=card))
@@ -160,10 +173,14 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         """The settings that the result reports."""
         options, layout = self.options, self.backend.layout
+        swept = self.problem.sweep.axes_of(vars(self.method))
         descends = any(stage.wants_gradient for stage in self.algorithm.stages)
         return {
             **self.method.described(),
             **({"space": space.described()} if (space := self.problem.discrete) else {}),
+            **({"swept": swept} if swept else {}),
+            **({"starts": starts} if (starts := self.problem.starts.shape[1]) else {}),
+            **plain_arguments(self.problem.args),
             **{name: getattr(options, name) for name in ("target", "maxtime", "maxfun")},
             "chains": self.algorithm.chains,
             "group": self.algorithm.group_size,
@@ -283,7 +300,8 @@ def _require_memory(plan: Plan, cells_per_batch: int) -> None:
     options, cells = plan.options, plan.problem.sweep.cells
     chains, size = plan.algorithm.chains, plan.problem.size
     paths = math.prod(plan.path_shape(1, range(chains)))
-    result = cells * (8 * (chains * (2 * size + _NUMBERS_PER_CHAIN) + paths) + _BYTES_PER_CELL)
+    numbers = chains * (2 * size + _NUMBERS_PER_CHAIN) + paths + _RANKINGS * len(plan.ranking.ranks)
+    result = cells * (8 * numbers + _BYTES_PER_CELL)
     # A batch that a limit has stopped keeps its state, if anything can continue it.
     keeps_all = options.maxtime is not None or (options.has_limit and options.out is not None)
     with_state = cells if keeps_all else min(cells, cells_per_batch * plan.executor.workers(plan))

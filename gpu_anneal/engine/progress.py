@@ -16,7 +16,7 @@ from gpu_anneal.problem.discrete import as_points
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import Status
 
-from . import stopping
+from . import recording, stopping
 from .batch import Batch
 from .plan import Plan
 
@@ -37,7 +37,7 @@ class ProgressReporter:
         self.plan = plan
         problem, cells = plan.problem, plan.problem.sweep.cells
         self.x = np.full((cells, problem.size), np.nan)
-        self.best = np.full(cells, np.nan)
+        self.best, self.temperature, self.acceptance = np.full((3, cells), np.nan)
         self.evaluations, self.steps = np.zeros((2, cells), np.int64)
         self.is_done = np.zeros(cells, bool)
         if earlier is not None:
@@ -57,6 +57,8 @@ class ProgressReporter:
         self.steps[own], self.is_done[own] = by_cell.step, by_cell.status != Status.RUNNING
         if self.plan.options.callback and batch.driver.has_points:
             self.x[own] = batch.driver.best_points()
+            recent = recording.temperature_and_acceptance(by_cell.recent_samples)
+            self.temperature[own], self.acceptance[own] = recent
         if (step := batch.driver.open_step) and step.has_values:
             self._note_open(step, counts=batch.driver.step >= 0)
 
@@ -80,6 +82,8 @@ class ProgressReporter:
             fun=(self.plan.problem.sign * self.best).reshape(shape)[()],
             nit=max(int(batch.driver.by_cell.step.max()) - 1, 0),
             nfev=self.evaluations.copy().reshape(shape)[()],
+            temperature=self.temperature.copy().reshape(shape)[()],
+            acceptance=self.acceptance.copy().reshape(shape)[()],
         )
         if self.plan.options.is_drop_in:
             found.read_chains = partial(_current_points, batch)

@@ -30,26 +30,28 @@ class Sample(NamedTuple):
     """The values and counters of some cells' chains at one step, for stop rules and progress.
 
     `evaluations` and `best` are by cell, over all chains. `reals` and `counts` are the other
-    `SAMPLED_FIELDS` of the first chains, as (field, cell, chain).
+    `SAMPLED_FIELDS` of the first chains, as (field, cell, chain). `ranked` is the best value of
+    each chain that is ranked for `Result.attainment`, as (cell, chain).
     """
 
     evaluations: np.ndarray
     best: np.ndarray
     reals: np.ndarray
     counts: np.ndarray
+    ranked: np.ndarray
 
     @classmethod
     def of(cls, reals: np.ndarray, counts: np.ndarray, kept: int = SAMPLED_CHAINS) -> Sample:
         """Build a sample: totals over all chains, and individual values of the first `kept`."""
         totals = counts[0].sum(axis=1, dtype=np.int64), reals[0].min(axis=1)
-        return cls(*totals, reals[1:, :, :kept], counts[:, :, :kept])
+        return cls(*totals, reals[1:, :, :kept], counts[:, :, :kept], reals[0])
 
     @classmethod
     def joined(cls, samples: Sequence[Sample]) -> Sample:
         """Merge the samples that workers took of consecutive ranges of the same cells' chains."""
-        evaluations, best, reals, counts = zip(*samples, strict=True)
+        evaluations, best, reals, counts, ranked = zip(*samples, strict=True)
         totals = np.sum(evaluations, axis=0), np.array(best).min(axis=0)
-        return cls(*totals, np.concatenate(reals, axis=2), np.concatenate(counts, axis=2))
+        return cls(*totals, *(np.concatenate(part, axis=-1) for part in (reals, counts, ranked)))
 
     def table(self, cells: np.ndarray, step: int | np.ndarray) -> np.ndarray:
         """Summarise the sample in one row per cell: counters, best value and quantiles."""
@@ -82,15 +84,24 @@ def evaluations_to_reach(table: np.ndarray, values: np.ndarray) -> np.ndarray:
     return evaluations
 
 
-def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
-    """Convert a table of samples to `Result.progress`, with arrays of shape (cell, sample)."""
+def by_cell_and_sample(table: np.ndarray, cell_count: int) -> np.ndarray:
+    """The rows of a table as (cell, sample, column), padded with NaN.
+
+    Its first columns are the cell, the step and the evaluations.
+    """
     table = table[np.argsort(table[:, _CELL], kind="stable")]
     # A sample in which nothing was evaluated says nothing new.
     table = table[np.diff(table[:, [_CELL, _EVALUATIONS]], axis=0, prepend=-1).any(axis=1)]
     cells = table[:, _CELL].astype(int)
     number = np.arange(len(table)) - np.searchsorted(cells, cells)
-    padded = np.full((cell_count, number.max(initial=-1) + 1, _COLUMNS), np.nan)
+    padded = np.full((cell_count, number.max(initial=-1) + 1, table.shape[1]), np.nan)
     padded[cells, number] = table
+    return padded
+
+
+def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
+    """Convert a table of samples to `Result.progress`, with arrays of shape (cell, sample)."""
+    padded = by_cell_and_sample(table, cell_count)
     accepted, proposed = (np.diff(padded[..., k], prepend=0) for k in (_ACCEPTED, _PROPOSED))
     step, nfev = (np.fmax(padded[..., k], -1).astype(np.int64) for k in (_STEP, _EVALUATIONS))
     quantiles = padded[..., _QUANTILES:]
@@ -103,6 +114,20 @@ def progress(table: np.ndarray, sign: float, cell_count: int) -> Progress:
         temperature=padded[..., _TEMPERATURE].copy(),
         acceptance=accepted / np.maximum(proposed, 1),
     )
+
+
+def no_recent_samples(cell_count: int) -> np.ndarray:
+    """Room for each cell's last two rows of samples, as (older or newer, cell, column)."""
+    recent = np.zeros((2, cell_count, _COLUMNS))
+    recent[..., _TEMPERATURE] = np.nan
+    return recent
+
+
+def temperature_and_acceptance(recent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What `Result.progress` will say of the newer of each cell's last two samples."""
+    older, newer = recent
+    accepted, proposed = (newer[:, k] - older[:, k] for k in (_ACCEPTED, _PROPOSED))
+    return newer[:, _TEMPERATURE], accepted / np.maximum(proposed, 1)
 
 
 def path_size(paths: int, variables: int) -> tuple[int, int]:

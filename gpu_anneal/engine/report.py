@@ -110,7 +110,7 @@ def _reported_value(plan: Plan, best: Best, record: Chains) -> np.ndarray:
 
 
 def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
-    """Build `Result.history` and `Result.progress`, adding a last sample of the current state."""
+    """Build the records of the run. `progress` gets a last sample, of the current state."""
     plan, snapshot, count = batch.plan, batch.driver.snapshot(with_fields=False), len(batch.cells)
     by_cell, sign = snapshot.by_cell, plan.problem.sign
     if (by_cell.evaluations != by_cell.sampled_evaluations).any():
@@ -122,6 +122,7 @@ def _recordings(batch: Batch, chains: ChainView) -> dict[str, Record]:
     return {
         "history": recording.history(paths, snapshot.strides, sign),
         "progress": recording.progress(recording.one_table(by_cell.samples), sign, count),
+        "attainment": plan.ranking.attainment(by_cell.rankings, sign, count),
     }
 
 
@@ -198,6 +199,7 @@ def _result(
     }
     return Result(
         **{name: shaped(item) for name, item in by_cell.items() if item is not None},
+        objective=plan.objective_name,
         names=problem.box.names,
         maximize=problem.sign < 0,
         backend=plan.backend.name,

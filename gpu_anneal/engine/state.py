@@ -14,7 +14,7 @@ import numpy as np
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.status import Status
 
-from .recording import one_table
+from .recording import no_recent_samples, one_table
 
 
 @dataclass
@@ -31,8 +31,11 @@ class CellStatus:
     sampled_evaluations: np.ndarray
     # Those of an earlier search that this one took over from. They count toward `maxfun`.
     earlier_evaluations: np.ndarray
-    # Tables of the samples so far; see `recording`.
+    # Tables of the samples so far, and each cell's last two rows of them; see `recording`.
     samples: list[np.ndarray]
+    recent_samples: np.ndarray
+    # Tables of the chains' ranked values; see `attainment`.
+    rankings: list[np.ndarray]
 
     @classmethod
     def fresh(cls, first_step: int, earlier_evaluations: np.ndarray) -> CellStatus:
@@ -46,6 +49,8 @@ class CellStatus:
             sampled_evaluations=np.zeros(count, np.int64),
             earlier_evaluations=earlier_evaluations,
             samples=[],
+            recent_samples=no_recent_samples(count),
+            rankings=[],
         )
 
     @property
@@ -102,7 +107,10 @@ class Snapshot:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """All arrays by name, for a checkpoint."""
-        by_cell = vars(self.by_cell) | {"samples": one_table(self.by_cell.samples)}
+        by_cell = vars(self.by_cell) | {
+            "samples": one_table(self.by_cell.samples),
+            "rankings": np.concatenate(self.by_cell.rankings or [np.empty(0)]),
+        }
         return {
             **{f"by_cell.{name}": values for name, values in by_cell.items()},
             **{f"fields.{name}": values for name, values in self.fields.items()},
@@ -118,7 +126,10 @@ class Snapshot:
             return {name.removeprefix(prefix): arrays[name] for name in names}
 
         by_cell, fields = under("by_cell."), under("fields.")
-        status = CellStatus(samples=[by_cell.pop("samples")], **by_cell)
+        samples, rankings = by_cell.pop("samples"), by_cell.pop("rankings")
+        status = CellStatus(
+            samples=[samples], rankings=[rankings] if len(rankings) else [], **by_cell
+        )
         chains = range(fields[Chain.fun].shape[1])
         strides, paths, known = arrays["strides"], arrays["paths"], arrays.get("known")
         return cls(cells, chains, status, strides, fields, paths, known=known)

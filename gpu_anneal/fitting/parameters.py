@@ -13,6 +13,7 @@ from scipy.optimize import Bounds
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.bounds import named_pairs, with_infinities
 from gpu_anneal.problem.sweep import Each, possible_values
+from gpu_anneal.results.result import Result
 
 _FREE = (None, None)
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
@@ -23,6 +24,8 @@ _USE_BOUNDS = "for curve_fit's (lows, highs), write scipy.optimize.Bounds(lows, 
 
 def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, Any]:
     """The bounds of every parameter of `model(x, ...)`, by name and in its order."""
+    if isinstance(p0, Result):
+        p0 = np.ones(len(p0.names))
     if bounds is None or isinstance(bounds, Mapping):
         given = dict(
             zip(map(str, bounds or {}), with_infinities((bounds or {}).values()), strict=True)
@@ -62,7 +65,7 @@ def refuse_start(bounds: Any, advice: str = "") -> None:
 
 def start(p0: Any, bounds: Mapping[str, Any]) -> Any:
     """`p0` as the `x0` of a search. What a dict leaves out is 1, or the nearest bound."""
-    if not isinstance(p0, Mapping):
+    if isinstance(p0, Result) or not isinstance(p0, Mapping):
         return p0
     _require_known("p0", p0, list(bounds))
     return {name: p0[name] if name in p0 else _nearest_to_1(pair) for name, pair in bounds.items()}

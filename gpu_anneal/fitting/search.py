@@ -24,7 +24,7 @@ from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each, Sweep
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.parts import merged, remove_parts
-from gpu_anneal.results.records import Axis, Record
+from gpu_anneal.results.records import CELL_RECORDS, Axis, Record
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import UNFINISHED, Status
 from gpu_anneal.tracing import call_objective
@@ -57,7 +57,7 @@ class Part(NamedTuple):
         numbers = Each(cells, "cell")
         args = [Each(a.values[rows], numbers.name) if isinstance(a, Each) else a for a in args]
         settings = {
-            name: Each(whole.sweep.by_cell(value)[cells], numbers.name)
+            name: Each(value.items[whole.sweep.rows(value, cells)], numbers.name)
             for name, value in vars(method).items()
             if isinstance(value, Each)
         }
@@ -164,9 +164,11 @@ def _for_all_cells(
 
 def _lay_over(fields: dict[str, Any], cells: np.ndarray, found: OptimizeResult) -> dict[str, Any]:
     """Write what a callback sees of some cells into the `fields` of all, and return those."""
-    shown = {name: fields[name] for name in ("x", "fun", "nfev")}
-    for name, array in shown.items():
-        array[np.unravel_index(cells, fields["fun"].shape)] = found[name]
+    for name in ("temperature", "acceptance"):
+        fields.setdefault(name, np.full(fields["fun"].shape, np.nan))
+    shown = {name: fields[name] for name in ("x", "fun", "nfev", "temperature", "acceptance")}
+    for name in shown.keys() & found.keys():
+        shown[name][np.unravel_index(cells, fields["fun"].shape)] = found[name]
     return shown
 
 
@@ -179,7 +181,7 @@ def _joined(
     first, shape = results[0], whole.sweep.shape
     blank = {
         **_cell_fields(whole, status.reshape(shape)),
-        **{name: _empty(first[name], shape) for name in ("chains", "history", "progress")},
+        **{name: _empty(first[name], shape) for name in CELL_RECORDS},
         "maxcv": None if first.maxcv is None else np.nan,
         "axes": [Axis(name, labels) for name, labels in whole.sweep.labels.items()],
     }

@@ -20,7 +20,7 @@ from gpu_anneal.backends import StepCost
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.problem.space import SAME_PLACE
-from gpu_anneal.problem.sweep import Each, each_checked
+from gpu_anneal.problem.sweep import Each, choice_name, each_checked
 
 from .random import Random
 from .state import Chain, Component, Evaluation, StateVariable
@@ -348,10 +348,14 @@ class Method(ABC):
 
     name: ClassVar[str]
     checks: ClassVar[Checks] = {}
+    # The settings that may be an `Each` of names or functions.
+    choices: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if isinstance(value, Each) and field.name not in self.choices:
+                value.require_numbers()
             if field.name in self.checks and (value is not None or field.default is not None):
                 check = partial(self.checks[field.name], field.name)
                 object.__setattr__(self, field.name, each_checked(check, value))
@@ -366,6 +370,6 @@ class Method(ABC):
 
 
 def _plain(value: Any) -> Any:
-    if callable(value):
-        return getattr(value, "__name__", type(value).__name__)
-    return value.values.tolist() if isinstance(value, Each) else value
+    if isinstance(value, Each):
+        return (value.plain_labels if value.holds_choices else value.values).tolist()
+    return choice_name(value) if callable(value) else value

@@ -7,7 +7,7 @@ the first four methods of `ClassicStep`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -15,7 +15,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.node import Node, Shape, apply, constant, equal, substitute, symbol, where
+from gpu_anneal.graph.node import (
+    Node,
+    Shape,
+    apply,
+    constant,
+    data,
+    equal,
+    substitute,
+    symbol,
+    where,
+)
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import CELL, CHAIN, STEP
 from gpu_anneal.problem import checks
@@ -35,11 +45,14 @@ from .task import BLACK_BOX_CHAINS, Calling, Task
 
 _CHAINS_ON_CPU, _CHAINS_ON_GPU = 1024, 16384
 _MOST_PROBES = 1_000_000
-# The engine samples the chains about so often in a run, and at each doubling from this step on.
-_SAMPLES = 32
-_FIRST_DOUBLING = 5
+# The engine samples the chains about so often in a run. From an early step on, it also does
+# whenever the steps have grown by this factor, so that a study can tell how short chains would do.
+_SAMPLES, _FIRST_EARLY_SAMPLE, _GROWTH_BETWEEN_SAMPLES = 32, 8, 2**0.25
 # A user's move in a discrete space is tried on so many points before the search.
 _TRIAL_MOVES = 64
+
+# A move or a schedule: the name of a built-in one, or a function.
+Choice = str | Callable[..., Any]
 
 
 class ClassicStep(Stage):
@@ -54,8 +67,8 @@ class ClassicStep(Stage):
     violation = Field()
     stopped = Field(kind=Kind.INT)
 
-    def propose(self) -> Node:
-        return self.space.nearest(self.moved(self.chain.x))
+    def propose(self, move: Choice) -> Node:
+        return self.space.nearest(self.moved(move, self.chain.x))
 
     def accept_or_reject(self, found: Evaluation) -> None:
         chain, setting = self.chain, self.task.setting
@@ -74,7 +87,8 @@ class ClassicStep(Stage):
 
     def cool(self) -> None:
         self.coolings += 1.0
-        set_temperature(self.chain, self.next_temperature())
+        cooler = self._by_choice("schedule", self.next_temperature, self.chain.temperature)
+        set_temperature(self.chain, cooler)
 
     def warm_up(self, found: Evaluation) -> None:
         """Set the first temperature: the mean of the probes' finite |f|, or 1 if that is 0."""
@@ -99,7 +113,7 @@ class ClassicStep(Stage):
         return active
 
     def ask(self) -> Node:
-        point = self.program.local(self.propose())
+        point = self.program.local(self._by_choice("move", self.propose, self.chain.x))
         with self.when(STEP <= 0):
             anywhere = self.anywhere()
             start = self.chain.given_start_or(anywhere)
@@ -115,14 +129,16 @@ class ClassicStep(Stage):
     def anywhere(self) -> Node:
         return self.space.whole.sample(self.random.replayed().symmetric(self.task.size))
 
-    def moved(self, x: Node) -> Node:
-        """What the setting `move` makes of a point."""
+    def moved(self, move: Choice, x: Node) -> Node:
+        """What a move makes of a point."""
         reach = self.space.at_least_one(self.task.setting("step_size") * self.space.width)
-        return self._trace("move", MOVES, x.shape, x, reach, self.chain.temperature, self.random)
+        operands = x, reach, self.chain.temperature, self.random
+        return _traced("move", move if callable(move) else MOVES[move], x.shape, *operands)
 
-    def next_temperature(self) -> Node:
+    def next_temperature(self, schedule: Choice) -> Node:
         operands = self.chain.temperature, self.chain.initial_temperature, self.coolings
-        return self._trace("schedule", SCHEDULES, (), *operands, self.task.setting("cooling"))
+        function = schedule if callable(schedule) else SCHEDULES[schedule]
+        return _traced("schedule", function, (), *operands, self.task.setting("cooling"))
 
     def _move(self, found: Evaluation, is_start: bool = False) -> None:
         self.chain.move_to(found.point, found.fun, found.energy)
@@ -148,29 +164,29 @@ class ClassicStep(Stage):
                 settled &= self.chain.temperature < setting("min_temperature")
             self.stopped = where(settled, self.stopped + 1, 0)
 
-    def _trace(
-        self, name: str, known: Mapping[str, Callable[..., Any]], shape: Shape, *operands: Any
-    ) -> Node:
-        """Trace the "move" or "schedule" setting, a function or a built-in's name, to a graph."""
-        chosen = self.task.settings[name]
-        try:
-            result = trace_call(chosen if callable(chosen) else known[chosen], *operands)
-        except Untraceable as refusal:
-            raise ValueError(f"The {name} is compiled, so it must be traced. {refusal}") from None
-        if result.shape != shape:
-            raise ValueError(f"The {name} must return the shape {shape}, not {result.shape}")
-        return result
+    def _by_choice(self, name: str, build: Callable[[Choice], Node], like: Node) -> Node:
+        """What `build` makes of the move or schedule. In a sweep, each cell branches to its own."""
+        setting = self.task.settings[name]
+        if not isinstance(setting, Each):
+            return build(setting)
+        choices, result = _choices(setting), self.program.local(like)
+        numbers = [choices.index(item) for item in setting.items]
+        chosen = data(numbers, Kind.INT, self.task.problem.sweep.rows(setting))
+        for number, choice in enumerate(choices):
+            with self.when(equal(chosen, number)):
+                self.program.assign(result, build(choice))
+        return self.program.read(result)
 
 
 class DiscreteClassicStep(ClassicStep):
     """That step in a discrete space, whose own moves are equally likely."""
 
-    def propose(self) -> Node:
+    def propose(self, move: Choice) -> Node:
         chain, space = self.chain, self.task.discrete
-        if callable(self.task.settings["move"]):
+        if callable(move):
             # Before its start, a chain's point is NaN.
             x = self.space.nearest(chain.x)
-            moved = self.hold(self.moved(apply(Op.REAL_TO_INT, x)))
+            moved = self.hold(self.moved(move, apply(Op.REAL_TO_INT, x)))
             return where(self.hold(discrete_moves.is_valid(space, moved)), moved, x)
         kind = self.hold(self.random.integers(len(discrete_moves.moves_of(space))))
         choice = discrete_moves.Choice.drawn(self.random, self.task.size)
@@ -179,9 +195,9 @@ class DiscreteClassicStep(ClassicStep):
     def anywhere(self) -> Node:
         return discrete_moves.random_point(self.chain)
 
-    def require_valid_move(self) -> None:
-        """Try the setting `move` on some points, and raise an error if it leaves the space."""
-        move, box = self.task.settings["move"], self.task.problem.box
+    def require_valid(self, move: Choice) -> None:
+        """Try a move on some points, and raise an error if it leaves the space."""
+        box = self.task.problem.box
         assert isinstance(box, DiscreteBox)
         if not callable(move):
             if move != "uniform":
@@ -193,9 +209,29 @@ class DiscreteClassicStep(ClassicStep):
         x, chain = symbol((self.task.size,)), symbol(kind=Kind.INT)
         first, hot = constant(0, Kind.INT), constant(1.0)
         fixed = {CHAIN: chain, STEP: first, CELL: first, self.chain.temperature: hot}
-        moved = substitute([self.moved(apply(Op.REAL_TO_INT, x))], fixed)
+        moved = substitute([self.moved(move, apply(Op.REAL_TO_INT, x))], fixed)
         inputs = {x: box.samples(_TRIAL_MOVES).T, chain: np.arange(_TRIAL_MOVES, dtype=np.int32)}
         box.require_points("What the move returns", evaluate(moved, inputs)[0].T)
+
+
+def _choices(setting: Choice | Each) -> list[Choice]:
+    """The distinct moves or schedules of a setting."""
+    distinct: list[Choice] = []
+    for choice in setting.items if isinstance(setting, Each) else [setting]:
+        if choice not in distinct:
+            distinct.append(choice)
+    return distinct
+
+
+def _traced(name: str, function: Callable[..., Any], shape: Shape, *operands: Any) -> Node:
+    """The graph of a "move" or a "schedule"."""
+    try:
+        result = trace_call(function, *operands)
+    except Untraceable as refusal:
+        raise ValueError(f"The {name} is compiled, so it must be traced. {refusal}") from None
+    if result.shape != shape:
+        raise ValueError(f"The {name} must return the shape {shape}, not {result.shape}")
+    return result
 
 
 def _total_violation(constraints: Feasibility) -> Node:
@@ -233,7 +269,8 @@ class ClassicAlgorithm(Algorithm):
         self.stage = DiscreteClassicStep if task.problem.discrete else ClassicStep
         self.stages = (self.stage,)
         if task.problem.discrete:
-            DiscreteClassicStep(self.new_chain(Random(keys_from_seed(0)))).require_valid_move()
+            for move in _choices(task.settings["move"]):
+                DiscreteClassicStep(self.new_chain(Random(keys_from_seed(0)))).require_valid(move)
         if maxfun is not None and maxfun < chains * (most_probes + 1):
             raise ValueError(
                 f"maxfun={maxfun} does not cover the {most_probes} probes and the start of "
@@ -247,13 +284,16 @@ class ClassicAlgorithm(Algorithm):
     def phases(self) -> Iterator[Phase]:
         """Yield the ranges of steps, split at the last step of each cell.
 
-        Early ranges also end at powers of two, so that progress is sampled often at first.
+        Early ranges grow geometrically, so that progress is sampled often at first.
         """
         ends = np.unique(self.steps) + 1
         sample_every = max(1, int(ends[-1]) // _SAMPLES)
-        doublings = [2**k for k in range(_FIRST_DOUBLING, sample_every.bit_length())]
+        early_ends, step = [], float(_FIRST_EARLY_SAMPLE)
+        while step * (_GROWTH_BETWEEN_SAMPLES - 1) < sample_every and step < ends[-1] - 1:
+            early_ends.append(round(step) + 1)
+            step *= _GROWTH_BETWEEN_SAMPLES
         start = -int(self.probes.max())
-        for end in sorted({1, *doublings, *ends.tolist()}):
+        for end in sorted({1, *early_ends, *ends.tolist()}):
             may_idle = self.task.settings["epsilon"] is not None and start > 0
             yield Phase(self.stage, start, end, max(sample_every, 1 - start), may_idle=may_idle)
             start = end
@@ -269,13 +309,16 @@ class ClassicAlgorithm(Algorithm):
 
     def traced_settings(self) -> dict[str, Node]:
         step = self.stage(self.new_chain(Random(keys_from_seed(0))))
-        move = partial(step.moved, apply(Op.REAL_TO_INT, step.chain.x))
-        graphs = {
+        move = partial(step.moved, x=apply(Op.REAL_TO_INT, step.chain.x))
+        graphs: dict[str, Callable[[Choice], Node]] = {
             "move": move if self.task.problem.discrete else step.propose,
             "schedule": step.next_temperature,
         }
         return {
-            name: build() for name, build in graphs.items() if callable(self.task.settings[name])
+            f"{name} {number}" if number else name: build(choice)
+            for name, build in graphs.items()
+            for number, choice in enumerate(_choices(self.task.settings[name]))
+            if callable(choice)
         }
 
 
@@ -283,7 +326,7 @@ class ClassicAlgorithm(Algorithm):
 class Classic(Method):
     """Plain simulated annealing, for studying the method or for sampling.
 
-    It does not polish, and rarely reaches a hard minimum. Any number may be an `Each`.
+    It does not polish, and rarely reaches a hard minimum. Any setting may be an `Each`.
 
     Parameters
     ----------
@@ -324,10 +367,11 @@ class Classic(Method):
     cool_every: int | Each | None = None
     epsilon: float | Each | None = None
     min_temperature: float | Each | None = None
-    move: str | Callable[..., Any] = "uniform"
-    schedule: str | Callable[..., Any] = "geometric"
+    move: Choice | Each = "uniform"
+    schedule: Choice | Each = "geometric"
 
     name = "classic"
+    choices = ("move", "schedule")
     checks: ClassVar[Checks] = {
         **dict.fromkeys(("steps", "rejections", "cool_every"), checks.count),
         **dict.fromkeys(("boltzmann", "step_size", "epsilon", "min_temperature"), checks.positive),

@@ -56,7 +56,11 @@ def named_pairs(bounds: Any) -> tuple[Sequence[str], Sequence[Any] | Each]:
     else:
         pairs = with_infinities(bounds)
         count = len(pairs)
-    return [f"x[{k}]" for k in range(count)], pairs
+    return default_names(count), pairs
+
+
+def default_names(count: int) -> list[str]:
+    return [f"x[{k}]" for k in range(count)]
 
 
 def with_infinities(pairs: Iterable[Any]) -> list[Any]:
@@ -103,7 +107,7 @@ def make_box(
 def make_discrete_box(space: DiscreteSpace, integrality: Any, sweep: Sweep) -> DiscreteBox:
     if not _integer_variables(True if integrality is None else integrality, space.size).all():
         raise ValueError(f"All variables of {space} are whole numbers: leave out integrality")
-    names = tuple(f"x[{k}]" for k in range(space.size))
+    names = tuple(default_names(space.size))
     low, high = (np.full((sweep.cells, space.size), float(space.values[k])) for k in (0, -1))
     return DiscreteBox(names, low, high, np.ones(space.size, bool), space)
 

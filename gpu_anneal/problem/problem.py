@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -78,10 +79,15 @@ def make_problem(
     """
     if not callable(func):
         refuse("func", func, "a function f(x, *args)", TypeError)
+    if isinstance(x0, str | PathLike):
+        refuse("x0", x0, "numbers or a result, such as gpu_anneal.load(path) gives", TypeError)
     items = as_arguments(args)
     bounds = unbounded_like(x0) if bounds is None else bounds
     is_discrete = isinstance(bounds, DiscreteSpace)
     names, pairs = ((), ()) if is_discrete else named_pairs(bounds)
+    for item in (*items, x0):
+        if isinstance(item, Each):
+            item.require_numbers()
     sweep = Sweep(
         [
             *([("bounds", pairs)] if isinstance(pairs, Each) else zip(names, pairs, strict=True)),

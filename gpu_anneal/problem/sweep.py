@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -25,7 +26,8 @@ class Each:
     ----------
     values : array_like or dict
         Real numbers, or arrays of one shape, along the first axis. The data of `fit` may also be
-        complex, and of unequal length. The keys of a dict are its `labels`.
+        complex, and of unequal length. The `move` and `schedule` of `Classic` take names and
+        functions. The keys of a dict are its `labels`.
     name : str, optional
         The name of the axis. Those with the same name move together; different ones form a grid,
         in order of appearance.
@@ -46,7 +48,10 @@ class Each:
         self.items = _items(values)
         # Where the values were `None`, which is kept as NaN.
         self._is_none: np.ndarray | None = None
-        if self.is_ragged:
+        self.holds_choices = _are_choices(self.items)
+        if self.holds_choices:
+            self.items = self.items.astype(object)
+        elif self.is_ragged:
             self.items = [_none_as_nan(item) for item in self.items]
         elif self.items.dtype == object:
             is_none = [item is None for item in self.items.flat]
@@ -56,7 +61,7 @@ class Each:
         if not (self.is_ragged or (self.items.ndim and len(self.items))):
             raise ValueError(f"Each needs a sequence of at least one value, not {values!r}")
         for array in arrays:
-            if array.dtype.kind not in "biufc":
+            if array.dtype.kind not in "biufc" and not self.holds_choices:
                 raise TypeError(f"Each takes numbers or arrays of them, not {array.dtype}")
         self.name = name
         self.labels = None if labels is None else _labels(labels, len(self.items))
@@ -73,11 +78,28 @@ class Each:
             raise ValueError(
                 "The values of an Each must all have the same shape, except in the data of `fit`"
             )
+        self.require_numbers()
         if self.items.dtype.kind == "c":
             raise TypeError("The values of an Each must be real, except in the data of `fit`")
         if self._is_none is not None:
             raise TypeError("An Each may hold None only as bounds, or as the data of `fit`")
         return self.items
+
+    def require_numbers(self) -> None:
+        if self.holds_choices:
+            raise TypeError(
+                "Each takes numbers or arrays of them. Names and functions are only for the move "
+                "and the schedule of Classic; to set other runs side by side, use `compare`"
+            )
+
+    @property
+    def plain_labels(self) -> np.ndarray:
+        """What stands for the values unless they have `labels`: names, numbers or positions."""
+        if not self.holds_choices:
+            return self.values if self.values.ndim == 1 else np.arange(len(self.values))
+        names = list(map(choice_name, self.items))
+        counts = Counter(names)
+        return np.array([n if counts[n] == 1 else f"{n} {k}" for k, n in enumerate(names)])
 
     def as_bounds(self) -> Each:
         """This sweep of (low, high) pairs, with infinities in place of `None`."""
@@ -87,6 +109,18 @@ class Each:
 
     def __repr__(self) -> str:
         return f"Each(<{len(self.items)} values>, name={self.name!r})"
+
+
+def choice_name(choice: Any) -> str:
+    """The name of a function, or a name as it is."""
+    return choice if isinstance(choice, str) else getattr(choice, "__name__", type(choice).__name__)
+
+
+def _are_choices(items: Any) -> bool:
+    """Whether the values of an `Each` are a row of names and functions."""
+    if isinstance(items, list) or items.ndim != 1 or items.dtype.kind not in "UO":
+        return False
+    return all(isinstance(item, str) or callable(item) for item in items)
 
 
 def _items(values: Any) -> Any:
@@ -135,7 +169,8 @@ def require_same_labels(name: str, first: np.ndarray, second: np.ndarray) -> Non
 def each_checked(check: Callable[[Any], Any], value: Any) -> Any:
     """Apply `check` to a plain value, or to every value of an `Each`, giving a new `Each`."""
     if isinstance(value, Each):
-        return Each([check(item) for item in value.values], value.name, value.labels)
+        items = value.items if value.holds_choices else value.values
+        return Each([check(item) for item in items], value.name, value.labels)
     return check(value)
 
 
@@ -159,7 +194,7 @@ class Sweep:
             if not isinstance(each, Each):
                 continue
             name = self._axis_of.setdefault(each, each.name or default)
-            labels = each.values if each.values.ndim == 1 else np.arange(len(each.values))
+            labels = each.plain_labels
             if len(self.labels.setdefault(name, labels)) != len(labels):
                 raise ValueError(
                     f"The sweeps named {name!r} move together, so they need the same length, "
@@ -171,9 +206,17 @@ class Sweep:
         self.shape = tuple(map(len, self.labels.values()))
         self.cells = math.prod(self.shape)
 
+    def axis_name(self, each: Each) -> str:
+        return each.name or self._axis_of[each]
+
+    def axes_of(self, named: Mapping[str, Any]) -> dict[str, str]:
+        """For each of some named values that is swept, the name of its axis."""
+        swept = {name: value for name, value in named.items() if isinstance(value, Each)}
+        return {name: self.axis_name(each) for name, each in swept.items()}
+
     def rows(self, each: Each, cells: Any = None) -> np.ndarray:
         """For each of `cells` (by default all), the index into `each.values` that it uses."""
-        axis = list(self.labels).index(each.name or self._axis_of[each])
+        axis = list(self.labels).index(self.axis_name(each))
         cells = np.arange(self.cells) if cells is None else cells
         return cells // math.prod(self.shape[axis + 1 :]) % self.shape[axis]
 

@@ -38,6 +38,7 @@ def summary(result: "Result", minima: Minima | None) -> dict[str, Any]:
     return {
         **{name: getattr(result, name) for name in of_fit},
         **{name: result[name] for name in (*CELL_FIELDS, *run_fields, "settings")},
+        "objective": result.objective,
         "status": labels[result.status],
         "seed": str(result.seed),  # most JSON readers round integers beyond 2**53
         "chains": result.chains.fun.shape[-1],

@@ -109,7 +109,7 @@ def _of_sweep(fit: Result) -> Report:
         facts["others"] = ", ".join(f"{Status(code).label} ({n:,})" for code, n in failures)
     if marked := np.count_nonzero(remarks):
         facts["notes"] = f"on {marked:,} of {count:,} fits"
-    return Report(rows, facts | {"bounds": fit._bounds_text()})
+    return Report(rows, facts | {"bounds": fit.bounds_text()})
 
 
 def _with_error(value: float, error: float) -> str:

@@ -6,10 +6,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 FORMAT = "gpu-anneal"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # The fields of a result that are stored as they are, as attributes of the root group.
 ROOT_ATTRIBUTES = (
+    "objective",
     "backend",
     "device",
     "maximize",
@@ -18,6 +19,8 @@ ROOT_ATTRIBUTES = (
     "seconds",
     "compile_seconds",
 )
+# What a file of version 1 lacks among those.
+ABSENT_IN_VERSION_1 = {"objective": ""}
 # The number of minima that a file stores, so that a summary need not read the chains.
 STORED_MINIMA = 10
 

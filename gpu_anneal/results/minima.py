@@ -26,7 +26,7 @@ _MINIMA_IN_REPR = 10
 
 
 class HitRate(NamedTuple):
-    """The share of chains that found the best minimum, with its uncertainty.
+    """The share of chains that found the best minimum or reached a target, with its uncertainty.
 
     Each attribute is a float, or in a sweep an array over the cells.
 
@@ -52,7 +52,7 @@ class HitRate(NamedTuple):
     chains_needed: Any
 
     @classmethod
-    def of(cls, hits: ArrayLike, trials: int) -> Self:
+    def of(cls, hits: ArrayLike, trials: Any) -> Self:
         """Return the rate for so many `hits` in so many independent `trials`."""
         hits = np.asarray(hits)
         misses = trials - hits
@@ -60,9 +60,14 @@ class HitRate(NamedTuple):
         high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - _INTERVAL_TAIL), 1.0)
         with np.errstate(divide="ignore", invalid="ignore"):
             share = hits / trials
-            needed = np.ceil(np.log(_RISK_OF_MISSING) / np.log1p(-share))
-        fields = (share, low, high, np.where(hits > 0, np.maximum(needed, 1), np.inf))
+        fields = (share, low, high, np.ceil(trials_needed(share)))
         return cls(*fields) if hits.ndim else cls(*map(float, fields))
+
+
+def trials_needed(share: Floats) -> Floats:
+    """Return how many trials give a hit with 99% probability, unrounded but at least 1."""
+    with np.errstate(divide="ignore"):
+        return np.maximum(abs(np.log(_RISK_OF_MISSING) / np.log1p(-share)), 1)
 
 
 class Minimum(NamedTuple):
@@ -122,6 +127,15 @@ class Minima(Record):
         return "\n".join(lines)
 
 
+def chain_costs(result: "Result", most_violation: float = FEASIBLE) -> Floats:
+    """Return the chains' best values in the sign that is minimised; infinite where infeasible."""
+    chains = result.chains
+    costs = -chains.fun if result.maximize else chains.fun
+    return (
+        costs if chains.maxcv is None else np.where(chains.maxcv <= most_violation, costs, np.inf)
+    )
+
+
 def find_minima(
     result: "Result", by: str, limit: int | None, radius: float | None, tolerance: float
 ) -> Minima:
@@ -138,12 +152,8 @@ def find_minima(
     if (radius is not None and radius < 0) or tolerance < 0:
         raise ValueError(f"radius={radius!r}, tolerance={tolerance!r}: neither can be negative")
 
-    chains = result.chains
-    cost = -chains.fun if result.maximize else chains.fun
-    usable = cost < np.inf
-    if chains.maxcv is not None:
-        usable &= chains.maxcv <= np.fmax(FEASIBLE, result.maxcv)
-    ranked = np.flatnonzero(usable)
+    chains, cost = result.chains, chain_costs(result, np.fmax(FEASIBLE, result.maxcv or 0.0))
+    ranked = np.flatnonzero(cost < np.inf)
     ranked = ranked[np.argsort(cost[ranked], kind="stable")]
 
     if by == "value":

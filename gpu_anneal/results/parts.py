@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_anneal.results.records import CELL_FIELDS, Axis, Record
+from gpu_anneal.results.records import CELL_FIELDS, CELL_RECORDS, Axis, Record
 from gpu_anneal.results.result import Result
 
 _FILE_PATTERN = "cells-*.h5"
@@ -63,17 +63,21 @@ def merged(base: Result, parts: Sequence[Result], summary: bool = False) -> Resu
     """
     if not parts:
         return base
-    fields: dict[str, Any] = {"seconds": max(result.seconds for result in (base, *parts))}
+    fields: dict[str, Any] = {
+        "seconds": max(result.seconds for result in (base, *parts)),
+        "objective": parts[-1].objective,
+    }
     for name in CELL_FIELDS:
         if base[name] is not None:
             fields[name] = _overlay(base, base[name], [(part, part[name]) for part in parts])
-    for name in ("chains", "history", "progress"):
+    for name in CELL_RECORDS:
         fields[name] = _merged_record(name, base, parts, summary)
     if not summary:
         moves = fields["history"].length.max(initial=0)
-        samples = (fields["progress"].nfev >= 0).sum(axis=-1).max()
         fields["history"] = _truncated(fields["history"], "move", moves)
-        fields["progress"] = _truncated(fields["progress"], "sample", samples)
+        for name in ("progress", "attainment"):
+            samples = (fields[name].nfev >= 0).sum(axis=-1).max()
+            fields[name] = _truncated(fields[name], "sample", samples)
     return Result(**{**base, **fields})
 
 

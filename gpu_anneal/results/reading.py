@@ -139,12 +139,13 @@ def _check_format(file: h5py.File, path: Path) -> None:
 def _read_result(file: h5py.File, read_large: DatasetReader) -> Result:
     best = file["best"]
     sweep = [file[name] for name in json.loads(file.attrs["sweep"])]
+    attributes = {**layout.ABSENT_IN_VERSION_1, **file.attrs}
     search = Result(
         names=_read(file["variable"]).tolist(),
         axes=[Axis(scale.attrs["long_name"], _read(scale)) for scale in sweep],
         seed=int(file.attrs["seed"]),
         settings=json.loads(file.attrs["settings"]),
-        **{name: file.attrs[name] for name in layout.ROOT_ATTRIBUTES},
+        **{name: attributes[name] for name in layout.ROOT_ATTRIBUTES},
         **{name: _read(best[name]) for name in CELL_FIELDS if name in best},
         **_read_records(file, RECORDS, read_large),
     )

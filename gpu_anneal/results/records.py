@@ -162,6 +162,35 @@ class Progress(Record):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
+class Attainment(Record):
+    """The chains' best values so far, in order of rank, at some times during the run.
+
+    A group of chains that cooperate has one value. Padding is -1 in `step` and `nfev`, NaN in
+    `fun`, and 0 in `ranks`.
+
+    Attributes
+    ----------
+    step, nfev : ndarray, shape (sample,)
+        The steps and the evaluations made by the time of the sample.
+    fun : ndarray, shape (sample, rank)
+        The value that at least `ranks` chains had reached by then.
+    ranks : ndarray, shape (rank,)
+        The ranks that are kept, rising from 1. The highest is the number of chains ranked.
+    """
+
+    step: Annotated[Integers, "sample"]
+    nfev: Annotated[Integers, "sample"]
+    fun: Annotated[Floats, "sample rank"]
+    ranks: Annotated[Integers, "rank"]
+
+    @classmethod
+    def empty(cls, shape: tuple[int, ...]) -> Self:
+        """Return the record without samples, for a sweep of this shape."""
+        counts = np.empty((*shape, 0), np.int64)
+        return cls(counts, counts, np.empty((*shape, 0, 0)), counts)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
 class Surface(Record):
     """The objective on a grid through the best point, over one variable or two.
 
@@ -188,8 +217,11 @@ RECORDS: dict[str, type[Record]] = {
     "chains": Chains,
     "history": History,
     "progress": Progress,
+    "attainment": Attainment,
     "surface": Surface,
 }
+# Those that every result has. Only a plain run has a surface.
+CELL_RECORDS = ("chains", "history", "progress", "attainment")
 
 
 # The fields that a fit adds to those of a cell. They are the group "fit" in the HDF5 file.

@@ -15,11 +15,13 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from gpu_anneal.problem.discrete import as_points, space_from
+from gpu_anneal.results import study
 from gpu_anneal.results.minima import HitRate, Minima, find_minima
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.records import (
     CELL_FIELDS,
     RECORDS,
+    Attainment,
     Axis,
     Chains,
     History,
@@ -73,6 +75,8 @@ class Result(OptimizeResult):
     radius : float
         The largest difference in each variable that counts as the same minimum, as a share of its
         range. For the default method it is at most that share of about ten times the value.
+    objective : str
+        The name of the function, or the text of a lambda or formula. Empty in a file of version 1.
     names : tuple of str
         The names of the variables.
     maximize : bool
@@ -93,6 +97,8 @@ class Result(OptimizeResult):
         The paths of the recorded chains.
     progress : Progress
         Statistics of all chains over the run.
+    attainment : Attainment
+        The chains' best values over the run, from which `run_lengths` answers.
     surface : Surface or None
         The objective on a grid through `x`.
     axes : tuple of Axis
@@ -130,6 +136,8 @@ class Result(OptimizeResult):
         chains: Chains,
         history: History,
         progress: Progress,
+        attainment: Attainment | None = None,
+        objective: str = "",
         maxcv: ArrayLike | None = None,
         radius: float = 1e-3,
         surface: Surface | None = None,
@@ -150,6 +158,7 @@ class Result(OptimizeResult):
             on_bound=on_bound,
             maxcv=maxcv,
             radius=float(radius),
+            objective=objective,
             names=tuple(names),
             maximize=bool(maximize),
             backend=backend,
@@ -162,6 +171,7 @@ class Result(OptimizeResult):
             chains=chains,
             history=history,
             progress=progress,
+            attainment=attainment or Attainment.empty(tuple(map(len, axes))),
             surface=surface,
             axes=tuple(axes),
         )
@@ -221,30 +231,72 @@ class Result(OptimizeResult):
             if self[name] is not None:
                 yield NamedArray(name, np.asarray(self[name]), dimensions)
 
-    def hit_rate(self) -> HitRate:
-        """Return the share of chains that found the best minimum.
+    def hit_rate(self, target: ArrayLike | None = None) -> HitRate:
+        """Return the share of chains that reached a target, or else found the best minimum.
+
+        Parameters
+        ----------
+        target : float or array_like, optional
+            A value of the objective. In a sweep, there may be one for each cell.
 
         Returns
         -------
         HitRate
             The share, its confidence interval, and the chains that another run would need.
         """
-        rate = HitRate.of(self.hits, self._trials)
-        return rate._replace(chains_needed=rate.chains_needed * self._group_size)
+        if target is None:
+            rate = HitRate.of(self.hits, self.trials)
+        else:
+            rate = study.final_hit_rate(self, target)
+        return rate._replace(chains_needed=rate.chains_needed * self.group_size)
+
+    def run_lengths(self, target: ArrayLike) -> study.RunLengths:
+        """Return the share of chains that have reached a target, as they grow longer.
+
+        Parameters
+        ----------
+        target : float or array_like
+            As for `hit_rate`.
+
+        Returns
+        -------
+        RunLengths
+            The share with its confidence interval, at steps and evaluations from start to end.
+        """
+        return study.run_lengths(self, target)
+
+    def time_to_solution(self, target: ArrayLike) -> study.TimeToSolution:
+        """Return the evaluations that reach a target with 99% probability, at the best length.
+
+        Many short chains may cost less than a few long ones. This weighs all lengths up to the
+        run's own.
+
+        Parameters
+        ----------
+        target : float or array_like
+            As for `hit_rate`.
+
+        Returns
+        -------
+        TimeToSolution
+            The evaluations with their confidence interval, and the steps and chains to use.
+        """
+        return study.at_best_length(self.run_lengths(target))
 
     def hits_text(self) -> str:
         """Return the hits of a plain run in words, such as "3 of 64 chains"."""
-        unit = "chains" if self._group_size == 1 else "groups of chains"
-        return f"{self.hits:,} of {self._trials:,} {unit}"
+        unit = "chains" if self.group_size == 1 else "groups of chains"
+        return f"{self.hits:,} of {self.trials:,} {unit}"
 
     @property
-    def _group_size(self) -> int:
+    def group_size(self) -> int:
+        """The number of chains that cooperate; 1 if all are independent."""
         return int(self.settings.get("group", 1))
 
     @property
-    def _trials(self) -> int:
+    def trials(self) -> int:
         """The number of independent searches. Chains that cooperate in a group count as one."""
-        return math.ceil(self.chains.fun.shape[-1] / self._group_size)
+        return math.ceil(self.chains.fun.shape[-1] / self.group_size)
 
     def minima(
         self,
@@ -340,7 +392,7 @@ class Result(OptimizeResult):
         with claim_output(path, overwrite=overwrite) as claimed:
             write_result(claimed, self)
 
-    def _bounds_text(self) -> str:
+    def bounds_text(self) -> str:
         """Return the bounds in a line or two. Neighbours with the same bounds share an entry."""
         if space := space_from(self.settings):
             return repr(space)
@@ -370,12 +422,12 @@ class Result(OptimizeResult):
                 "success": f"{np.count_nonzero(self.success)} of {self.success.size} cells",
                 "fun": self.fun,
                 "x": f"array of shape {self.x.shape}",
-                "bounds": self._bounds_text(),
+                "bounds": self.bounds_text(),
                 "nfev": int(self.nfev.sum()),
             }
         else:
             shown = {name: self[name] for name in ("message", "success", "fun", "x")}
-            shown["bounds"] = self._bounds_text()
+            shown["bounds"] = self.bounds_text()
             if self.maxcv is not None:
                 shown["maxcv"] = self.maxcv
             shown |= {"hits": self.hits_text(), "nfev": self.nfev}

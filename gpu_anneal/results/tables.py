@@ -52,6 +52,12 @@ def write_csv(result: Result, table: str, stream: TextIO) -> None:
         stream.write("\n".join(map(",".join, zip(*pieces, strict=True))) + "\n")
 
 
+def write_frame(frame: DataFrame, stream: TextIO) -> None:
+    """Write the columns of a data frame as CSV, with no text that a spreadsheet would run."""
+    texts = frame.map(lambda value: _inert(value) if isinstance(value, str) else value)
+    texts.to_csv(stream, header=list(map(_inert, frame.columns)), index=False, lineterminator="\n")
+
+
 def to_dataframe(result: Result, table: str) -> DataFrame:
     """Return one of the `TABLES` or `FIT_TABLES`, with the axes of a sweep as its index."""
     import pandas as pd  # slow to import
@@ -140,6 +146,10 @@ def _quoted_if_text(column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _quoted(label: object) -> str:
-    """Quote text, and put an apostrophe before any that a spreadsheet would run."""
-    text = printable(label).replace('"', '""')
-    return f'"\'{text}"' if text.startswith(FORMULA_STARTS) else f'"{text}"'
+    return '"' + _inert(label).replace('"', '""') + '"'
+
+
+def _inert(label: object) -> str:
+    """Return text with an apostrophe before it, if a spreadsheet would run it."""
+    text = printable(label)
+    return f"'{text}" if text.startswith(FORMULA_STARTS) else text

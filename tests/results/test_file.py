@@ -128,7 +128,7 @@ def test_newer_and_damaged_files(saved):
     with pytest.raises(FileFormatError, match="damaged"):
         load(saved)
     with h5py.File(saved, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] += 1
     with pytest.raises(FileFormatError, match=r"newer.*upgrade"):
         load(saved)
 
