@@ -1,4 +1,4 @@
-"""The regularised incomplete gamma and beta functions.
+"""The regularised incomplete gamma and beta functions, and the logarithm of the complete beta.
 
 The smaller tail is the density at x times the integral of exp(-fall(s)) over s > 0, where s is the
 distance from x in logarithms or logits, and `fall` is convex. Gauss-Legendre quadrature finds that
@@ -33,6 +33,10 @@ _TINY_SHAPE = 0.01
 _PLATEAU_END, _PLATEAU_TERMS = 0.7, 16
 # Stirling's series is exact to rounding from here on, with so many terms.
 _STIRLING_FROM, _STIRLING_TERMS = 10.0, 7
+# From here on, a difference of two log-gammas loses more than Stirling's first correction leaves.
+_CANCELLING_FROM = 1e3
+# Nearer to 0 than this, `log1p` is better than a difference of two logarithms.
+_SMALL_CHANGE = 0.75
 # With more degrees of freedom, Student's distribution is the normal one to rounding.
 _MOST_DEGREES = 1e24
 
@@ -82,7 +86,9 @@ def _deviance(a: Node, x: Node) -> Node:
     See Loader, "Fast and accurate computation of binomial probabilities" (2000).
     """
     change = (x - a) / a
-    return x - a - a * where(abs(change) < 0.75, apply(Op.LOG1P, change), _log(x) - _log(a))
+    return (
+        x - a - a * where(abs(change) < _SMALL_CHANGE, apply(Op.LOG1P, change), _log(x) - _log(a))
+    )
 
 
 def gamma_integral(a: Node, x: Node, direction: Node) -> Node:
@@ -129,6 +135,17 @@ def gamma_tail(a: Node, x: Node, *, upper: bool) -> WithSlopes:
     slope = where(equal(x, 0.0) & equal(a, 1.0), 1.0, density / x)
     value = where((a >= 0.0) & (x >= 0.0), value, math.nan)
     return value, (AUTOMATIC, -slope if upper else slope)
+
+
+@special_function
+def log_beta(a: Node, b: Node) -> WithSlopes:
+    """log |B(a, b)|, which keeps its digits where one argument is huge."""
+    small, large, total = where(a < b, a, b), where(a < b, b, a), a + b
+    direct = apply(Op.GAMMALN, large) - apply(Op.GAMMALN, total)
+    stirling = small * (1.0 - _log(total) + (1 / 12) / (large * total))
+    stirling -= (large - 0.5) * apply(Op.LOG1P, small / large)
+    cancels = apply(Op.SMALLER, large, total) > _CANCELLING_FROM
+    return apply(Op.GAMMALN, small) + where(cancels, stirling, direct), (AUTOMATIC, AUTOMATIC)
 
 
 def _beta_integral(a: Node, b: Node, x: Node, y: Node) -> Node:

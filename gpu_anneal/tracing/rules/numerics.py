@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import as_array, lift
 from gpu_anneal.tracing.values.selection import Selection
-from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
+from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, RULES, rule, wrap
 
 from .arrays import array, as_ndarray, joined
 from .ufuncs import elementwise, select
@@ -23,7 +24,9 @@ def with_axis_last(a: Any, axis: int | None) -> Any:
 
 @rule(np.clip)
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    result = elementwise(np.positive, a)
+    # Either gives a new value, and `np.positive` would make integers of booleans.
+    is_boolean = getattr(a, "dtype", None) is BOOL
+    result = elementwise(np.absolute if is_boolean else np.positive, a)
     for limit, bounds in ((np.maximum, (a_min, min)), (np.minimum, (a_max, max))):
         for bound in bounds:
             result = result if bound is None else elementwise(limit, result, bound)
@@ -43,6 +46,9 @@ def _round(a: Any, decimals: int = 0) -> Any:
 @rule(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     largest, value = float(np.finfo(np.float64).max), lift(x)
+    if value.dtype is COMPLEX:
+        parts = value.real, value.imag
+        return wrap(*(_nan_to_num(a, nan=nan, posinf=posinf, neginf=neginf).node for a in parts))
     finite = select(value == math.inf, largest if posinf is None else posinf, value)
     finite = select(value == -math.inf, -largest if neginf is None else neginf, finite)
     return select(np.isnan(value), nan, finite)
@@ -200,6 +206,8 @@ def convolve_rows(signals: Any, kernel: Any, start: int, count: int) -> Any:
 
 @rule(np.cov)
 def _cov(m: Any, y: Any = None, rowvar: bool = True, *, ddof: int = 1) -> Any:
+    if not rowvar and lift(m).ndim == 2 and len(m) == 1:
+        refuse("np.cov of one row with rowvar=False, whose meaning has changed in NumPy 2.2")
     sets = [array(item, ndmin=2) for item in (m, y) if item is not None]
     series = np.concatenate([s if rowvar or len(s) == 1 else s.T for s in sets])
     centred = series - series.mean(1, keepdims=True)

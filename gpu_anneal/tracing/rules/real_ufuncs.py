@@ -77,10 +77,6 @@ def _times_logarithm(op: Op) -> Callable[[Node, Node], Node]:
     return lambda a, b: where(is_zero(a) & ~is_nan(b), 0.0, a * apply(op, b))
 
 
-def _log_beta(a: Node, b: Node) -> Node:
-    return apply(Op.GAMMALN, a) + apply(Op.GAMMALN, b) - apply(Op.GAMMALN, a + b)
-
-
 def _relative_entropy(a: Node, b: Node) -> Node:
     edge = where(is_zero(a) & (b >= 0.0), 0.0, where(is_nan(a) | is_nan(b), math.nan, math.inf))
     return where((a > 0.0) & (b > 0.0), a * apply(Op.LOG, a / b), edge)
@@ -126,7 +122,6 @@ REAL_RULES: dict[str, Callable[..., Any]] = {
     "xlogy": _times_logarithm(Op.LOG),
     "xlog1py": _times_logarithm(Op.LOG1P),
     "entr": lambda a: where(a < 0.0, -math.inf, -_times_logarithm(Op.LOG)(a, a)),
-    "betaln": _log_beta,
     "huber": _huber,
     "pseudo_huber": lambda d, a: where(d < 0.0, math.inf, d * a * a / (d + apply(Op.HYPOT, d, a))),
     "rel_entr": _relative_entropy,
@@ -146,6 +141,7 @@ LOGICAL_RULES: dict[str, Callable[..., Node]] = {
     "logical_or": lambda a, b: a | b,
     "logical_xor": lambda a, b: (a | b) & ~(a & b),
     "logical_not": lambda a: ~a,
+    "identity": lambda a: a,
 }
 
 # For integers that are all 0 or 1.
@@ -165,4 +161,7 @@ ON_BOOLEANS = {
     "multiply": "logical_and",
     "maximum": "logical_or",
     "minimum": "logical_and",
+    "fmax": "logical_or",
+    "fmin": "logical_and",
+    "absolute": "identity",
 }

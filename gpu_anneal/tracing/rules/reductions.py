@@ -129,8 +129,8 @@ def _reduction(
     values, mask = _values_and_mask(a, axis, where, skip_nan)
     result = _in_type(_reduce(op, _in_type(values, dtype), mask, axis, keepdims), dtype)
     if initial is not None:
-        return elementwise(getattr(np, op), result, initial)
-    if op in _EXTREMES and mask is not True:
+        result = elementwise(getattr(np, op), result, initial)
+    elif op in _EXTREMES and mask is not True:
         some = _reduce(
             Op.LOGICAL_OR, np.broadcast_to(lift(mask), values.shape), True, axis, keepdims
         )
@@ -264,7 +264,9 @@ def _accumulate(op: Op, a: Any, axis: int | None = None, dtype: Any = None) -> A
         return _accumulate_column(op, lift(a))
     values = as_array(a).ravel() if axis is None else np.moveaxis(as_array(a), axis, 0)
     length = len(values)
-    if values.dtype is COMPLEX and op == Op.ADD:
+    if values.dtype is BOOL and op in _EXTREMES:
+        totals = _accumulate(op, values * 1.0, 0) > 0.0
+    elif values.dtype is COMPLEX and op == Op.ADD:
         totals = wrap(*(_accumulate(op, wrap(part), 0).node for part in values.parts))
     elif length <= _LONGEST_MASKED_TOTAL:
         before = np.tri(length, dtype=bool).reshape(length, length, *[1] * (values.ndim - 1))

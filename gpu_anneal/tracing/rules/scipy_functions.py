@@ -54,10 +54,10 @@ def _distances(differences: Any, metric: str = "euclidean", *, p: float = 2) -> 
     """The lengths of the vectors on the last axis, in one of SciPy's metrics."""
     if metric == "sqeuclidean":
         return np.square(differences).sum(-1)
-    orders = {"euclidean": None, "cityblock": 1, "chebyshev": math.inf, "minkowski": p}
+    orders = {"euclidean": 2, "cityblock": 1, "chebyshev": math.inf, "minkowski": p}
     if metric not in orders:
         refuse(f"the metric {metric!r}", f"use one of {', '.join(orders)}, or write it out")
-    return products.norm(differences, orders[metric], -1)
+    return products.norm(differences, None if orders[metric] == 2 else orders[metric], -1)
 
 
 def _pdist(X: Any, *metric: Any, **options: Any) -> Any:
@@ -130,7 +130,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "special.log_softmax": _log_softmax,
     "spatial.pdist": _pdist,
     "spatial.cdist": _cdist,
-    "spatial.distance_matrix": _cdist,
+    "spatial.distance_matrix": lambda x, y, p=2: _cdist(x, y, "minkowski", p=p),
     "spatial.euclidean": lambda u, v: _distances(lift(u) - v),
     "optimize.rosen": _rosen,
     "integrate.trapezoid": numerics.trapezoid,
@@ -164,6 +164,8 @@ def scipy_rule(function: Any) -> Callable[..., Any] | None:
         return partial(_weighted_sum, function)
     if key == "spatial.squareform":
         return lambda X: joined([X], partial(function, checks=False))
-    if key in ("linalg.toeplitz", "linalg.hankel", "linalg.circulant", "linalg.block_diag"):
+    if key == "linalg.toeplitz":
+        return lambda c, r=None: joined([c, as_ndarray(c).conj() if r is None else r], function)
+    if key in ("linalg.hankel", "linalg.circulant", "linalg.block_diag"):
         return lambda *arrays: joined(arrays, function)
     return _BY_NAME.get(key) if owner is None else None

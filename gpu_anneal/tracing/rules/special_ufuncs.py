@@ -100,6 +100,7 @@ SPECIAL_RULES: dict[str, Callable[..., Node]] = {
     "expi": ei,
     "gammainc": partial(_gamma_tail, False),
     "gammaincc": partial(_gamma_tail, True),
+    "betaln": incomplete.log_beta,
     "betainc": partial(_beta_tail, False),
     "betaincc": partial(_beta_tail, True),
     "chdtr": lambda degrees, x: _gamma_tail(False, 0.5 * degrees, 0.5 * x),

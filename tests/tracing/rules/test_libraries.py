@@ -4,7 +4,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from scipy import linalg, special, stats
+from scipy import linalg, spatial, special, stats
 
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.tracing import Untraceable, trace
@@ -52,6 +52,21 @@ def drawdown(x):
     lambda x: ((RETURNS.values * x)[RETURNS.values @ x > 0] - x).sum(),
 )
 def test_it_traces(func):
+    assert_faithful(func, *box(3))
+
+
+@each(
+    lambda x: spatial.distance_matrix(x[None], RETURNS.values, p=1),
+    lambda x: linalg.toeplitz(x + 1j * x**2).imag,
+    lambda x: np.nan_to_num(np.log(x) + 1j).imag,
+    lambda x: stats.t.logpdf(x[0], 10 ** (12 + x[1])),
+    lambda x: special.betaln(x[0], np.array([2.0, 900.0, 1100.0, 1e15]) * np.exp(x[1])),
+    lambda x: x[np.maximum.accumulate(x > 0)].sum() + x[np.fmin(x > 0, abs(x < 1))].sum(),
+    lambda x: (
+        x[np.max([x > 1, x < 0], 0, initial=False)].sum() + x[np.clip(x > 0, False, True)].sum()
+    ),
+)
+def test_options_and_types_keep_their_meaning(func):
     assert_faithful(func, *box(3))
 
 
