@@ -37,9 +37,8 @@ def varied(inputs: Iterable[Node], order: Sequence[Node]) -> set[Node]:
         if node.op is Op.LOOP:
             inside[node] = varied_in_body(node, found)
         elif node.op is Op.OUTPUT and node.sources[0] in inside:
-            body, (role, number) = node.sources[0].arg, node.arg
-            like = (body.emitted if role == "emitted" else body.carries)[number]
-            if like not in inside[node.sources[0]]:
+            (loop,) = node.sources
+            if loop.arg.inside(*node.arg) not in inside[loop]:
                 continue
         found.add(node)
     return found

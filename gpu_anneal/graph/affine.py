@@ -6,6 +6,8 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Term(NamedTuple):
     """`factor * unknown`, where `0 <= unknown < extent`."""
@@ -54,6 +56,23 @@ def combine(offset: int, parts: Iterable[tuple[int, Affine]]) -> Affine:
 def row_major(shape: Sequence[int]) -> tuple[int, ...]:
     """The strides of a contiguous array, in elements."""
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def view_position(shape: Sequence[int], offset: int, strides: Sequence[int]) -> Affine:
+    """The flat position of an element of a strided view. Each unknown is the number of an axis."""
+    terms = (Term(axis, shape[axis], stride) for axis, stride in enumerate(strides) if stride)
+    return Affine(offset, tuple(terms))
+
+
+def view_positions(shape: Sequence[int], offset: int, strides: Sequence[int]) -> np.ndarray:
+    """The flat positions of all elements of a strided view, in its shape."""
+    grids = np.indices(shape, sparse=True)
+    return np.asarray(sum((grid * step for grid, step in zip(grids, strides, strict=True)), offset))
+
+
+def without_repeats(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...]:
+    """The shape of a strided view, with length 1 for each axis that only repeats elements."""
+    return tuple(extent if step else 1 for extent, step in zip(shape, strides, strict=True))
 
 
 def unflatten(flat: Affine, shape: Sequence[int]) -> list[Affine] | None:

@@ -9,6 +9,8 @@ and its zeros stay zeros. Other cotangents are spared that test.
 
 A conditional loop with a high cap would need too long a tape. Its outputs are differentiated in
 forward mode, and their cotangents go straight to the variables.
+
+See Griewank and Walther, "Evaluating derivatives" (2008), chapters 3 and 4.
 """
 
 from __future__ import annotations
@@ -46,6 +48,7 @@ from .shapes import full, scatter, stack
 
 # With more variables, a graph for each would be too much code.
 _MOST_SEPARATE_TANGENTS = 24
+# A conditional loop with a higher cap is left to forward mode.
 _HIGHEST_TAPED_CAP = 64
 
 
@@ -60,7 +63,9 @@ def gradient(value: Node, point: Node) -> Node:
     if len(point.shape) == 1 and point.size <= _MOST_SEPARATE_TANGENTS:
         for cotangent, columns in zip(cotangents, sparse_jacobians(outputs, point), strict=True):
             slopes = [
-                constant(0.0) if column is None else _chain_rule(cotangent, column, True).sum()
+                constant(0.0)
+                if column is None
+                else _chain_rule(cotangent, column, masked=True).sum()
                 for column in columns
             ]
             total += stack(slopes)
@@ -153,11 +158,11 @@ class _BackwardPass:
 
     def reduce(self, node: Node, cotangent: Node, masked: bool) -> None:
         (array,), (op, _) = node.sources, node.arg
-        spread = expanded(cotangent, node)
+        repeated = expanded(cotangent, node)
         if op is Op.ADD:
-            self.add(array, spread, masked)
+            self.add(array, repeated, masked)
         elif op is Op.MULTIPLY:
-            self.add(array, _chain_rule(spread, slopes_of_reduction(node), masked), masked)
+            self.add(array, _chain_rule(repeated, slopes_of_reduction(node), masked), masked)
         else:
             chosen, ties = extremes(node)
             self.add(array, where(chosen, expanded(cotangent / ties, node), 0.0), masked=True)

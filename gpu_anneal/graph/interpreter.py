@@ -15,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from .node import Node, Shape, as_ramp, in_order, substitute
+from .affine import view_positions, without_repeats
+from .node import Node, Shape, as_ramp, in_order, is_swept, substitute
 from .operations import OPERATIONS, Op
 from .program import Assign, Log, Pin, Program, Repeat, Statement, Variable, When, expressions
 from .verifier import InvalidProgram, verify
@@ -139,15 +140,11 @@ class Interpreter:
 
     def _leaf(self, node: Node) -> Array:
         dtype = node.kind.dtype(self.real)
-        if node.op is Op.DATA and node.arg.rows is not None:
+        if is_swept(node):
             return self.xp.asarray(np.moveaxis(node.arg.at(self.cells), 0, -1), dtype)
         if node not in self._cached_leaves:
             if node.op is Op.RAMP:
-                value = np.full((1,) * len(node.shape), node.arg[0])
-                for grid, step in zip(
-                    np.indices(node.shape, sparse=True), node.arg[1], strict=True
-                ):
-                    value = value + grid * step if step else value
+                value = view_positions(without_repeats(node.shape, node.arg[1]), *node.arg)
             else:
                 value = node.arg.values if node.op is Op.DATA else node.arg
             self._cached_leaves[node] = self.xp.asarray(np.asarray(value, dtype)[..., None])
@@ -161,9 +158,8 @@ class Interpreter:
             return OPERATIONS[node.op].numpy(*operands)
         if node.op is Op.REDUCE:
             op, axes = node.arg
-            return getattr(self._broadcast(operands[0], node.sources[0].shape), _REDUCTIONS[op])(
-                axes
-            )
+            whole = self._broadcast(operands[0], node.sources[0].shape)
+            return getattr(whole, _REDUCTIONS[op])(axes)
         if node.op is Op.GATHER:
             flat, positions = self._flat(operands[0], node.sources[0]), operands[1]
             if node.size == 0:

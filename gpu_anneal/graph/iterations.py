@@ -1,4 +1,4 @@
-"""How long conditional loops run: graphs that count it, and graphs whose loops are told so."""
+"""The iterations of conditional loops: counting them, and setting their estimates and caps."""
 
 from __future__ import annotations
 
@@ -40,8 +40,9 @@ def iteration_counts(roots: Sequence[Node]) -> dict[Body, Counts]:
     """The counts of each conditional loop in a graph, at any depth."""
     totals: dict[Body, Counts] = {}
     for loop in in_order(roots, sources_of=computed_sources):
-        for body, counts in _counts_of(loop).items() if loop.op is Op.LOOP else ():
-            totals[body] = totals.get(body, Counts()).joined(counts)
+        if loop.op is Op.LOOP:
+            for body, counts in _counts_of(loop).items():
+                totals[body] = totals.get(body, Counts()).joined(counts)
     return totals
 
 
@@ -63,7 +64,7 @@ def _counts_of(loop: Node) -> dict[Body, Counts]:
 
 
 def with_typical_lengths(roots: Sequence[Node], lengths: Mapping[Body, float]) -> list[Node]:
-    """A graph whose conditional loops know how long they typically run."""
+    """A graph in which each conditional loop has the `typical_length` that `lengths` gives."""
     return _with_bodies(
         roots, lambda old, new: replace(new, typical_length=lengths.get(old, old.typical_length))
     )

@@ -3,6 +3,8 @@
 The *tangent* of a node is its derivative by one variable. Most nodes of a model depend on few
 variables, so a tangent that is known to be 0 is `None`, and costs nothing. Where there would be too
 much code, one tangent holds the derivatives by all variables, on a further, last axis.
+
+See Griewank and Walther, "Evaluating derivatives" (2008), chapters 3 and 7.
 """
 
 from __future__ import annotations
@@ -13,7 +15,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from .activity import differentiated_sources, varied_in_body
-from .loops import Body, Role, extended, output
+from .affine import view_positions, without_repeats
+from .loops import Body, added_outputs, extended
 from .node import (
     Node,
     Shape,
@@ -24,7 +27,6 @@ from .node import (
     gather,
     in_order,
     ramp,
-    rearrange,
     reduce,
     reshape,
     symbol,
@@ -32,7 +34,7 @@ from .node import (
 )
 from .operations import OPERATIONS, Kind, Op
 from .reductions import slopes_of_reduction
-from .shapes import concatenate, full, scatter, stack
+from .shapes import concatenate, full, moved, scatter, stack
 
 # A node's tangent for each variable.
 Tangents = list[Node | None]
@@ -147,10 +149,9 @@ class _ForwardPass:
             return np.logical_or.reduce(np.broadcast_arrays(first, *others))
         if node.op is Op.GATHER and first.shape[1] > 1 and (view := as_ramp(node.sources[1])):
             if node.size <= _MOST_TRACKED_ELEMENTS:
-                return first[:, _positions(node.shape, *view)]
-            # Axes that only repeat elements add no others.
-            shape = [n if step else 1 for n, step in zip(node.shape, view[1], strict=True)]
-            return _merged(first[:, _positions(shape, *view)])
+                return first[:, view_positions(node.shape, *view).ravel()]
+            positions = view_positions(without_repeats(node.shape, view[1]), *view)
+            return _merged(first[:, positions.ravel()])
         return _merged(np.hstack([first, *others]))
 
     def elementwise(self, node: Node, k: int) -> Node | None:
@@ -219,7 +220,7 @@ class _ForwardPass:
             tangents = [self.or_zeros(source, k) for k in variables]
             if self.axis:
                 return tangents[0]
-            return rearrange(stack(tangents), lambda each: np.moveaxis(each, 0, -1))
+            return moved(stack(tangents), 0, -1)
 
         source_of = dict(zip(body.inputs, node.sources, strict=True))
         carried = [j for j, carry in enumerate(body.carries) if carry in seeds]
@@ -235,27 +236,15 @@ class _ForwardPass:
             rows=[(seeds[s], joined(source_of[s])) for s in body.rows if s in seeds],
             captures=[(seeds[s], joined(source_of[s])) for s in body.captures if s in seeds],
         )
-        outputs: list[tuple[Role, list[int], int]] = [
-            ("final", carried, len(body.carries)),
-            ("emitted", emitted, len(body.emitted)),
-        ]
-        for role, numbers, first in outputs:
-            for place, j in enumerate(numbers, first):
-                found = output(longer, role, place)
-                tangents: Tangents = [None] * self.count
-                for column, k in enumerate(variables):
-                    tangents[k] = found if self.axis else found[..., column]
-                self.tangents[output(node, role, j)] = tangents
+        for value, found in added_outputs(node, longer, carried, emitted):
+            tangents: Tangents = [None] * self.count
+            for column, k in enumerate(variables):
+                tangents[k] = found if self.axis else found[..., column]
+            self.tangents[value] = tangents
 
 
 def _is_real_in(nodes: set[Node], node: Node) -> bool:
     return node.kind is Kind.REAL and node in nodes
-
-
-def _positions(shape: Sequence[int], offset: int, strides: Sequence[int]) -> np.ndarray:
-    """The values of a ramp, flattened."""
-    steps = (index * stride for index, stride in zip(np.indices(shape), strides, strict=True))
-    return np.ravel(sum(steps, offset))
 
 
 def _merged(pattern: np.ndarray) -> np.ndarray:

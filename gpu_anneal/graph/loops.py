@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -82,6 +82,10 @@ class Body:
     @property
     def results(self) -> tuple[Node, ...]:
         return *self.updated, *self.emitted
+
+    def inside(self, role: Role, number: int) -> Node:
+        """The node of the body whose values make up an output of the loop."""
+        return (self.emitted if role == "emitted" else self.carries)[number]
 
     def split(self, sources: Sequence[Node]) -> tuple[Sequence[Node], ...]:
         """Split a loop node's sources into initial carries, arrays of rows and captured values."""
@@ -248,7 +252,7 @@ def _invariants(body: Body) -> list[Node]:
 def output(loop: Node, role: Role, number: int) -> Node:
     """The node for one result of a loop: that of its carry or emitted value with this number."""
     body: Body = loop.arg
-    like = (body.emitted if role == "emitted" else body.carries)[number]
+    like = body.inside(role, number)
     shape = like.shape if role == "final" else (body.length, *like.shape)
     return make(Op.OUTPUT, like.kind, shape, (loop,), (role, number))
 
@@ -285,6 +289,16 @@ def extended(
         *(capture[1] for capture in captures),
     ]
     return closed_loop(longer, sources)
+
+
+def added_outputs(
+    loop: Node, longer: Node, carried: Iterable[int], emitted: Iterable[int]
+) -> Iterator[tuple[Node, Node]]:
+    """Pair some outputs of a loop, by their numbers, with those that `extended` added for them."""
+    for place, number in enumerate(carried, len(loop.arg.carries)):
+        yield output(loop, "final", number), output(longer, "final", place)
+    for place, number in enumerate(emitted, len(loop.arg.emitted)):
+        yield output(loop, "emitted", number), output(longer, "emitted", place)
 
 
 def without_repeated_loops(roots: Sequence[Node]) -> list[Node]:

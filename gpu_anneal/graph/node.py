@@ -27,7 +27,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from .affine import Affine, Term, combine, row_major, unflatten
+from .affine import Affine, combine, row_major, unflatten, view_position
 from .operations import IDENTITIES, OPERATIONS, Kind, Op
 
 Shape = tuple[int, ...]
@@ -159,6 +159,11 @@ def symbol(shape: Shape = (), kind: Kind = Kind.REAL) -> Node:
     return make(Op.SYMBOL, kind, shape, arg=object())
 
 
+def is_swept(node: Node) -> bool:
+    """Whether a node is data that differ between the cells of a sweep."""
+    return node.op is Op.DATA and node.arg.rows is not None
+
+
 # Elementwise operations and reductions.
 
 
@@ -179,6 +184,13 @@ def exp(exponent: Node) -> Node:
 def clamp(value: Node, low: Any, high: Any) -> Node:
     """Like `np.clip`, but faster, and NaN becomes `low`."""
     return apply(Op.SMALLER, apply(Op.LARGER, value, low), high)
+
+
+def as_extreme(condition: Node, *arms: Node) -> Op | None:
+    """`LARGER` or `SMALLER`, if `where(condition, *arms)` spells Python's `max` or `min`."""
+    if condition.op not in (Op.GREATER, Op.LESS) or condition.sources not in (arms, arms[::-1]):
+        return None
+    return Op.LARGER if (condition.op is Op.GREATER) == (condition.sources == arms) else Op.SMALLER
 
 
 def differentiated_as(value: Node, surrogate: Any) -> Node:
@@ -337,8 +349,7 @@ def _simplified_view(array: Node, shape: Shape, offset: int, strides: Shape) -> 
     """A strided view of a ramp, a view or a concatenation, taken from its source if possible."""
     if 0 in shape or 0 in array.shape:
         return None
-    terms = (Term(axis, shape[axis], stride) for axis, stride in enumerate(strides) if stride)
-    flat = Affine(offset, tuple(terms))
+    flat = view_position(shape, offset, strides)
     if array.op is Op.RAMP and (indices := unflatten(flat, array.shape)) is not None:
         composed = combine(array.arg[0], zip(array.arg[1], indices, strict=True))
         factors = {term.unknown: term.factor for term in composed.terms}

@@ -275,9 +275,7 @@ class Program:
         stacks = {
             out: self._new_local(out.shape, out.kind) for out in wanted if out.arg[0] != "final"
         }
-        collected = [
-            (body.carries if out.arg[0] == "tape" else body.emitted)[out.arg[1]] for out in stacks
-        ]
+        collected = [body.inside(*out.arg) for out in stacks]
         live = body.live_carries(collected, (out.arg[1] for out in wanted if out not in stacks))
         carries = {k: self._new_local(initial[k].shape, initial[k].kind) for k in live}
         self._store(list(carries.values()), [initial[k] for k in live])

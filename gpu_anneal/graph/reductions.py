@@ -1,4 +1,6 @@
-"""The derivatives of reductions, which the forward and the reverse mode share."""
+"""How a reduction depends on its operand: the elements that it combines, and its derivatives."""
+
+import numpy as np
 
 from .node import Node, broadcast, equal, reduce, reshape, where
 from .operations import Op
@@ -29,3 +31,10 @@ def expanded(values: Node, reduction: Node) -> Node:
     shape, axes = reduction.sources[0].shape, reduction.arg[1]
     kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(shape))
     return broadcast(reshape(values, kept), shape)
+
+
+def terms_by_result(reduction: Node, items: np.ndarray) -> np.ndarray:
+    """An item for each element of a reduction's operand, in a row for each of its result."""
+    axes = reduction.arg[1]
+    moved = np.moveaxis(items.reshape(reduction.sources[0].shape), axes, range(-len(axes), 0))
+    return moved.reshape(reduction.size, -1)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .activity import varied_in_body
-from .loops import Body, Role, extended, output
+from .loops import Body, added_outputs, extended
 from .node import (
     Node,
     broadcast,
@@ -98,7 +98,7 @@ class _ErrorPass:
         relative, absolute = self.of(node)
         return _scaled_size(constant(relative), node) + absolute if relative else absolute
 
-    def spread(self, node: Node) -> Node:
+    def by_element(self, node: Node) -> Node:
         """The `total` error of each element."""
         return broadcast(self.total(node), node.shape)
 
@@ -151,7 +151,7 @@ class _ErrorPass:
             # Nothing cancels, so the sum keeps the relative error of its terms.
             relative, absolute = self.of(array)
             return _Error(relative + self.unit, reduce(op, broadcast(absolute, array.shape), axes))
-        errors = self.spread(array)
+        errors = self.by_element(array)
         if op is not Op.ADD:
             errors = _finite(errors * abs(slopes_of_reduction(node)))
         return _Error(self.unit, reduce(Op.ADD, errors, axes))
@@ -164,11 +164,11 @@ class _ErrorPass:
         return _Error(relative, absolute)
 
     def scatter(self, node: Node) -> _Error:
-        parts = zip(node.sources[::2], map(self.spread, node.sources[1::2]), strict=True)
+        parts = zip(node.sources[::2], map(self.by_element, node.sources[1::2]), strict=True)
         return _Error(self.unit, scatter(node.shape, list(parts)))
 
     def concatenate(self, node: Node) -> _Error:
-        return _Error(0.0, concatenate([self.spread(part) for part in node.sources]))
+        return _Error(0.0, concatenate([self.by_element(part) for part in node.sources]))
 
     def loop(self, node: Node) -> None:
         """Extend a loop that sums or collects terms, so that it does the same with their errors."""
@@ -197,20 +197,15 @@ class _ErrorPass:
         longer = extended(
             node,
             carries=[
-                (seeds[carry], self.spread(sources[carry]), inner.spread(body.updated[j]))
+                (seeds[carry], self.by_element(sources[carry]), inner.by_element(body.updated[j]))
                 for j, carry in carried.items()
             ],
-            emitted=[inner.spread(body.emitted[j]) for j in emitted],
+            emitted=[inner.by_element(body.emitted[j]) for j in emitted],
             rows=passed_in(body.rows),
             captures=passed_in(body.captures),
         )
-        outputs: list[tuple[Role, Iterable[int], int]] = [
-            ("final", carried, len(body.carries)),
-            ("emitted", emitted, len(body.emitted)),
-        ]
-        for role, numbers, first in outputs:
-            for place, j in enumerate(numbers, first):
-                self.errors[output(node, role, j)] = _Error(0.0, output(longer, role, place))
+        for value, error in added_outputs(node, longer, carried, emitted):
+            self.errors[value] = _Error(0.0, error)
 
 
 def _has_solver(body: Body) -> bool:

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .node import (
     Node,
     Shape,
@@ -30,6 +32,7 @@ __all__ = [
     "concatenate",
     "full",
     "gather",
+    "moved",
     "ramp",
     "rearrange",
     "reshape",
@@ -57,6 +60,11 @@ def concatenate(parts: Sequence[Node]) -> Node:
 def stack(parts: Sequence[Node]) -> Node:
     """`np.stack` for nodes: parts of one shape, along a new first axis."""
     return reshape(concatenate(parts), (len(parts), *parts[0].shape))
+
+
+def moved(array: Node, source: int, destination: int) -> Node:
+    """`np.moveaxis` for nodes."""
+    return rearrange(array, lambda positions: np.moveaxis(positions, source, destination))
 
 
 def scatter(shape: Shape, parts: Sequence[tuple[Node, Node]]) -> Node:

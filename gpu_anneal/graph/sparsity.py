@@ -6,7 +6,8 @@ import numpy as np
 
 from .node import Node, in_order
 from .operations import OPERATIONS, Kind, Op
-from .unrolling import fixed_positions, terms_by_result
+from .reductions import terms_by_result
+from .unrolling import fixed_positions
 
 # Each element has a bit mask: this bit if it may differ from 0, and one for each variable it needs.
 _NOT_ZERO = 1
@@ -16,11 +17,12 @@ _KEEP_ZEROS = (Op.ADD, Op.SUBTRACT, Op.NEGATIVE, Op.WHERE, Op.SURROGATE)
 
 def sparsity(vector: Node, point: Node) -> np.ndarray:
     """A matrix that is true where an element of `vector` may change with one of `point`."""
-    masks = {point: np.array([_NOT_ZERO | 2 << k for k in range(point.size)], object)}
+    bits = np.array([_NOT_ZERO << (k + 1) for k in range(point.size)], object)
+    masks = {point: bits | _NOT_ZERO}
     for node in in_order([vector], masks.__contains__):
         found = _masks_of(node, [masks[source] for source in node.sources])
         masks[node] = np.broadcast_to(np.array(found, object).ravel(), node.size)
-    return np.array([[mask >> k & 2 for k in range(point.size)] for mask in masks[vector]], bool)
+    return (masks[vector][:, None] & bits) != 0
 
 
 def _masks_of(node: Node, operands: list[np.ndarray]) -> np.ndarray | int:

@@ -1,7 +1,9 @@
 """Finds the residuals of a graph that is a sum of squares, and builds its normal equations.
 
 The graph may also put the squares through a robust loss, or their sum through a root or a
-logarithm. Each square then has a weight: the derivative of the value by it.
+logarithm. Each square then has a weight: the derivative of the value by it. See Nocedal and Wright,
+"Numerical optimization" (2006), section 10.3, and for the weights Holland and Welsch, "Robust
+regression using iteratively reweighted least-squares" (1977).
 """
 
 from __future__ import annotations
@@ -32,6 +34,7 @@ _NEARLY_ZERO, _POLE = 1e-30, 1e12
 # Normal noise exceeds each of these about once in a thousand data sets: the correlation of
 # neighbours in standard errors, and the largest square in variances beyond its usual size.
 _TREND_SIGMAS, _SPIKE_MARGIN = 3.0, 9.0
+# This bounds the memory of the residuals that are judged at once.
 _MOST_ELEMENTS = 2**17
 
 
@@ -53,12 +56,14 @@ def lower_triangle(size: int) -> list[tuple[int, int]]:
     return [(row, column) for row in range(size) for column in range(row + 1)]
 
 
-def normal_equations(value: Node, point: Node, is_dear: bool = False) -> NormalEquations | None:
-    """Those of `value`, if it grows with the squares of smooth residuals and depends on no more.
+def normal_equations(
+    value: Node, point: Node, is_expensive: bool = False
+) -> NormalEquations | None:
+    """The normal equations of `value`, or `None` unless it is made of squares of smooth residuals.
 
-    If it `is_dear`, they are worth having despite kinks, and despite penalties for failures.
+    If it `is_expensive`, they are worth having despite kinks, and despite penalties for failures.
     """
-    value = _without_penalties(value, point) if is_dear else value
+    value = _without_penalties(value, point) if is_expensive else value
     squares = _squares(value, point)
     if not squares or (weights := _weights(value, squares, point)) is None:
         return None
@@ -68,7 +73,7 @@ def normal_equations(value: Node, point: Node, is_dear: bool = False) -> NormalE
         for residual in _residuals(square)
     ]
     residuals = [residual for _, residual in terms]
-    if not is_dear and _has_kinks(residuals, point):
+    if not is_expensive and _has_kinks(residuals, point):
         return None
     size = point.size
     slopes, curvatures = [constant(0.0)] * size, dict.fromkeys(lower_triangle(size), constant(0.0))
@@ -103,7 +108,7 @@ def look_like_noise(
 
 
 def _without_penalties(value: Node, point: Node) -> Node:
-    """What a value is, apart from where a constant takes its place."""
+    """The last arm that varies in `where(failed, penalty, value)`, for any nesting of those."""
     varying = depending_on([point], in_order([value]))
     while value.op is Op.WHERE and len(arms := varying.intersection(value.sources[1:])) == 1:
         (value,) = arms

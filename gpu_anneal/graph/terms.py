@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .interpreter import evaluate
-from .node import Node, apply, depending_on, gather, in_order, symbol
+from .node import Node, apply, depending_on, gather, in_order, is_swept, symbol
 from .operations import OPERATIONS, Kind, Op
+from .reductions import terms_by_result
 
 # A reduction up to this length is written out within a term.
 _LONGEST_WRITTEN_OUT = 8
@@ -89,7 +90,7 @@ class Splitter:
         order = in_order(roots)
         self.point, self.multiplies_sums = point, multiplies_sums
         self.varying = depending_on([point], order)
-        swept = [node for node in order if node.op is Op.DATA and node.arg.rows is not None]
+        swept = list(filter(is_swept, order))
         self.cells = len(swept[0].arg.rows) if swept else 1
         self._swept = depending_on(swept, order)
         longest = 1 if multiplies_sums else _LONGEST_WRITTEN_OUT
@@ -180,9 +181,8 @@ class Splitter:
             case Op.CONCATENATE:
                 numbers, within = _within_parts(factor)
                 for number in np.unique(numbers):
-                    yield others.times(_Factor(node.sources[number], within)).picked(
-                        numbers == number
-                    )
+                    part = _Factor(node.sources[number], within)
+                    yield others.times(part).picked(numbers == number)
             case Op.REDUCE if node.arg[0] is Op.ADD and (has_sums or is_alone):
                 self._require_room(len(positions) * _summands(node))
                 summands = _reduced_positions(factor)
@@ -272,9 +272,8 @@ def _summands(node: Node) -> float:
 
 def _reduced_positions(factor: _Factor) -> np.ndarray:
     """As (term, element), the positions that each element of a reduction combines."""
-    (array,), (_, axes) = factor.node.sources, factor.node.arg
-    every = np.moveaxis(np.arange(array.size).reshape(array.shape), axes, range(-len(axes), 0))
-    return every.reshape(factor.node.size, -1)[factor.positions]
+    (array,) = factor.node.sources
+    return terms_by_result(factor.node, np.arange(array.size))[factor.positions]
 
 
 def _within_parts(factor: _Factor) -> tuple[np.ndarray, np.ndarray]:

@@ -5,15 +5,15 @@ A scalar depends on few others, so its derivatives are sparse, and it needs no l
 
 from __future__ import annotations
 
-import functools
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from .interpreter import evaluate
-from .node import Node, apply, depending_on, gather, in_order, ramp, rebuild, reshape
+from .node import Node, apply, depending_on, gather, in_order, is_swept, ramp, rebuild, reshape
 from .operations import OPERATIONS, Op
+from .reductions import terms_by_result
 from .shapes import concatenate
 
 
@@ -61,17 +61,9 @@ def _can_unroll(node: Node) -> bool:
 
 def fixed_positions(view: Node) -> np.ndarray | None:
     """The flat positions that a gather reads, unless they differ between chains."""
-    for node in in_order(view.sources[1:]):
-        if node.op is Op.SYMBOL or (node.op is Op.DATA and node.arg.rows is not None):
-            return None
+    if any(node.op is Op.SYMBOL or is_swept(node) for node in in_order(view.sources[1:])):
+        return None
     return evaluate(view.sources[1:], {})[0].ravel()
-
-
-def terms_by_result(reduction: Node, items: np.ndarray) -> np.ndarray:
-    """An item for each element of a reduction's operand, in a row for each of its result."""
-    axes = reduction.arg[1]
-    moved = np.moveaxis(items.reshape(reduction.sources[0].shape), axes, range(-len(axes), 0))
-    return moved.reshape(reduction.size, -1)
 
 
 def _unrolled_operation(node: Node, scalars_of: Any) -> Any:
@@ -82,6 +74,6 @@ def _unrolled_operation(node: Node, scalars_of: Any) -> Any:
         return np.concatenate([scalars_of(part) for part in node.sources])
     if node.op is Op.REDUCE:
         combine = partial(apply, node.arg[0])
-        return [functools.reduce(combine, row) for row in terms_by_result(node, scalars_of(first))]
+        return [reduce(combine, row) for row in terms_by_result(node, scalars_of(first))]
     operands = [np.broadcast_to(scalars_of(source), node.size) for source in node.sources]
     return map(partial(apply, node.op), *operands)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .affine import view_position
 from .node import Node, Shape, as_ramp
 from .operations import IDENTITIES, OPERATIONS, Kind, Op
 from .program import Assign, Log, Program, Statement, When, flattened
@@ -87,10 +88,7 @@ def _positions_fault(positions: Node, array: Node) -> str | None:
     if positions.kind is not Kind.INT:
         return "positions must be int"
     if positions.size and (strided := as_ramp(positions)) is not None:
-        offset, strides = strided
-        ends = [(extent - 1) * step for extent, step in zip(positions.shape, strides, strict=True)]
-        least = offset + sum(end for end in ends if end < 0)
-        greatest = offset + sum(end for end in ends if end > 0)
+        least, greatest = view_position(positions.shape, *strided).span()
         if least < 0 or greatest >= array.size:
             return f"positions {least} to {greatest} are out of range"
     return None

@@ -1,4 +1,8 @@
-"""Complex arithmetic on pairs of real nodes."""
+"""Complex arithmetic on pairs of real nodes, for elementwise formulas.
+
+Unlike those of a `Tensor`, the two parts may differ in shape, and one that is the literal `ZERO`
+drops out of products. So `1j * x` costs nothing, and does not turn an infinite `x` into NaN.
+"""
 
 from __future__ import annotations
 

@@ -19,9 +19,10 @@ from gpu_anneal.graph.node import (
     where,
 )
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.shapes import moved
 
 from .routines import fold, routine
-from .tensors import Tensor, choose, counting, grid, identity, machine_epsilon, moved
+from .tensors import Tensor, choose, counting, grid, identity, machine_epsilon
 from .triangular import (
     has_zero_on_diagonal,
     implicit_solution,

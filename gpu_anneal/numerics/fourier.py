@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.node import Node, equal, ramp, reshape
-from gpu_anneal.graph.shapes import concatenate, full
+from gpu_anneal.graph.shapes import concatenate, full, moved
 
 from .routines import fold, routine
-from .tensors import Tensor, choose, moved
+from .tensors import Tensor, choose
 
 _LARGEST_RADIX = 61
 # Up to this length, a transform may be one product with its matrix. That is faster for so many

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from gpu_anneal.graph.node import Node, apply, differentiated_as, equal, frozen, ramp, reduce, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import full, stack
+from gpu_anneal.graph.shapes import full, moved, stack
 
 from .routines import fold, matrix_by_matrix, routine
-from .tensors import Tensor, choose, grid, machine_epsilon, moved
+from .tensors import Tensor, choose, grid, machine_epsilon
 from .triangular import hermitian
 from .tridiagonal import Tridiagonal, arbitrary_angles
 

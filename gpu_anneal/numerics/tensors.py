@@ -1,4 +1,7 @@
-"""Arrays of nodes that may be real or complex, so that one routine serves both."""
+"""Arrays of nodes that may be real or complex, so that one routine serves both.
+
+They are for linear algebra. Elementwise formulas, such as a complex logarithm, use `Complex`.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +29,7 @@ from gpu_anneal.graph.node import (
     where,
 )
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import full
+from gpu_anneal.graph.shapes import full, moved
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,11 +157,6 @@ def _combined(function: Callable[[Node, Node], Node], left: Tensor, right: Any) 
 def choose(condition: Node, if_true: Tensor, if_false: Any) -> Tensor:
     """`where` for tensors."""
     return _combined(lambda first, second: where(condition, first, second), if_true, if_false)
-
-
-def moved(array: Node, source: int, destination: int) -> Node:
-    """`np.moveaxis` for nodes."""
-    return rearrange(array, lambda positions: np.moveaxis(positions, source, destination))
 
 
 def along(array: Node, indices: Node, axis: int) -> Node:

@@ -14,9 +14,10 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, apply, equal, ramp, reduce, where
 from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.shapes import moved
 
 from .routines import fold, routine
-from .tensors import Tensor, choose, grid, identity, moved
+from .tensors import Tensor, choose, grid, identity
 
 # With more right sides than this, derivatives go through the inverse, which takes less memory.
 _MOST_SUBSTITUTED = 4

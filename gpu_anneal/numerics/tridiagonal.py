@@ -31,10 +31,10 @@ from gpu_anneal.graph.node import (
     where,
 )
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import concatenate, full
+from gpu_anneal.graph.shapes import concatenate, full, moved
 
 from .routines import fold, routine
-from .tensors import Tensor, along, counting, grid, machine_epsilon, moved
+from .tensors import Tensor, along, counting, grid, machine_epsilon
 
 # In units of the machine's precision: a step this short ends the search for an eigenvalue, and
 # inverse iteration keeps this far from it, so that it favours no vector of a degenerate space.

@@ -2,6 +2,7 @@
 
 A graph holds only floats. The bounds prove that this makes no difference, for instance because an
 integer cannot overflow. They are one interval for all elements of a node, and leave out NaN.
+See Moore, "Interval analysis" (1966).
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.node import Node, in_order
+from gpu_anneal.graph.node import Node, as_extreme, in_order
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 
 
@@ -156,13 +157,11 @@ def reduced(op: Op, element: Interval, count: int) -> Interval:
 
 def _selected(node: Node, first: Interval, second: Interval) -> Interval:
     """The interval of a `where`, which is narrower if it spells Python's `max` or `min`."""
-    test, *arms = node.sources
-    if test.op in (Op.LESS, Op.GREATER) and set(test.sources) == set(arms):
-        picks_greater = (test.op == Op.GREATER) == (test.sources[0] is arms[0])
-        extreme = _at_corners(max if picks_greater else min, first, second)
-        # A comparison with NaN is false, so the second arm may also be chosen unchecked.
-        return extreme if arms[0].op == Op.CONSTANT else _union([extreme, second])
-    return _union([first, second])
+    if (op := as_extreme(*node.sources)) is None:
+        return _union([first, second])
+    extreme = _at_corners(max if op is Op.LARGER else min, first, second)
+    # A comparison with NaN is false, so the second arm may also be chosen unchecked.
+    return extreme if node.sources[1].op is Op.CONSTANT else _union([extreme, second])
 
 
 def _at_corners(function: Callable[[float, float], float], a: Interval, b: Interval) -> Interval:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpu_anneal.backends.layout import long_axes
 from gpu_anneal.graph.interpreter import evaluate
-from gpu_anneal.graph.node import Data, Node, as_ramp, in_order
+from gpu_anneal.graph.node import Data, Node, as_ramp, in_order, is_swept
 from gpu_anneal.graph.operations import Op
 
 
@@ -44,7 +44,7 @@ def _targets_by_iteration(positions: Node, axis: int) -> np.ndarray:
     """The positions that each iteration writes. Those known only at run time count as equal."""
     extent = positions.shape[axis]
     for node in in_order([positions]):
-        if node.op in (Op.READ, Op.GIVEN) or (node.op is Op.DATA and node.arg.rows is not None):
+        if node.op in (Op.READ, Op.GIVEN) or is_swept(node):
             return np.zeros((extent, 1), int)
     return np.moveaxis(evaluate([positions], {})[0], axis, 0).reshape(extent, -1)
 

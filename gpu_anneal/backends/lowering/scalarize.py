@@ -27,6 +27,7 @@ from gpu_anneal.graph.node import (
     Node,
     Shape,
     apply,
+    as_extreme,
     constant,
     in_order,
     make,
@@ -343,16 +344,9 @@ def _scalar_operation(node: Node, operands: list[Node]) -> Node:
         return _fused(node.op, *operands)
     if node.op in (Op.SIN, Op.COS) and (turns := _in_turns(operands[0])) is not None:
         return apply(Op.SIN_TURNS if node.op is Op.SIN else Op.COS_TURNS, turns)
-    if node.op is Op.WHERE and node.kind is Kind.REAL and (extreme := _extreme(*operands)):
+    if node.op is Op.WHERE and node.kind is Kind.REAL and (extreme := as_extreme(*operands)):
         return apply(extreme, *operands[1:])
     return apply(node.op, *operands)
-
-
-def _extreme(condition: Node, *arms: Node) -> Op | None:
-    """The one instruction for a choice that spells Python's `max` or `min`, if it is one."""
-    if condition.op not in (Op.GREATER, Op.LESS) or condition.sources not in (arms, arms[::-1]):
-        return None
-    return Op.LARGER if (condition.op is Op.GREATER) == (condition.sources == arms) else Op.SMALLER
 
 
 def _in_turns(angle: Node) -> Node | None:
@@ -360,7 +354,9 @@ def _in_turns(angle: Node) -> Node | None:
 
     Leaving pi out changes the angle by no more than its own rounding.
     """
-    for factor, other in itertools.permutations(angle.sources) if angle.op is Op.MULTIPLY else ():
+    if angle.op is not Op.MULTIPLY:
+        return None
+    for factor, other in itertools.permutations(angle.sources):
         turns = factor.arg / math.tau if factor.op is Op.CONSTANT else math.nan
         if 0 < abs(turns) < _TURN_DIVISIONS and (_TURN_DIVISIONS * turns).is_integer():
             return turns * other

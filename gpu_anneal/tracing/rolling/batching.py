@@ -14,17 +14,20 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.graph.affine import view_positions
 from gpu_anneal.graph.node import Node, apply, data, in_order, reduce
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, reshape, table
-from gpu_anneal.tracing.values.memory import Layout
 
 # The backends write out shorter arrays element by element anyway.
 _SMALLEST_BATCH = 5
 # Packing recurses, so deeper expressions are cut into layers.
 _MAX_DEPTH = 120
 _LARGEST_MEMBER = 4096
+# For each node of the graph, the elements that one gather may move, and the members that may be
+# packed. These keep the work in proportion to the graph, whatever the size of its arrays.
+_MOVED_PER_NODE, _PACKED_PER_NODE = 1000, 20
 # The form of nodes that are never batched.
 _OPAQUE = 0
 
@@ -61,9 +64,8 @@ class _Batcher:
         self.batch_of: dict[Node, tuple[Node, int]] = {}
         self.packs: dict[tuple[Hashable, ...], Node] = {}
         self.cut_off: set[Node] = set()
-        # These keep the work in proportion to the graph, whatever the size of its arrays.
-        self.largest_move = 1000 * len(order)
-        self.budget = 20 * len(order)
+        self.largest_move = _MOVED_PER_NODE * len(order)
+        self.budget = _PACKED_PER_NODE * len(order)
         self._classify()
 
     def _classify(self) -> None:
@@ -121,7 +123,7 @@ class _Batcher:
         if node.op == Op.CONSTANT:
             return np.asarray(node.arg)
         if node.op == Op.RAMP:
-            return Layout(node.shape, *node.arg).positions()
+            return view_positions(node.shape, *node.arg)
         if node.op == Op.DATA:
             return node.arg.values if node.arg.rows is None else None
         if node.kind is not Kind.INT or node.op not in (Op.ADD, Op.MULTIPLY, Op.GATHER):

@@ -6,13 +6,14 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from gpu_anneal.graph.node import Node, apply, in_order, reduce, where
+from gpu_anneal.graph.node import Node, apply, as_extreme, in_order, reduce, where
 from gpu_anneal.graph.operations import IDENTITIES, Kind, Op
 from gpu_anneal.graph.rewriting import rewrite
 from gpu_anneal.graph.shapes import broadcast, concatenate, stack
 from gpu_anneal.tracing.recording import CreationTimes
 
-_MIN_TERMS = 8
+# Shorter chains of scalars, and of arrays, stay as they are.
+_MIN_TERMS, _MIN_ARRAY_TERMS = 8, 16
 # A sum of more elements is worth a loop of its own.
 _LARGEST_ABSORBED_SUM = 256
 
@@ -24,12 +25,12 @@ def with_reductions(roots: Sequence[Node], created_at: CreationTimes) -> list[No
 
     def replace(node: Node) -> Node:
         if node.op == Op.WHERE:
-            return _as_extreme(node, uses)
+            return _extreme_of_chain(node, uses)
         op = Op.ADD if node.op == Op.SUBTRACT else node.op
         if op not in IDENTITIES or node.kind is Kind.INT:
             return node
         terms = _terms(node, op, uses)
-        if len(terms) < _MIN_TERMS or (node.shape and len(terms) < 2 * _MIN_TERMS):
+        if len(terms) < (_MIN_ARRAY_TERMS if node.shape else _MIN_TERMS):
             return node
         if node.shape:
             return reduce(op, stack([broadcast(term, node.shape) for term in terms]), 0)
@@ -66,28 +67,26 @@ def _elements(term: Node, op: Op, uses: Counter[Node]) -> Node:
     return term
 
 
-def _as_extreme(root: Node, uses: Counter[Node]) -> Node:
+def _extreme_of_chain(root: Node, uses: Counter[Node]) -> Node:
     """A chain of `best = new if new < best else best` as one reduction, or else `root`."""
-    least, node, terms = _keeps_least(root), root, []
-    while least is not None and _keeps_least(node) is least and uses[node.sources[0]] == 1:
-        _, new, best = node.sources
-        terms.append(new)
-        node = best
-        if uses[best] != 2:
-            break
-    if least is None or len(terms) < _MIN_TERMS:
+    if (op := _scalar_extreme(root)) is None:
         return root
-    return first_extreme(least, stack([node, *reversed(terms)]))
+    node, terms = root, []
+    while _scalar_extreme(node) is op and uses[node.sources[0]] == 1:
+        _, new, node = node.sources
+        terms.append(new)
+        # The next link uses it in its test and as an arm. Any other use ends the chain.
+        if uses[node] != 2:
+            break
+    if len(terms) < _MIN_TERMS:
+        return root
+    return first_extreme(op is Op.SMALLER, stack([node, *reversed(terms)]))
 
 
-def _keeps_least(node: Node) -> bool | None:
-    """True if a node keeps the lesser of two scalars, False if the greater, else None."""
-    if node.op != Op.WHERE or node.shape or node.kind is not Kind.REAL:
-        return None
-    test, new, best = node.sources
-    if test.op not in (Op.LESS, Op.GREATER) or test.sources not in ((new, best), (best, new)):
-        return None
-    return (test.op == Op.LESS) == (test.sources[0] is new)
+def _scalar_extreme(node: Node) -> Op | None:
+    """`LARGER` or `SMALLER`, if a node keeps that one of two real scalars."""
+    is_choice = node.op is Op.WHERE and not node.shape and node.kind is Kind.REAL
+    return as_extreme(*node.sources) if is_choice else None
 
 
 def first_extreme(least: bool, values: Node) -> Node:

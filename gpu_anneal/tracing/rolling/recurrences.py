@@ -21,9 +21,11 @@ from gpu_anneal.graph.shapes import stack
 from gpu_anneal.tracing.context import LoopRecord
 from gpu_anneal.tracing.recording import CreationTimes
 
-_MIN_ITERATIONS = 6
+# A loop is worth rolling with so many iterations, of which so many must match one template.
+_MIN_ITERATIONS, _MIN_MATCHES = 6, 4
 # A node counts as loop state once it depends on a chain through this many iterations.
 _DEPTH_OF_STATE = 3
+# State may be read so many iterations later, and a template may span so many.
 _LONGEST_LAG = 64
 _LONGEST_PERIOD = 12
 
@@ -113,12 +115,7 @@ class _Template:
         operands = []
         for pattern in reversed(self.inner):
             node = bound[pattern]
-            alike = (node.op, node.arg, len(node.sources)) == (
-                pattern.op,
-                pattern.arg,
-                len(pattern.sources),
-            )
-            if not alike or not may_match(node):
+            if not _same_operation(pattern, node) or not may_match(node):
                 return None
             for expected, source in zip(pattern.sources[::-1], node.sources[::-1], strict=True):
                 if expected in self.own:
@@ -141,6 +138,11 @@ class _Template:
             sources = (new[s] if s in self.own else next(operands) for s in node.sources)
             new[node] = rebuild(node, tuple(sources))
         return new
+
+
+def _same_operation(first: Node, second: Node) -> bool:
+    has_same_arity = len(first.sources) == len(second.sources)
+    return first.op is second.op and first.arg == second.arg and has_same_arity
 
 
 def _same_type(first: Node, second: Node) -> bool:
@@ -246,7 +248,7 @@ class _Unrolled:
     def ranges(self) -> Iterator[_MatchedRange]:
         """The ranges of iterations that can be rolled, from the last to the first."""
         end = max(self.cuts, default=0)
-        while end >= _MIN_ITERATIONS - 2:
+        while end >= _MIN_MATCHES:
             attempts = (self._range_ending(end, period) for period in range(1, _LONGEST_PERIOD + 1))
             if (matched_range := next(filter(None, attempts), None)) is None:
                 end -= 1
@@ -269,7 +271,7 @@ class _Unrolled:
                 break
             matches.append(match)
             results = match.carries
-        if len(matches) < _MIN_ITERATIONS - 2:
+        if len(matches) < _MIN_MATCHES:
             return None
         first, last = self.loop.boundaries[end - period + 1], self.loop.boundaries[end + 1]
         inside = [inner for inner in self.loop.inner if first <= inner.boundaries[0] < last]

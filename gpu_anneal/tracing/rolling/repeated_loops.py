@@ -113,7 +113,7 @@ def _runs(order: Sequence[Node], body: Body) -> list[dict[Node, bool]]:
     # between, and those that reach it through a loop with another body.
     direct: dict[Node, int] = {}
     indirect: dict[Node, int] = {}
-    count = in_run = 0
+    count = in_run = last = 0
     for node in order:
         near = far = 0
         for source in node.sources:
@@ -121,11 +121,13 @@ def _runs(order: Sequence[Node], body: Body) -> list[dict[Node, bool]]:
         if node.op is Op.LOOP and node.arg is body:
             is_chained = bool(near & in_run)
             is_long = len(runs[-1]) >= _MOST_CHAINED and (is_chained or any(runs[-1].values()))
-            if is_long or (far | near & ~(1 << count >> 1)) & in_run:
+            needs_others = (far | (near & ~last)) & in_run
+            if is_long or needs_others:
                 runs.append({})
                 in_run, is_chained = 0, False
             runs[-1][node] = is_chained
-            near, far, in_run, count = 1 << count, 0, in_run | 1 << count, count + 1
+            last, count = 1 << count, count + 1
+            near, far, in_run = last, 0, in_run | last
         elif node.op is Op.LOOP:
             near, far = 0, near | far
         direct[node], indirect[node] = near, far

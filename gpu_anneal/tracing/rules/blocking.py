@@ -6,12 +6,11 @@ is far larger than the operands and the result, and NumPy never builds it.
 
 from __future__ import annotations
 
-import numpy as np
-
+from gpu_anneal.graph.affine import view_position
 from gpu_anneal.graph.loops import scan
 from gpu_anneal.graph.node import Node, Shape, apply, in_order, reduce
 from gpu_anneal.graph.operations import OPERATIONS, Op
-from gpu_anneal.graph.shapes import concatenate, gather, ramp, rearrange, reshape
+from gpu_anneal.graph.shapes import concatenate, gather, moved, ramp, reshape
 
 # An array is split only if it has more elements than this, and this many times as many as the
 # operands and the result together. Compiled code is fastest on the plain reduction.
@@ -48,14 +47,14 @@ def reduce_in_blocks(op: Op, array: Node, axes: tuple[int, ...]) -> Node:
         for step in steps:
             new[step] = apply(step.op, *(new.get(source, source) for source in step.sources))
         result = reduce(op, new[array], axes)
-        return _move_axis(result, kept.index(axis), 0) if axis in kept else result
+        return moved(result, kept.index(axis), 0) if axis in kept else result
 
     starts = ramp((count,), 0, [size])
     _, (blocks,) = scan(lambda _, rows: ([], [block(rows[0], size)]), [], [starts], count)
     parts = [blocks, block(ramp((), count * size), rest)] if rest else [blocks]
     if axis in kept:
         joined = reshape(concatenate(parts), (length, *blocks.shape[2:]))
-        return _move_axis(joined, 0, kept.index(axis))
+        return moved(joined, 0, kept.index(axis))
     return reduce(op, reshape(concatenate(parts), (count + bool(rest), *whole.shape)), 0)
 
 
@@ -66,11 +65,6 @@ def _slice_of(view: Node, axis: int, start: Node, shape: Shape) -> Node:
         return gather(source, ramp(shape, offset, strides))
     # Only one contiguous span moves with the block, so the gradient scatters little to places
     # that vary.
-    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    lowest = sum(reach for reach in reaches if reach < 0)
-    span = ramp((1 + sum(map(abs, reaches)),), offset + lowest)
+    lowest, highest = map(int, view_position(shape, 0, strides).span())
+    span = ramp((1 + highest - lowest,), offset + lowest)
     return gather(gather(source, start * strides[axis] + span), ramp(shape, -lowest, strides))
-
-
-def _move_axis(array: Node, source: int, destination: int) -> Node:
-    return rearrange(array, lambda positions: np.moveaxis(positions, source, destination))

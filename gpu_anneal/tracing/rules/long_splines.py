@@ -14,7 +14,7 @@ import numpy as np
 
 from gpu_anneal.tracing.recording import refuse
 
-from .iteration import iterate
+from .tensors import fold_rows
 
 _DEGREES = {"linear": 1, "slinear": 1, "quadratic": 2, "cubic": 3}
 _STEP_KINDS = ("nearest", "nearest-up", "previous", "next", "zero")
@@ -104,4 +104,4 @@ def _substitute_forward(lower: Any, right: Any, bandwidth: int) -> Any:
         return [np.concatenate([solved[None], recent[:-1]])], [solved]
 
     rows = [right, np.column_stack(bands), 1 / lower.diagonal()]
-    return iterate(step, [np.zeros((bandwidth, right.shape[1]))], rows)[1][0]
+    return fold_rows(step, [np.zeros((bandwidth, right.shape[1]))], rows)[1][0]

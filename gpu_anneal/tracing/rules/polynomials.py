@@ -14,8 +14,8 @@ from gpu_anneal.tracing.values.conversion import as_array, is_symbolic, lift
 from gpu_anneal.tracing.values.stand_in import RULES, rule
 
 from .arrays import as_ndarray, in_double
-from .iteration import iterate
 from .matrices import solve_triangular
+from .tensors import fold_rows
 from .ufuncs import select
 
 # Below this ratio of pivots, NumPy might drop a column, and the point counts as NaN instead.
@@ -117,7 +117,7 @@ def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
         return [rest - np.outer(direction, row)], [row]
 
     start = np.column_stack([matrix, right])
-    (rest,), (rows,) = iterate(step, [start], [np.eye(width, width + 1, dtype=bool)])
+    (rest,), (rows,) = fold_rows(step, [start], [np.eye(width, width + 1, dtype=bool)])
     pivots = abs(rows.diagonal())
     current().raises((), ~(pivots.min() > _NEARLY_DEPENDENT * pivots.max()).truth)
     solution = solve_triangular(rows[:, :-1], rows[:, -1], check_finite=False)

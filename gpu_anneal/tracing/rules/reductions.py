@@ -26,7 +26,7 @@ from gpu_anneal.tracing.values.selection import Selection
 from gpu_anneal.tracing.values.stand_in import BOOL, COMPLEX, FLOAT, INT, RULES, rule, wrap
 
 from .blocking import reduce_in_blocks
-from .iteration import iterate
+from .tensors import fold_rows
 from .ufuncs import elementwise, select
 
 # Up to this length, a running total is a masked sum, which needs no sequential loop.
@@ -281,7 +281,7 @@ def _accumulate(op: Op, a: Any, axis: int | None = None, dtype: Any = None) -> A
         dtype = INT if values.dtype is BOOL else values.dtype
         rows = wrap(*parts_as(values, COMPLEX if dtype is COMPLEX else FLOAT))
         start = wrap(full(values.shape[1:], IDENTITIES[op]))
-        _, (totals,) = iterate(step, [start], [rows])
+        _, (totals,) = fold_rows(step, [start], [rows])
         totals = wrap(*totals.parts, dtype=dtype)
         totals.narrow_type = _narrow_type_of_result(op, values)
         if dtype is INT:

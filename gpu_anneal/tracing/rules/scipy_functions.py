@@ -19,10 +19,10 @@ from gpu_anneal.tracing.values.stand_in import module_of
 from . import eigenvalues, fourier, matrices, numerics, products
 from .arrays import as_ndarray, in_double, joined
 from .distributions import distribution_rule
-from .iteration import iterate
 from .rotations import Rotation
 from .special import lambertw, spherical_bessel
 from .splines import spline_rule
+from .tensors import fold_rows
 from .ufuncs import select
 
 _LONGEST_QUADRATURE = 2048
@@ -111,7 +111,7 @@ def _filter(b: Any, a: Any, x: Any) -> Any:
         shifted = np.concatenate([delayed[..., 1:], np.zeros(sample.shape)], -1)
         return [shifted + numerator[1:] * sample - denominator[1:] * output], [output[..., 0]]
 
-    _, (outputs,) = iterate(step, [np.zeros((*samples.shape[1:-1], order - 1))], [samples])
+    _, (outputs,) = fold_rows(step, [np.zeros((*samples.shape[1:-1], order - 1))], [samples])
     return np.moveaxis(outputs, 0, -1)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpu_anneal.graph.affine import row_major
+from gpu_anneal.graph.affine import row_major, view_positions
 from gpu_anneal.graph.node import Node, Shape
 from gpu_anneal.graph.shapes import broadcast, concatenate, gather, ramp, reshape, table
 from gpu_anneal.tracing.context import Site
@@ -48,9 +48,7 @@ class Layout(NamedTuple):
 
     def positions(self) -> np.ndarray:
         """The flat position in the buffer of each element."""
-        grids = np.indices(self.shape, sparse=True)
-        steps = (grid * step for grid, step in zip(grids, self.strides, strict=True))
-        return np.asarray(sum(steps, self.offset))
+        return view_positions(*self)
 
     def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
         """Return the layout of the view that `move` makes, or None if it makes a copy.

@@ -58,6 +58,7 @@ def test_it_traces(func):
 @each(
     lambda x: spatial.distance_matrix(x[None], RETURNS.values, p=1),
     lambda x: linalg.toeplitz(x + 1j * x**2).imag,
+    lambda x: np.cumprod(np.exp(1j * x[0] * RETURNS.values[:, 0])).real,
     lambda x: np.nan_to_num(np.log(x) + 1j).imag,
     lambda x: stats.t.logpdf(x[0], 10 ** (12 + x[1])),
     lambda x: special.betaln(x[0], np.array([2.0, 900.0, 1100.0, 1e15]) * np.exp(x[1])),
