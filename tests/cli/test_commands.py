@@ -53,6 +53,25 @@ def test_demo_prints_both_points_and_draws_both_figures():
     assert all(imread(f"demo-{kind}.png").std() > 0 for kind in ("surface", "path"))
 
 
+def test_a_study_from_sweep_to_polish():
+    command(f"run sphere --dim 3 {QUICK} --sweep schedule=geometric,inverse -o old.h5")
+    shown = " ".join(command("show old.h5").stdout.split())
+    assert "Objective sphere Method classic, with steps=299, cooling=0.9," in shown
+    assert "schedule=swept" in shown
+    command(f"run sphere --x0 old.h5 {QUICK} --set steps=1 -o new.h5")
+    old, new = load("old.h5"), load("new.h5")
+    assert new.history.x[0, 0].tolist() == old.x[old.fun.argmin()].tolist()
+    assert "no point such as" in command("run sphere --x0 missing.h5", 2).stderr
+
+
+def test_formulas_and_model_files_are_named_and_take_their_bounds_from_x0():
+    Path("model.py").write_text("def objective(x):\n    return x[0] ** 2")
+    assert json_of(f"run 'k^2' --var k=1:2 {QUICK} -o old.h5")["objective"] == "k^2"
+    for problem, name in (("model.py", "model.py:objective"), ("k^3", "k^3")):
+        printed = json_of(f"run {problem} --x0 old.h5 {QUICK}")
+        assert (printed["objective"], printed["names"], printed["low"]) == (name, ["k"], [1])
+
+
 def test_run_always_saves_under_a_new_name():
     assert "Saved sphere.h5" in command(f"run sphere --dim 3 {QUICK}").stdout
     printed = json_of(f"run sphere --dim 3 {QUICK}")

@@ -10,7 +10,17 @@ import pytest
 import gpu_anneal as ga
 from gpu_anneal import Status
 from gpu_anneal.engine import batch, hardware, local, recording
-from tests.runs import BOUNDS, after, assert_same_bits, classic, rastrigin, search, sweep, use_clock
+from tests.runs import (
+    BOUNDS,
+    after,
+    assert_same_bits,
+    classic,
+    limit_batches,
+    rastrigin,
+    search,
+    sweep,
+    use_clock,
+)
 from tests.support import using
 
 
@@ -38,6 +48,17 @@ def test_sums_on_the_device_equal_those_on_the_host(monkeypatch):
         assert_same_bits(on_host, classic(20, chains=270, **keywords))
 
 
+def test_only_the_first_of_many_chains_are_ranked(monkeypatch):
+    monkeypatch.setattr("gpu_anneal.engine.attainment._RANKED_IN_ALL", 300)
+    copied = classic(40, chains=1000)
+    assert copied.attainment.ranks[-1] == 300
+    assert copied.attainment.fun[-1, -1] == copied.chains.fun[:300].max()
+    monkeypatch.setattr(local, "_MOST_COPIED_CHAINS", 0)
+    assert_same_bits(copied, classic(40, chains=1000))
+    limit_batches(monkeypatch, 100_000)
+    assert_same_bits(copied, classic(40, chains=1000))
+
+
 def test_two_threads_call_at_once_and_leave_no_trace():
     handler, state = signal.getsignal(signal.SIGINT), np.random.get_state()[1].copy()
     with ThreadPoolExecutor(2) as pool:
@@ -59,6 +80,8 @@ def test_callback_sees_the_best_so_far():
     result = classic(callback=seen.append)
     assert [step.fun for step in seen] == result.progress.best.tolist()
     assert [step.nfev for step in seen] == result.progress.nfev.tolist()
+    assert [step.temperature for step in seen] == result.progress.temperature.tolist()
+    assert [step.acceptance for step in seen] == result.progress.acceptance.tolist()
     assert all(step.fun == pytest.approx(rastrigin(step.x, 0.5), abs=1e-12) for step in seen)
 
 

@@ -196,6 +196,37 @@ def test_own_move_is_compiled(backend):
     assert changed.any(axis=(0, 1)).all()
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_cell_of_a_sweep_has_its_own_move_and_schedule(backend):
+    def only_first(x, reach, temperature, rng):
+        return x + reach * rng.uniform(-1, 1) * np.array([1.0, 0.0])
+
+    moves = ga.Each(["gaussian", only_first])
+    schedules = ga.Each(["geometric", "Inverse", lambda t, *_: t - 1, lambda t, *_: t / 2])
+    with using(backend) as keywords:
+        settings = {"steps": 20, "cool_every": 10, "temperature": 3}
+        sweep = classic(keywords=keywords, chains=8, move=moves, schedule=schedules, **settings)
+    labels = [axis.values.tolist() for axis in sweep.axes]
+    assert labels == [
+        ["gaussian", "only_first"],
+        ["geometric", "inverse", "<lambda> 2", "<lambda> 3"],
+    ]
+    np.testing.assert_allclose(sweep.chains.temperature[..., 0], [[3 * 0.81, 1, 1, 0.75]] * 2)
+    changed = (np.nan_to_num(np.diff(sweep.history.x, axis=-2)) != 0).any(axis=(1, 2, 3))
+    assert changed.tolist() == [[True, True], [True, False]]
+
+
+def test_names_are_only_swept_as_moves_and_schedules():
+    names = ga.Each(["uniform", "resample"])
+    for keywords in ({"args": names}, {"x0": names}, {"bounds": names}):
+        with pytest.raises(TypeError, match="only for the move"):
+            ga.minimize(**{"func": sphere, "bounds": WIDE, **keywords})
+    with pytest.raises(TypeError, match="only for the move"):
+        ga.Adaptive(exchange=names)
+    with pytest.raises(ValueError, match=r"move must be .* not 'resample'"):
+        ga.Classic(move=names)
+
+
 @pytest.mark.parametrize(
     ("move", "complaint"),
     [

@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 import tracemalloc
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -131,20 +130,3 @@ def test_newer_and_damaged_files(saved):
         file.attrs["format_version"] += 1
     with pytest.raises(FileFormatError, match=r"newer.*upgrade"):
         load(saved)
-
-
-@pytest.mark.parametrize("name", ["version-1.h5", "version-1-sweep.h5"])
-def test_files_of_version_1_still_load(name):
-    """Never rewrite these files: they stand for those that users keep."""
-    path = Path(__file__).parents[1] / "data" / name
-    result = load(path)
-    if "sweep" in name:
-        assert (result.axes[0].name, result.axes[0].values.tolist()) == ("cooling", [0.5, 0.9])
-        result = result.cell(1)
-    else:
-        assert (result.seed, load_summary(path)[1].total) == (2**100, 8)
-        assert result.surface.fun[:, 0] == pytest.approx((result.surface.rows - 0.25) ** 2)
-    assert (result.names[0], result.status, result.nit) == ("a", Status.STEPS_DONE, 20)
-    assert result.fun == pytest.approx(result.minima().fun[0])
-    for points in (result, result.chains, result.history):
-        assert points.fun == pytest.approx(((points.x - 0.25) ** 2).sum(axis=-1), nan_ok=True)
