@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -72,9 +73,8 @@ class Evaluator:
         # The chains of a block share their cell. Its spare ones repeat a point.
         width, order = self._backend.layout.width, np.argsort(cells, kind="stable")
         members = np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
-        chains = np.concatenate(
-            [np.resize(each, -(-len(each) // width) * width) for each in members]
-        )
+        filled = [np.resize(each, math.ceil(len(each) / width) * width) for each in members]
+        chains = np.concatenate(filled)
         blocks = np.arange(len(chains) // width)
         population = Population(self._state, self._backend.layout, self._backend.xp, len(blocks))
         population.set(self._variable, points[chains])

@@ -39,6 +39,7 @@ _REMEDIES = {
 # Compute capabilities whose multiprocessors have 64 units for float32. The others have 128.
 _WITH_64_SINGLE_UNITS = ("60", "70", "72", "75", "80")
 
+_LONGEST_GIST = 300
 _PROBE_KERNEL = 'extern "C" __global__ void probe(int* flag) { *flag = 1; }'
 
 # The id of the process that started CUDA. A forked child inherits it, and cannot use CUDA.
@@ -187,4 +188,4 @@ def has_wide_vectors() -> bool:
 
 
 def _gist(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
+    return " ".join(str(error).split())[:_LONGEST_GIST]

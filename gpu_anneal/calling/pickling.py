@@ -33,7 +33,7 @@ def _with_modules(item: Any, is_copied: Callable[[ModuleType], bool]) -> bytes:
         def reducer_override(self, part: Any) -> Any:
             if (module := _module_of(part)) and module.__name__ not in seen:
                 seen.add(module.__name__)
-                if _is_users(module) and is_copied(module):
+                if _belongs_to_user(module) and is_copied(module):
                     cloudpickle.register_pickle_by_value(module)
                     registered.callback(cloudpickle.unregister_pickle_by_value, module)
             return super().reducer_override(part)
@@ -51,7 +51,7 @@ def _module_of(part: Any) -> ModuleType | None:
     return sys.modules.get(part.__module__) if is_defined else None
 
 
-def _is_users(module: ModuleType) -> bool:
+def _belongs_to_user(module: ModuleType) -> bool:
     file = getattr(module, "__file__", None) or ""
     is_loaded = sys.modules.get(module.__name__) is module
     return is_loaded and file.endswith(".py") and not (is_library(file) or installed_package(file))

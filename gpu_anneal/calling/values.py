@@ -88,9 +88,10 @@ def call_vector(func: Callable[..., Any], point: np.ndarray, args: Sequence[Any]
 
 def _means_no_value(error: Exception, point: np.ndarray) -> bool:
     """Whether an exception is arithmetic. Any other gets the point as a note."""
-    if not (is_arithmetic := _is_arithmetic(error)):
-        error.add_note(f"The function was called with x = {np.asarray(point).tolist()}")
-    return is_arithmetic
+    if _is_arithmetic(error):
+        return True
+    error.add_note(f"The function was called with x = {np.asarray(point).tolist()}")
+    return False
 
 
 def _is_arithmetic(error: Exception) -> bool:

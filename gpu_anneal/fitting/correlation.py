@@ -14,7 +14,7 @@ _ROUNDING = 1e-6
 def split_covariance(sigma: Any, shape: tuple[int, ...]) -> tuple[Any, np.ndarray | None]:
     """`sigma` as standard deviations, and any matrix of correlations, for a y of this shape."""
     is_matrix = isinstance(sigma, np.ndarray) and sigma.dtype.kind == "f" and len(shape) == 1
-    if not is_matrix or sigma.shape != 2 * shape or sigma.size == 1:
+    if not is_matrix or sigma.shape != (*shape, *shape) or sigma.size == 1:
         return sigma, None
     deviations = np.sqrt(sigma.diagonal().clip(min=0))
     if np.count_nonzero(sigma) == np.count_nonzero(sigma.diagonal()):

@@ -9,7 +9,7 @@ from gpu_anneal.results.records import Curve
 from gpu_anneal.results.result import Result
 
 from .data_sets import DataSets
-from .evaluation import Evaluator
+from .evaluation import VectorFunction
 from .padding import argument, keeps_values
 from .residuals import Model, unflattened
 
@@ -38,9 +38,9 @@ def fitted_curve(model: Model, sets: DataSets, whole: Problem, result: Result) -
     on_grid = replace(whole, args=(argument(sets.layout.from_rows(grids[None]), sets),))
     values = np.full((len(points), grids.shape[1]), np.nan, sets.y.dtype)
     try:
-        evaluator = Evaluator(model.flat_values, on_grid, result.traced and len(cells) > 1)
-        for batch in evaluator.batches(cells):
-            values[batch] = unflattened(evaluator.values(points[batch], batch), model.has_complex_y)
+        function = VectorFunction(model.flat_values, on_grid, result.traced and len(cells) > 1)
+        for batch in function.batches(cells):
+            values[batch] = unflattened(function.values(points[batch], batch), model.has_complex_y)
     except Exception:  # the model need not be defined between the data, nor for their number
         return None
     return Curve(*(array.reshape(*result.shape, -1) for array in (grids[numbers], values)))

@@ -82,9 +82,8 @@ class DataSets:
     def positions(self, sets: np.ndarray) -> np.ndarray:
         """The positions of the points of some data sets, one after another."""
         counts = self.counts[sets]
-        return np.arange(counts.sum()) + (self.starts[sets] - counts.cumsum() + counts).repeat(
-            counts
-        )
+        shifts = self.starts[sets] - (counts.cumsum() - counts)
+        return np.arange(counts.sum()) + shifts.repeat(counts)
 
     def of_cells(self, sweep: Sweep) -> np.ndarray:
         """The number of the data set in each cell of a sweep."""

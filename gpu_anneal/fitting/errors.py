@@ -8,7 +8,7 @@ from gpu_anneal.problem.space import SAME_PLACE, Box
 from gpu_anneal.results.result import Result
 
 from .covariance import Estimates, Minima, estimate
-from .evaluation import Evaluator
+from .evaluation import VectorFunction
 from .residuals import Misfit, unflattened
 from .search import Part
 
@@ -32,12 +32,12 @@ def errors_at_best(
     estimates, batches = Estimates.unknown(len(x), size), []
     for part in parts:
         box, has_best = part.problem.box, np.isfinite(np.ravel(result.fun)[part.cells])
-        evaluator = Evaluator(misfit.flat_residuals, part.problem, result.traced)
-        for own in evaluator.batches(np.flatnonzero(has_best)):
+        function = VectorFunction(misfit.flat_residuals, part.problem, result.traced)
+        for own in function.batches(np.flatnonzero(has_best)):
             cells = part.cells[own]
-            residuals, is_fixed = evaluator.values(x[cells], own), box.low[own] == box.high[own]
+            residuals, is_fixed = function.values(x[cells], own), box.low[own] == box.high[own]
             is_continuous, rows = ~(is_fixed | box.integer), residuals.shape[1]
-            jacobians = evaluator.jacobians(x[cells], own, is_continuous, rows)
+            jacobians = function.jacobians(x[cells], own, is_continuous, rows)
             is_free = is_continuous & ~on_bound[cells]
             minima = Minima(
                 x[cells],

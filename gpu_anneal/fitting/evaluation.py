@@ -30,8 +30,8 @@ class Jacobians(NamedTuple):
     errors: np.ndarray
 
 
-class Evaluator:
-    """Evaluates `func(p, *problem.args)` through its graph, or else by calling it.
+class VectorFunction:
+    """The function `func(p, *problem.args)`, evaluated through its graph, or else by calling it.
 
     Methods take points as (cell, variable), and the numbers of those cells in the problem.
     """

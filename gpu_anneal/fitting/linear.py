@@ -13,7 +13,7 @@ from gpu_anneal.status import Status
 from gpu_anneal.tracing import call_objective
 
 from .covariance import column_lengths
-from .evaluation import Evaluator
+from .evaluation import VectorFunction
 from .residuals import Misfit
 from .search import Part
 
@@ -39,9 +39,11 @@ def solve_if_linear(
         problem, doubtful = part.problem, np.flatnonzero(is_doubtful[part.cells])
         if not len(doubtful) or problem.constraints or problem.box.integer.any():
             continue
-        evaluator = Evaluator(misfit.flat_residuals, problem, may_trace=True)
-        for own in doubtful.tolist() if evaluator.is_linear else ():
-            x, cell = _solution(evaluator, own), part.cells[own]
+        function = VectorFunction(misfit.flat_residuals, problem, may_trace=True)
+        if not function.is_linear:
+            continue
+        for own in doubtful.tolist():
+            x, cell = _solution(function, own), part.cells[own]
             if x is None:
                 continue
             if (fun := call_objective(problem.func, x, problem.args_at(own))) < to_beat[cell]:
@@ -50,17 +52,17 @@ def solve_if_linear(
     return has_changed
 
 
-def _solution(evaluator: Evaluator, cell: int) -> np.ndarray | None:
+def _solution(function: VectorFunction, cell: int) -> np.ndarray | None:
     """The least-squares point of a cell, if there is just one and it lies within the bounds."""
-    low, high = evaluator.problem.box.low[cell], evaluator.problem.box.high[cell]
+    low, high = function.problem.box.low[cell], function.problem.box.high[cell]
     x, is_free, cells = np.clip(0.0, low, high), low < high, np.array([cell])
-    rows = evaluator.values(x[None], cells).shape[1]
-    jacobians = evaluator.jacobians(x[None], cells, is_free[None], rows).values[..., is_free]
+    rows = function.values(x[None], cells).shape[1]
+    jacobians = function.jacobians(x[None], cells, is_free[None], rows).values[..., is_free]
     (lengths,) = column_lengths(jacobians)
     if not (lengths > 0).all():
         return None
     for _ in range(_STEPS):
-        (residuals,) = evaluator.values(x[None], cells)
+        (residuals,) = function.values(x[None], cells)
         step, _, rank, _ = np.linalg.lstsq(jacobians[0] / lengths, residuals, _LEAST_SINGULAR)
         x[is_free] -= step / lengths
     return x if rank == len(lengths) and ((low < x) & (x < high))[is_free].all() else None

@@ -1,6 +1,7 @@
 """SciPy's robust losses, as functions of a squared residual.
 
-They are written in the forms in which `graph.squares` recognises a sum of squares.
+They are written in the forms in which `graph.squares` recognises a sum of squares. For their
+weights, see Triggs and others, "Bundle adjustment: a modern synthesis" (2000), section 4.3.
 """
 
 from collections.abc import Callable

@@ -27,9 +27,8 @@ def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, A
     if isinstance(p0, Result):
         p0 = np.ones(len(p0.names))
     if bounds is None or isinstance(bounds, Mapping):
-        given = dict(
-            zip(map(str, bounds or {}), with_infinities((bounds or {}).values()), strict=True)
-        )
+        by_name = bounds or {}
+        given = dict(zip(map(str, by_name), with_infinities(by_name.values()), strict=True))
         names = _names(model, _length(p0), [*(p0 if isinstance(p0, Mapping) else ()), *given])
         _require_known("bounds", given, names)
         return dict.fromkeys(names, _FREE) | given
@@ -50,7 +49,8 @@ def named_bounds(model: Callable[..., Any], bounds: Any, p0: Any) -> dict[str, A
             f"bounds needs a (low, high) for each of {', '.join(names)}, or a dict for some of "
             f"them, but has {len(pairs)} items; {_USE_BOUNDS}"
         )
-    if isinstance(bounds, tuple) and [type(pair) in (list, np.ndarray) for pair in pairs] == [1, 1]:
+    are_two_lists = len(pairs) == 2 and all(type(pair) in (list, np.ndarray) for pair in pairs)
+    if isinstance(bounds, tuple) and are_two_lists:
         raise ValueError(f"bounds={bounds!r} is ambiguous: give a list of pairs, or {_USE_BOUNDS}")
     return dict(zip(names, pairs, strict=True))
 
@@ -148,7 +148,7 @@ def _pair_for_all(bounds: Any) -> tuple[Any, Any] | None:
     """The one pair of numbers that `bounds` is, if it is."""
     if isinstance(bounds, Bounds) and np.size(bounds.lb) == np.size(bounds.ub) == 1:
         return np.ravel(bounds.lb)[0], np.ravel(bounds.ub)[0]
-    is_pair = isinstance(bounds, tuple | list) and len(bounds) == len(_FREE)
+    is_pair = isinstance(bounds, tuple | list) and len(bounds) == 2
     if is_pair and all(isinstance(limit, numbers.Real | None) for limit in bounds):
         return bounds[0], bounds[1]
     return None

@@ -1,6 +1,7 @@
 """Gaussian elimination with partial pivoting: solutions, inverses and determinants.
 
-As in `triangular.py`, the loops run on frozen values, and derivatives come from equations.
+See Golub and Van Loan, "Matrix computations", 3.4. As in `triangular.py`, the loops run on
+frozen values, and derivatives come from equations.
 """
 
 from __future__ import annotations

@@ -1,5 +1,7 @@
 """The exponential of a matrix: a Taylor series, with scaling and squaring.
 
+See Moler and Van Loan, "Nineteen dubious ways to compute the exponential of a matrix" (1978).
+
 The terms of the series and the squarings are steps of one loop, so the code has only one product.
 The result is kept as a diagonal of `ones` plus an `excess`. A diagonal element keeps its 1 apart
 until it has decayed, so rounding loses neither a slow rate beside a fast one nor a tiny element.
@@ -23,6 +25,7 @@ from .tensors import Tensor, choose, identity
 _LARGEST_NORM, _DEGREE = 0.125, 10
 # Enough for a norm of 4e15, and few enough for a gradient to keep them on a tape.
 _MOST_STEPS = 64
+_TYPICAL_SQUARINGS = 4
 # One more squaring brings a diagonal element with this excess over 1 to a half.
 _DECAYED = -0.3
 # A product this small is little code, and a loop of fixed length has a faster gradient.
@@ -61,6 +64,6 @@ def exponential(matrix: Tensor) -> Tensor:
     carries = flattened(start)
     if matrix.shape[-1] <= _LARGEST_WITH_TWO_LOOPS:
         carries, _ = scan(lambda carries, _: (step(carries), []), carries, [], _DEGREE - 1)
-    finals = while_loop(proceeds, step, carries, _MOST_STEPS, typical=_DEGREE + 4)
+    finals = while_loop(proceeds, step, carries, _MOST_STEPS, typical=_DEGREE + _TYPICAL_SQUARINGS)
     excess, ones, _ = rebuilt(start, finals)
     return excess + unit * ones[..., None]

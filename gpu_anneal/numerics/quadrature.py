@@ -26,6 +26,8 @@ Integrand = Callable[[Node], Node]
 # The most panels of one integral, those that were split included.
 MOST_PANELS = 1_000
 _GAUSS_POINTS = 10
+# QUADPACK's constants, which turn the difference of the two rules into an estimate of the error.
+_ERROR_FACTOR, _ERROR_POWER = 200.0, 1.5
 # Each of several panels may have this share of the error that the whole may have.
 _SHARE_OF_ERROR = 1 / 2
 # A panel is not split once its width or its error is this small beside its ends or its sum.
@@ -86,9 +88,9 @@ def integral(
             lambda _, rows: ([], [integrand(start + rows[0] * size)]), [], [points], points.size
         )
         mean = values @ kronrod
-        spread = abs(values - mean) @ kronrod
-        ratio = 200.0 * abs(mean - values @ gauss) / spread
-        error = frozen(abs(size) * spread * apply(Op.SMALLER, ratio**1.5, 1.0))
+        deviation = abs(values - mean) @ kronrod
+        ratio = _ERROR_FACTOR * abs(mean - values @ gauss) / deviation
+        error = frozen(abs(size) * deviation * apply(Op.SMALLER, ratio**_ERROR_POWER, 1.0))
         is_first, is_last = equal(sweep.left, 0.0), equal(sweep.left + sweep.width, 1.0)
         power, mean_of_power = _pole(values, is_first)
         is_pole = (is_first ^ is_last) & (power > 0.0) & (power < 1.0)

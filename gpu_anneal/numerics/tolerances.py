@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from gpu_anneal.graph.node import Node, data
 
-# A graph is as exact as the user asked, unless a node that is 1 takes the place of this one.
+# This is 0, so a graph is as exact as the user asked. A search replaces it by 1 to save steps.
 IS_LOOSE = data(0.0)
-# The relative tolerance then. It is enough to find a minimum, though not to value it.
+# The loose relative tolerance. It is enough to find a minimum, though not to value it.
 _LOOSE = 1e-4
 # A tolerance that is nearly as loose stays, as it would save too few steps.
 _LOOSEST_CHANGED = 3e-6

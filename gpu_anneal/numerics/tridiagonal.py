@@ -74,7 +74,7 @@ class Tridiagonal(NamedTuple):
         return cls(centre / scale, couplings / scale, scale, least_row)
 
     def eigenvalues(self, wanted: range) -> Node:
-        """Those with the `wanted` places in ascending order, not yet multiplied by `scale`."""
+        """The eigenvalues with the `wanted` places in ascending order, divided by `scale`."""
         places = counting((len(wanted),), wanted.start)
         shape = (*self.scale.shape[:-1], len(wanted))
 
@@ -116,8 +116,11 @@ class Tridiagonal(NamedTuple):
         return where(column <= row, found[..., None, :], -math.inf).max(-1)
 
     def _sturm_sums(self, points: Node) -> tuple[Node, Node, Node]:
-        """How many eigenvalues lie below each point, and the sums of 1 / (point - eigenvalue) and
-        of its square: all from the pivots of the shifted matrix, and from their derivatives."""
+        """The number of eigenvalues below each point, and two sums over all eigenvalues.
+
+        Those are of 1 / (point - eigenvalue) and of its square. All three come from the pivots of
+        the shifted matrix, and from their derivatives.
+        """
 
         def step(*values: Node) -> Any:
             reciprocal, slope, bend, signs, first, second, centre, square = values

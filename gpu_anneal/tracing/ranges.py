@@ -70,19 +70,19 @@ class Ranges:
         self._known[node] = interval
 
     def _needs_no_work(self, node: Node) -> bool:
-        return node in self._known or node.kind is not Kind.REAL or node.op == Op.LOOP
+        return node in self._known or node.kind is not Kind.REAL or node.op is Op.LOOP
 
     def _compute(self, node: Node) -> Interval:
         if node.size == 0:
             return _EMPTY
-        if node.op == Op.CONSTANT:
+        if node.op is Op.CONSTANT:
             return _EMPTY if math.isnan(node.arg) else Interval(node.arg, node.arg)
-        if node.op == Op.DATA:
+        if node.op is Op.DATA:
             values = node.arg.values
             return Interval(
                 float(np.fmin.reduce(values, None)), float(np.fmax.reduce(values, None))
             )
-        if node.op == Op.GATHER and node.sources[0] is self._point:
+        if node.op is Op.GATHER and node.sources[0] is self._point:
             return self._of_variables(node.sources[1])
         interval = _result_of(node, [self._known.get(each, UNBOUNDED) for each in node.sources])
         return UNBOUNDED if math.isnan(interval.low) or math.isnan(interval.high) else interval
@@ -91,7 +91,7 @@ class Ranges:
         """The interval of the variables at these positions, which have bounds of their own."""
         if positions.op not in (Op.CONSTANT, Op.RAMP):
             return self._known[self._point]
-        chosen = positions.arg if positions.op == Op.CONSTANT else evaluate([positions], {})[0]
+        chosen = positions.arg if positions.op is Op.CONSTANT else evaluate([positions], {})[0]
         return Interval(float(self._low[chosen].min()), float(self._high[chosen].max()))
 
 

@@ -3,6 +3,8 @@
 Most reduce their argument to a short interval and evaluate a polynomial there, which is faster
 than the platform's library. All are exact where the true result is a round number, such as
 `log10(1000)`, because an objective may pass it to `floor`.
+
+See Muller, "Elementary functions: algorithms and implementation" (2016), for the methods.
 """
 
 from __future__ import annotations
@@ -27,6 +29,17 @@ _LN10 = Fraction("2.30258509299404568401799145468436420760110148862877")
 _LARGEST_EXACT_FACTORIAL = 22
 # A result within this many units in the last place of a round number may be meant to be it.
 _NEARLY_ROUND_ULP = 8
+# The intervals in which the variables of the polynomials lie, rounded outwards.
+_SINE_INTERVAL = 0.0, 2.48  # the square of an angle up to pi / 2
+_ARCTAN_INTERVAL = 0.0, 0.172  # the square of a tangent up to that of pi / 8
+_EXP_INTERVAL = -0.35, 0.35  # within log(2) / 2 of 0
+_LOG1P_INTERVAL = -0.3, 0.42  # r, where 1 + r is within a factor of sqrt(2) of 1
+_ATANH_INTERVAL = 0.0, 0.03  # the square of r / (2 + r)
+_ROUGH_ERROR = 1e-6
+# Below the first exponent, `expm1` rounds to -1. Beyond the second, `exp` is 0 or infinite.
+_LEAST_FOR_EXPM1, _BEYOND_EXP = -64.0, 1e3
+# A higher power would amplify the error of its logarithm too much.
+_HIGHEST_POWER = 2.0**20
 
 
 @dataclass(frozen=True)
@@ -172,7 +185,7 @@ class Formulas:
         return Formula(self._scaled(*self._exponential(x)))
 
     def expm1(self, x: Node) -> Formula:
-        k, excess = self._exponential(apply(Op.LARGER, -64.0, x))
+        k, excess = self._exponential(apply(Op.LARGER, _LEAST_FOR_EXPM1, x))
         scale = self._power_of_two(k)
         return Formula(_fma(excess, scale, scale - 1.0), ~(x > (self.bias - 1) * math.log(2)))
 
@@ -190,7 +203,7 @@ class Formulas:
         ratio = where(is_wide, short - long, short) / where(is_wide, short + long, long)
         eighths, square = where(is_wide, 1.0, 0.0), ratio * ratio
         series = tuple(Fraction((-1) ** k, 2 * k + 1) for k in range(1, 26))
-        tail = self._polynomial(_economised(series, 0.0, 0.172, self.epsilon / 4), square)
+        tail = self._polynomial(_economised(series, *_ARCTAN_INTERVAL, self.epsilon / 4), square)
         rest = _fma(ratio * square, tail, ratio)
         for is_mirrored, mirror in ((abs(y) > abs(x), 2.0), (x < 0.0, 4.0)):
             eighths = where(is_mirrored, mirror - eighths, eighths)
@@ -242,9 +255,9 @@ class Formulas:
         logarithm = large + small
         product = y * logarithm
         error = _fma(y, small - (logarithm - large), _fma(y, logarithm, -product))
-        k, excess = self._exponential(product, where(abs(product) < 1e3, error, 0.0))
+        k, excess = self._exponential(product, where(abs(product) < _BEYOND_EXP, error, 0.0))
         fractional = abs(y - apply(Op.RINT, y)) > 0.0
-        valid = ~self._is_not_normal(x) & (abs(y) < 2.0**20) & ((x > 0.0) | fractional)
+        valid = ~self._is_not_normal(x) & (abs(y) < _HIGHEST_POWER) & ((x > 0.0) | fractional)
         # This has the significand of the power, even where that overflows or underflows.
         valid &= ~self._may_be_exact_power(x, y, 1.0 + excess)
         return Formula(where(x > 0.0, self._scaled(k, excess), math.nan), valid)
@@ -263,7 +276,7 @@ class Formulas:
     def rough_log(self, x: Node) -> Formula:
         k, rest = self._split(x)
         series = tuple(Fraction((-1) ** k, k + 1) for k in range(24))
-        ratio = self._polynomial(_economised(series, -0.3, 0.42, 1e-6), rest)
+        ratio = self._polynomial(_economised(series, *_LOG1P_INTERVAL, _ROUGH_ERROR), rest)
         return Formula(_fma(k, math.log(2), rest * ratio))
 
     def _may_be_exact_power(self, x: Node, y: Node, power: Node) -> Node:
@@ -285,7 +298,7 @@ class Formulas:
         """The sine of an angle within pi / 2 of 0, negated if the number of half turns is odd."""
         series = tuple(Fraction((-1) ** k, math.factorial(2 * k + 1)) for k in range(1, 14))
         square = angle * angle
-        tail = self._polynomial(_economised(series, 0.0, 2.48, self.epsilon / 16), square)
+        tail = self._polynomial(_economised(series, *_SINE_INTERVAL, self.epsilon / 16), square)
         # Rounding can overshoot at the peaks, where `arccos` would then give NaN.
         sine = apply(Op.SMALLER, 1.0, apply(Op.LARGER, -1.0, _fma(angle * square, tail, angle)))
         value = _on_bits(f"{{0}} ^ ({{1}} << {self.info.bits - 1})", sine, half_turns)
@@ -306,7 +319,7 @@ class Formulas:
         rest = self._minus_multiple(x, k, _LN2)
         rest = rest if small_part is None else rest + small_part
         series = tuple(Fraction(1, math.factorial(k)) for k in range(2, 18))
-        tail = self._polynomial(_economised(series, -0.35, 0.35, self.epsilon), rest)
+        tail = self._polynomial(_economised(series, *_EXP_INTERVAL, self.epsilon), rest)
         return k, _fma(rest * rest, tail, rest)
 
     def _scaled(self, k: Node, excess: Node) -> Node:
@@ -321,7 +334,7 @@ class Formulas:
         ratio = rest / (2.0 + rest)
         square = ratio * ratio
         series = tuple(Fraction(2, 2 * k + 1) for k in range(1, 14))
-        tail = self._polynomial(_economised(series, 0.0, 0.03, self.epsilon), square)
+        tail = self._polynomial(_economised(series, *_ATANH_INTERVAL, self.epsilon), square)
         # Short enough that its product with any exponent is exact.
         coarse = round(_LN2 * 2**12) / 2**12
         large = _fma(k, coarse, rest)

@@ -8,6 +8,7 @@ the data.
 from __future__ import annotations
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -278,7 +279,7 @@ class LoopWriter:
 
 def rounds(extent: int, lanes: int, order: Data | None) -> int:
     """The number of iterations that each lane makes of a loop that the lanes share."""
-    return -(-extent // lanes) if order is None else len(order.values)
+    return math.ceil(extent / lanes) if order is None else len(order.values)
 
 
 def _may_fail(node: Node) -> bool:

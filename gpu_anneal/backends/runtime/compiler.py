@@ -24,6 +24,7 @@ _FLAGS = (
 
 # Long source is mostly straight-line arithmetic, on which -O2 spends twice the time in vain.
 _FEWEST_LINES_FOR_LEVEL_ONE = 2000
+_LONGEST_MESSAGE = 2000
 
 
 class CompileError(RuntimeError):
@@ -46,7 +47,9 @@ def _compile(command: tuple[str, ...], source: str, *options: str) -> str:
     except OSError as error:
         raise CompileError(f"`{shlex.join(command)}` does not run: {error.strerror}") from None
     if done.returncode:
-        raise CompileError(f"`{shlex.join(command)}` failed: {done.stderr.strip()[:2000]}")
+        raise CompileError(
+            f"`{shlex.join(command)}` failed: {done.stderr.strip()[:_LONGEST_MESSAGE]}"
+        )
     return done.stdout
 
 

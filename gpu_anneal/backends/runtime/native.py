@@ -7,7 +7,7 @@ import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor, wait
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +19,29 @@ from .population import Launch, Population, aligned_zeros
 
 # Waking a thread takes about this long, so shorter launches stay on the caller's.
 _SECONDS_PER_THREAD = 1e-4
+# The time for one step of one block, until a launch has measured it.
+_GUESSED_SECONDS = 2e-7
+# These keep the scratch memories of two threads out of one cache line.
+_SPARE_SLOTS = 2
 
 
 def usable_cores() -> int:
     """The number of CPU cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _Pointers(NamedTuple):
+    """A kernel's arguments for one population and one table of blocks.
+
+    `state` comes before the scratch memory, and `rest` after it. `table` only keeps alive the array
+    that one of those points to.
+    """
+
+    population: weakref.ref[Population]
+    blocks: np.ndarray
+    table: np.ndarray
+    state: int
+    rest: tuple[int, ...]
 
 
 class NativeKernel:
@@ -36,26 +54,27 @@ class NativeKernel:
         self.function.restype = None
         self.arguments, self.takes_pairs = source.arguments, layout.is_narrowed
         self.scratch = aligned_zeros(
-            np, (threads, source.scratch_slots + 2, layout.width), layout.real
+            np, (threads, source.scratch_slots + _SPARE_SLOTS, layout.width), layout.real
         )
         self.scratch_addresses = [part.ctypes.data for part in self.scratch]
         self.data_addresses = self.arguments.reals.ctypes.data, self.arguments.ints.ctypes.data
         self.pool = ThreadPoolExecutor(threads)
-        self.seconds_per_block_step = 2e-7
-        self._last_launch: tuple[Any, ...] = (None, None)
+        self.seconds_per_block_step = _GUESSED_SECONDS
+        self._last: _Pointers | None = None
 
-    def _addresses(self, population: Population, blocks: np.ndarray) -> tuple[int, tuple[int, ...]]:
+    def _pointers(self, population: Population, blocks: np.ndarray) -> _Pointers:
         """The kernel's pointer arguments, cached because finding them outlasts a short launch."""
-        if self._last_launch[0] is not blocks or self._last_launch[1]() is not population:
+        last = self._last
+        if last is None or last.blocks is not blocks or last.population() is not population:
             table = np.ascontiguousarray(_paired(blocks) if self.takes_pairs else blocks, np.int32)
             rest = population.path.ctypes.data, *self.data_addresses, table.ctypes.data, len(table)
-            addresses = population.state.ctypes.data, rest
-            self._last_launch = blocks, weakref.ref(population), table, addresses
-        return self._last_launch[3]
+            state = population.state.ctypes.data
+            last = self._last = _Pointers(weakref.ref(population), blocks, table, state, rest)
+        return last
 
     def run(self, population: Population, launch: Launch) -> None:
         blocks, first, last, parameters = launch
-        state, arrays = self._addresses(population, blocks)
+        *_, state, arrays = self._pointers(population, blocks)
         size = len(blocks) * (last - first)
         # Threads take blocks from this counter until none is left.
         rest = (*arrays, first, last, *parameters, ctypes.byref(ctypes.c_int(0)))

@@ -11,12 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import wraps
 
 from gpu_anneal.graph.jacobian import derivative
-from gpu_anneal.graph.node import (
-    Node,
-    differentiated_as,
-    frozen,
-    where,
-)
+from gpu_anneal.graph.node import Node, differentiated_as, frozen, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.numerics.complex_numbers import Complex
 from gpu_anneal.numerics.routines import routine

@@ -46,7 +46,7 @@ def batch_expressions(roots: Sequence[Node]) -> list[Node]:
 
 def _is_batchable(node: Node) -> bool:
     """Whether a node is a concatenation of enough small parts to be worth vectorising."""
-    if node.op != Op.CONCATENATE:
+    if node.op is not Op.CONCATENATE:
         return False
     return len(node.sources) >= _SMALLEST_BATCH and node.size <= _LARGEST_MEMBER * len(node.sources)
 
@@ -81,7 +81,7 @@ class _Batcher:
             if depths[node] > _MAX_DEPTH:
                 self.cut_off.add(node)
             if self._only_moves(node):
-                rearranged = node.sources if node.op == Op.CONCATENATE else node.sources[:1]
+                rearranged = node.sources if node.op is Op.CONCATENATE else node.sources[:1]
                 forms = frozenset(self.forms[source] for source in rearranged)
                 if len(forms) == 1:
                     (self.forms[node],) = forms
@@ -98,9 +98,9 @@ class _Batcher:
         operands = tuple([(self.forms[source], not source.shape) for source in node.sources])
         if node.op in OPERATIONS:
             return node.op, node.sources[-1].kind, len(node.shape), node.shape[1:], operands
-        if node.op == Op.GATHER:
+        if node.op is Op.GATHER:
             return node.sources[0], node.shape, operands
-        if node.op == Op.REDUCE and node.sources[0].size <= _LARGEST_MEMBER:
+        if node.op is Op.REDUCE and node.sources[0].size <= _LARGEST_MEMBER:
             shape = node.sources[0].shape
             return node.arg, shape if 0 in node.arg[1] else shape[1:], operands
         return None
@@ -109,9 +109,9 @@ class _Batcher:
         """Whether a node only rearranges elements, in a way that is known now."""
         if node in self.cut_off:
             return False
-        if node.op == Op.GATHER:
+        if node.op is Op.GATHER:
             return node.size <= self.largest_move and self._value(node.sources[1]) is not None
-        return node.op == Op.CONCATENATE
+        return node.op is Op.CONCATENATE
 
     def _value(self, node: Node) -> Any:
         """The values of a constant, of unswept data or of known indices, and otherwise None."""
@@ -120,18 +120,18 @@ class _Batcher:
         return self.known_values[node]
 
     def _compute(self, node: Node) -> np.ndarray | None:
-        if node.op == Op.CONSTANT:
+        if node.op is Op.CONSTANT:
             return np.asarray(node.arg)
-        if node.op == Op.RAMP:
+        if node.op is Op.RAMP:
             return view_positions(node.shape, *node.arg)
-        if node.op == Op.DATA:
+        if node.op is Op.DATA:
             return node.arg.values if node.arg.rows is None else None
         if node.kind is not Kind.INT or node.op not in (Op.ADD, Op.MULTIPLY, Op.GATHER):
             return None
         first, second = map(self._value, node.sources)
         if first is None or second is None:
             return None
-        if node.op == Op.GATHER:
+        if node.op is Op.GATHER:
             return np.ravel(first)[second]
         return OPERATIONS[node.op].numpy(first, second)
 
@@ -141,7 +141,7 @@ class _Batcher:
             if not self._only_moves(node):
                 found = np.empty((2, node.size), int)
                 found[0], found[1] = self.numbers[node], np.arange(node.size)
-            elif node.op == Op.CONCATENATE:
+            elif node.op is Op.CONCATENATE:
                 found = np.concatenate([self._origins(part) for part in node.sources], 1)
             else:
                 found = self._origins(node.sources[0])[:, np.ravel(self._value(node.sources[1]))]
@@ -226,16 +226,16 @@ class _Batcher:
         first = group[0]
         columns = list(zip(*(node.sources for node in group), strict=True))
         # The arrays of which the operands are packed: on a new first axis, or ragged along theirs.
-        arrays = columns[0] if first.op == Op.REDUCE else group
+        arrays = columns[0] if first.op is Op.REDUCE else group
         uniform = all(array.shape == arrays[0].shape for array in arrays)
         if uniform:
             shape = (len(group), *arrays[0].shape)
         else:
             shape = (sum(array.shape[0] for array in arrays), *arrays[0].shape[1:])
         sizes = [array.size for array in arrays]
-        if first.op == Op.GATHER:
+        if first.op is Op.GATHER:
             batch = gather(first.sources[0], self.pack(columns[1], sizes, shape))
-        elif first.op == Op.REDUCE:
+        elif first.op is Op.REDUCE:
             op, axes = first.arg
             batch = reduce(
                 op, self.pack(columns[0], sizes, shape), [k + 1 for k in axes] if uniform else axes

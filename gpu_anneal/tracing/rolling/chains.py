@@ -24,9 +24,9 @@ def with_reductions(roots: Sequence[Node], created_at: CreationTimes) -> list[No
     uses.update(roots)
 
     def replace(node: Node) -> Node:
-        if node.op == Op.WHERE:
+        if node.op is Op.WHERE:
             return _extreme_of_chain(node, uses)
-        op = Op.ADD if node.op == Op.SUBTRACT else node.op
+        op = Op.ADD if node.op is Op.SUBTRACT else node.op
         if op not in IDENTITIES or node.kind is Kind.INT:
             return node
         terms = _terms(node, op, uses)
@@ -61,7 +61,7 @@ def _elements(term: Node, op: Op, uses: Counter[Node]) -> Node:
 
     This lets inner loops of different lengths be batched together.
     """
-    if term.op == Op.REDUCE and term.arg[0] == op and uses[term] == 1:
+    if term.op is Op.REDUCE and term.arg[0] == op and uses[term] == 1:
         (array,) = term.sources
         return array if array.size <= _LARGEST_ABSORBED_SUM else term
     return term

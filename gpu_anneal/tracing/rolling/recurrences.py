@@ -122,7 +122,7 @@ class _Template:
                     fits = bind(expected, source)
                 else:
                     fits = _same_type(expected, source) and (
-                        expected.op != Op.LOOP or expected is source
+                        expected.op is not Op.LOOP or expected is source
                     )
                     operands.append(source)
                 if not fits:

@@ -13,6 +13,7 @@ from . import (  # noqa: F401
     indexing,
     matrices,
     numerics,
+    operators,
     ordering,
     output,
     polynomials,

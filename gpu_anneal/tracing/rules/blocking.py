@@ -27,7 +27,7 @@ def reduce_in_blocks(op: Op, array: Node, axes: tuple[int, ...]) -> Node:
     steps = in_order([array], lambda node: node.op not in OPERATIONS or not node.shape)
     inputs = {source for step in steps for source in step.sources if source.shape} - set(steps)
     views = inputs or {array}
-    if not all(view.op == Op.GATHER and view.sources[1].op == Op.RAMP for view in views):
+    if not all(view.op is Op.GATHER and view.sources[1].op is Op.RAMP for view in views):
         return whole
     needed = whole.size + sum(source.size for source in {view.sources[0] for view in views})
     if array.size <= _LARGEST_EXPANSION * needed:

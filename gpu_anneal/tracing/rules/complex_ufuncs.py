@@ -19,7 +19,7 @@ _LARGEST_WHOLE_POWER = 100
 
 
 def _power(a: Complex, b: Complex) -> Complex:
-    literal = b.real.arg if b.imag is ZERO and b.real.op == Op.CONSTANT else math.nan
+    literal = b.real.arg if b.imag is ZERO and b.real.op is Op.CONSTANT else math.nan
     if literal.is_integer() and abs(literal) < _LARGEST_WHOLE_POWER:
         return _whole_power(a, int(literal))
     value = (b * a.log()).exp()

@@ -16,6 +16,7 @@ from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import as_ramp, broadcast, gather, ramp, reshape, table
 from gpu_anneal.tracing.recording import current
 from gpu_anneal.tracing.values.conversion import is_symbolic, lift, refuse_variable_length
+from gpu_anneal.tracing.values.narrow_types import range_of
 from gpu_anneal.tracing.values.stand_in import BOOL, INT, require_known_booleans
 
 # From finite numbers these never make NaN.
@@ -93,12 +94,12 @@ def _valid(part: Any, length: int) -> range | Node:
 
 def _lies_within(index: Node, length: int) -> bool:
     """Whether an index is certain to be from 0 to `length - 1`, at every point of the box."""
-    ranges = current().context.ranges
-    if ranges is None or not 0 <= ranges.of(index).low <= ranges.of(index).high < length:
+    low, high = range_of(index)
+    if not 0 <= low <= high < length:
         return False
     return all(
         node.op in _NEVER_NAN
-        and ranges.of(node).magnitude < np.inf
+        and range_of(node).magnitude < np.inf
         and (node.op is not Op.DATA or np.isfinite(node.arg.values).all())
         and (node.op is not Op.CONSTANT or np.isfinite(node.arg))
         for node in in_order([index], lambda node: node.kind is not Kind.REAL)

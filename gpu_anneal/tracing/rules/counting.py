@@ -10,9 +10,10 @@ import numpy as np
 from gpu_anneal.graph.node import apply
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.shapes import full, scatter, table
-from gpu_anneal.tracing.ranges import UNBOUNDED, Interval
+from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import is_symbolic
+from gpu_anneal.tracing.values.narrow_types import range_of
 from gpu_anneal.tracing.values.selection import Selection
 from gpu_anneal.tracing.values.stand_in import FLOAT, INT, rule, wrap
 
@@ -57,8 +58,7 @@ def _count(bins: Any, terms: Any, minlength: int, counts: bool) -> Any:
     """The totals in bins that depend on the variables. So may their number, beyond `minlength`."""
     if bins.dtype.kind not in "bi":
         raise TypeError("np.bincount needs integers")
-    ranges = current().context.ranges
-    highest = (ranges.of(bins.node) if ranges else UNBOUNDED).high
+    highest = range_of(bins.node).high
     if highest >= max(minlength, _MOST_BINS):
         refuse("np.bincount with no limit on the bins", "limit them with np.clip")
     length = max(minlength, math.floor(max(highest, 0)) + 1)
@@ -69,7 +69,7 @@ def _count(bins: Any, terms: Any, minlength: int, counts: bool) -> Any:
     else:
         positions = apply(Op.REAL_TO_INT, select(inside, bins, 0).node)
         node = scatter((length,), [(positions, terms.node)])
-    if counts and ranges:
+    if counts and (ranges := current().context.ranges) is not None:
         ranges.declare(node, Interval(0, bins.size))
     totals = wrap(node, dtype=INT if counts else FLOAT)
     if length == minlength:

@@ -15,7 +15,8 @@ from gpu_anneal.tracing.values.conversion import is_frame, is_symbolic, lift
 from gpu_anneal.tracing.values.stand_in import RULES, Array, Symbolic, rule
 
 from .arrays import array, as_ndarray, filled
-from .ufuncs import frame_operator, operator, require_same_labels
+from .operators import frame_operator, operator
+from .ufuncs import require_same_labels
 
 # The methods of a column that mean what NumPy's functions of the same name do with it.
 _AS_IN_NUMPY = frozenset(
@@ -187,12 +188,14 @@ def pandas_rule(function: Any, owner: Any) -> Callable[..., Any] | None:
     """The rule for `pd.Series`, or for a method of a real DataFrame, if there is one."""
     name = getattr(function, "__name__", "")
     if is_frame(owner) and name in ("assign", "dot", "mul"):
-        return lambda *arguments, **options: getattr(TracedFrame.of(owner), name)(
-            *arguments, **options
-        )
+        return partial(_frame_method, owner, name)
     if (pandas := sys.modules.get("pandas")) is not None and function is pandas.Series:
         return partial(_series, pandas)
     return None
+
+
+def _frame_method(frame: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
+    return getattr(TracedFrame.of(frame), name)(*arguments, **options)
 
 
 def _series(pandas: Any, data: Any, index: Any = None) -> Array:

@@ -75,7 +75,7 @@ def _log_student(z: Any, df: Any) -> Any:
     return -betaln(0.5, df / 2) - 0.5 * np.log(df) - (df + 1) / 2 * np.log1p(z * z / df)
 
 
-def _reduced(z: Any, c: Any) -> Any:
+def _log1p_ratio(z: Any, c: Any) -> Any:
     """`log(1 + c * z) / c`, or its limit where `c` is zero."""
     return select(c == 0, z, np.log1p(c * z) / c)
 
@@ -174,12 +174,14 @@ FAMILIES = {
         sf=lambda z, a, b: betaincc(a, b, np.clip(z, 0, 1)),
     ),
     "genextreme": Family(
-        lambda z, c: (c - 1) * _reduced(z, -c) - np.exp(-_reduced(z, -c)),
+        lambda z, c: (c - 1) * _log1p_ratio(z, -c) - np.exp(-_log1p_ratio(z, -c)),
         lambda z, c: c * z < 1,
         np.isfinite,
     ),
     "genpareto": Family(
-        lambda z, c: -(1 + c) * _reduced(z, c), lambda z, c: (z >= 0) & (c * z > -1), np.isfinite
+        lambda z, c: -(1 + c) * _log1p_ratio(z, c),
+        lambda z, c: (z >= 0) & (c * z > -1),
+        np.isfinite,
     ),
     "poisson": _from_tails(
         lambda k, mu: xlogy(k, mu) - gammaln(k + 1) - mu,

@@ -68,7 +68,8 @@ def _scipy_eigh(
     matrix = _as_lower(a, lower)
     wanted = _wanted(matrix.shape[-1], subset_by_index)
     if b is not None:
-        # The factor of `b` makes the generalised problem an ordinary one.
+        # The factor of `b` makes the generalised problem an ordinary one. By its `type`, that is
+        # a v = w b v, a b v = w v, or b a v = w v.
         factor, matrix = lower_factor(_as_lower(b, lower)), triangular.hermitian(matrix)
         divided = partial(triangular.solve_triangular, factor, lower=True)
         matrix = (

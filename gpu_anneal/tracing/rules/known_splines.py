@@ -19,7 +19,7 @@ from .ordering import interp, interval_of
 from .ufuncs import select
 
 
-def _spread(array: Any, rank: int) -> Any:
+def _with_trailing_axes(array: Any, rank: int) -> Any:
     """An array with one element for each point, shaped to broadcast against values of `rank`."""
     return array.reshape(array.shape + (1,) * rank)
 
@@ -42,9 +42,11 @@ def _polynomial_pieces(pieces: Any, x: Any, nu: int = 0, extrapolate: Any = None
     piece = interval_of(np.append(starts, knots[-1]), points).node
     offsets, value = points - rows_at(starts, piece), rows_at(coefficients[0], piece)
     for row in coefficients[1:]:
-        value = value * _spread(offsets, rank) + rows_at(row, piece)
+        value = value * _with_trailing_axes(offsets, rank) + rows_at(row, piece)
     if not extrapolate:
-        value = select(_spread((points < knots[0]) | (points > knots[-1]), rank), math.nan, value)
+        value = select(
+            _with_trailing_axes((points < knots[0]) | (points > knots[-1]), rank), math.nan, value
+        )
     return points_at_axis(value, points.ndim, pieces.axis)
 
 
@@ -74,11 +76,13 @@ def _interp1d(table: Any, x: Any) -> Any:
     else:
         value = _basis_spline(make_interp_spline(table.x, rows, degree), points)
     if not extrapolates:
-        value = filled(value, points, table.x, None if table.bounds_error else table.fill_value)
+        value = with_fill_value(
+            value, points, table.x, None if table.bounds_error else table.fill_value
+        )
     return points_at_axis(value, points.ndim, table.axis % rows.ndim)
 
 
-def filled(value: Any, points: Any, knots: np.ndarray, fill: Any) -> Any:
+def with_fill_value(value: Any, points: Any, knots: np.ndarray, fill: Any) -> Any:
     """`value`, with a `fill_value` of `interp1d` outside the knots, or else an error."""
     below, above, row = points < knots.min(), points > knots.max(), value.shape[points.ndim :]
     if fill is None:
@@ -87,7 +91,7 @@ def filled(value: Any, points: Any, knots: np.ndarray, fill: Any) -> Any:
     fills = fill if isinstance(fill, tuple) and len(fill) == 2 else (fill, fill)
     for outside, filler in zip((below, above), fills, strict=True):
         filler = np.broadcast_to(in_double(filler), row or (1,)).reshape(row)
-        value = select(_spread(outside, len(row)), filler, value)
+        value = select(_with_trailing_axes(outside, len(row)), filler, value)
     return value
 
 

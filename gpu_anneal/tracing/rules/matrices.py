@@ -27,6 +27,7 @@ from .tensors import as_tensor, stand_in_for
 
 # Beyond these numbers of rows, a black box with LAPACK's blocked routines is far faster.
 _LARGEST_MATRIX, _LARGEST_EXPONENTIAL = 64, 48
+# The values of `trans`: 0 for the matrix itself, 1 for its transpose, and 2 for its adjoint.
 _TRANSPOSITIONS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
 
@@ -44,8 +45,8 @@ def square(a: Any, largest: int = _LARGEST_MATRIX) -> Tensor:
 
 def check_if_finite(is_wanted: bool, *operands: Any) -> None:
     """Record the error of SciPy's `check_finite`."""
-    for operand in operands if is_wanted else ():
-        if is_symbolic(operand):
+    for operand in operands:
+        if is_wanted and is_symbolic(operand):
             current().raises((ValueError,), ~np.isfinite(as_ndarray(operand)).all().truth)
 
 

@@ -105,6 +105,14 @@ def _print(*_: Any, file: Any = None, **__: Any) -> None:
     _leave_out()
 
 
+def _pretty_print(item: Any, /, stream: Any = None, *_: Any, **__: Any) -> None:
+    _print(file=stream)
+
+
+def _read_clock(name: str, /, *_: Any, **__: Any) -> ClockReading:
+    return ClockReading(name)
+
+
 def _log(logger: Any, level: int, /, *_: Any, **__: Any) -> None:
     if is_symbolic(level) or logger.isEnabledFor(level):
         _leave_out()
@@ -119,11 +127,9 @@ def _logging_rule(logger: Any, name: str) -> Callable[..., None] | None:
 UNCONDITIONAL_RULES.update({function: partial(formatted, function) for function in _MAKE_TEXT})
 UNCONDITIONAL_RULES[print], UNCONDITIONAL_RULES[warnings.warn] = _print, _leave_out
 for _clock in _CLOCKS:
-    UNCONDITIONAL_RULES[_clock] = partial(
-        lambda name, *_, **__: ClockReading(name), name_of(_clock)
-    )
+    UNCONDITIONAL_RULES[_clock] = partial(_read_clock, name_of(_clock))
 for _function in (pprint.pprint, pprint.pp):
-    UNCONDITIONAL_RULES[_function] = lambda _, stream=None, *__, **___: _print(file=stream)
+    UNCONDITIONAL_RULES[_function] = _pretty_print
 for _name in (*_LEVELS, "log"):
     if _rule := _logging_rule(logging.root, _name):
         UNCONDITIONAL_RULES[getattr(logging, _name)] = _rule

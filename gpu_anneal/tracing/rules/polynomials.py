@@ -104,7 +104,10 @@ def _polyfit(x: Any, y: Any, deg: int) -> Any:
 
 @rule(np.linalg.lstsq)
 def _least_squares(a: Any, b: Any, rcond: None = None) -> tuple[Any, ...]:
-    """The rule for `np.linalg.lstsq`, by modified Gram-Schmidt. It gives no singular values."""
+    """The rule for `np.linalg.lstsq`, by modified Gram-Schmidt. It gives no singular values.
+
+    See Björck, "Solving linear least squares problems by Gram-Schmidt orthogonalization" (1967).
+    """
     matrix, right = in_double(a), as_ndarray(b)
     height, width = matrix.shape
     if rcond is not None or right.ndim > 1 or width >= min(height, _MOST_COLUMNS):

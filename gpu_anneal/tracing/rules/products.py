@@ -18,9 +18,10 @@ from gpu_anneal.tracing.values.stand_in import BOOL, RULES, rule
 
 from .arrays import array, as_ndarray
 from .indexing import rearranged
+from .operators import frame_operator
 from .reductions import squared_modulus
 from .sparse import is_sparse, sparse_operator
-from .ufuncs import frame_operator, require_same_labels
+from .ufuncs import require_same_labels
 
 
 def _summed(products: Any, axis: Any) -> Any:

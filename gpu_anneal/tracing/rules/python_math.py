@@ -29,8 +29,9 @@ from gpu_anneal.tracing.values.stand_in import (
     wrap,
 )
 
+from .operators import checked
 from .real_ufuncs import REAL_RULES, is_finite, is_infinite, is_zero
-from .ufuncs import checked, elementwise
+from .ufuncs import elementwise
 
 _LARGEST_EXPONENT = math.log(np.finfo(np.float64).max)
 _DOMAIN, _RANGE, _EITHER = (ValueError,), (OverflowError,), (ValueError, OverflowError)

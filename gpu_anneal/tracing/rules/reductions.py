@@ -140,6 +140,10 @@ def _reduction(
     return result.astype(bool)[()] if values.dtype is BOOL and op in _EXTREMES else result
 
 
+def _ufunc_reduce(op: Op, array: Any, axis: Any = 0, *rest: Any, **options: Any) -> Any:
+    return _reduction(op, False, array, axis, *rest, **options)
+
+
 for _op, _functions, _skipping in (
     (Op.ADD, [np.sum], np.nansum),
     (Op.MULTIPLY, [np.prod], np.nanprod),
@@ -149,12 +153,7 @@ for _op, _functions, _skipping in (
     (Op.LOGICAL_OR, [np.any], None),
 ):
     rule(*_functions)(partial(_reduction, _op, False))
-    RULES[getattr(np, _op).reduce] = partial(
-        lambda op, array, axis=0, *rest, **options: _reduction(
-            op, False, array, axis, *rest, **options
-        ),
-        _op,
-    )
+    RULES[getattr(np, _op).reduce] = partial(_ufunc_reduce, _op)
     if _skipping:
         RULES[_skipping] = partial(_reduction, _op, True)
 
@@ -297,14 +296,16 @@ def _accumulate_column(op: Op, column: Any) -> Any:
     return totals
 
 
-RULES[np.cumsum], RULES[np.cumprod] = (
-    partial(_accumulate, Op.ADD),
-    partial(_accumulate, Op.MULTIPLY),
-)
-RULES[np.nancumsum] = lambda a, *rest, **options: _accumulate(
-    Op.ADD, select(np.isnan(lift(a)), 0, a), *rest, **options
-)
+@rule(np.nancumsum)
+def _nancumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
+    return _accumulate(Op.ADD, select(np.isnan(lift(a)), 0, a), axis, dtype)
+
+
+def _ufunc_accumulate(op: Op, array: Any, axis: int = 0, dtype: Any = None) -> Any:
+    return _accumulate(op, array, axis, dtype)
+
+
+RULES[np.cumsum] = partial(_accumulate, Op.ADD)
+RULES[np.cumprod] = partial(_accumulate, Op.MULTIPLY)
 for _op in (Op.ADD, Op.MULTIPLY, Op.MAXIMUM, Op.MINIMUM):
-    RULES[getattr(np, _op).accumulate] = partial(
-        lambda op, array, axis=0, dtype=None: _accumulate(op, array, axis, dtype), _op
-    )
+    RULES[getattr(np, _op).accumulate] = partial(_ufunc_accumulate, _op)

@@ -90,15 +90,11 @@ def _filter(b: Any, a: Any, x: Any) -> Any:
         # A gradient keeps the state of every step, so a long numerator becomes a convolution.
         signals = in_double(x)
         convolved = numerics.convolve_rows(signals, numerator, 0, signals.shape[-1])
-        return (
-            _filter([1.0], denominator, convolved)
-            if len(denominator) > 1
-            else convolved / denominator[0]
-        )
-    if (
-        len(denominator) > _LONGEST_FILTER_STATE
-        and len(denominator) * lift(x).size > _LARGEST_FILTER_TAPE
-    ):
+        if len(denominator) == 1:
+            return convolved / denominator[0]
+        return _filter([1.0], denominator, convolved)
+    tape = len(denominator) * lift(x).size
+    if len(denominator) > _LONGEST_FILTER_STATE and tape > _LARGEST_FILTER_TAPE:
         refuse("so long a recursive filter on so long a signal", "use a filter of lower order")
     order = max(len(numerator), len(denominator), 2)
     numerator, denominator = (

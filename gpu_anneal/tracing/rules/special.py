@@ -10,9 +10,9 @@ import numpy as np
 from gpu_anneal.graph.node import Node, broadcast, data
 from gpu_anneal.numerics.complex_numbers import ZERO, Complex
 from gpu_anneal.numerics.special import bessel, lambert
-from gpu_anneal.tracing.recording import current, refuse
+from gpu_anneal.tracing.recording import refuse
 from gpu_anneal.tracing.values.conversion import lift
-from gpu_anneal.tracing.values.narrow_types import refuse_narrow_floats
+from gpu_anneal.tracing.values.narrow_types import range_of, refuse_narrow_floats
 from gpu_anneal.tracing.values.selection import any_selection, on_selections
 from gpu_anneal.tracing.values.stand_in import COMPLEX, StandIn, rule, wrap
 
@@ -63,12 +63,12 @@ def lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
         refuse("several branches of lambertw at once", "call it once for each")
     if tol > _LOOSEST_TOLERANCE:
         refuse("lambertw with so loose a tolerance", "leave out tol")
-    branch, ranges = int(branches), current().context.ranges
+    branch = int(branches)
 
     def parts(value: StandIn) -> Complex:
         if value.dtype is COMPLEX:
             return lambert.complex_lambert(Complex(*value.parts), branch)
-        if branch == 0 and ranges and ranges.of(value.node).low > lambert.BRANCH_POINT:
+        if branch == 0 and range_of(value.node).low > lambert.BRANCH_POINT:
             return Complex(lambert.real_lambert(value.node), ZERO)
         return lambert.complex_lambert(Complex(value.node, ZERO), branch)
 

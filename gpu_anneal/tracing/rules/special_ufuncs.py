@@ -14,6 +14,7 @@ from gpu_anneal.numerics.special import bessel, faddeeva, incomplete, modified_b
 from gpu_anneal.numerics.special.exponential_integrals import e1, ei
 from gpu_anneal.tracing.recording import refuse
 
+# The limit of Amos's routines, which SciPy calls: half of the largest 32-bit integer.
 _LARGEST_FOR_SCALED = (2**31 - 1) / 2
 
 

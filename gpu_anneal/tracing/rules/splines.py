@@ -18,7 +18,7 @@ from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import is_symbolic
 
 from .arrays import in_double
-from .known_splines import at_selected, evaluation_rule, filled, points_at_axis
+from .known_splines import at_selected, evaluation_rule, points_at_axis, with_fill_value
 from .long_splines import long_spline
 from .ufuncs import select
 
@@ -27,6 +27,8 @@ _MAX_DENSE_KNOTS = 128
 _MOST_COEFFICIENTS = 1024
 # SciPy lets the first and last values of a periodic spline differ by this much.
 _PERIODIC_TOLERANCE = 1e-15
+# FITPACK's values of `ext`, which says what a spline gives beyond its knots.
+_EXTRAPOLATE, _ZERO_BEYOND, _CONSTANT_BEYOND = 0, 1, 3
 
 
 def _call(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -60,7 +62,7 @@ class _Spline:
             points.shape + self.row
         )
         if self.fill is not None:
-            value = filled(value, points, self.knots, self.fill)
+            value = with_fill_value(value, points, self.knots, self.fill)
         return points_at_axis(value, points.ndim, self.axis)
 
     def _method(self, name: str) -> Any:
@@ -133,16 +135,17 @@ def _splev(x: Any, tck: Any, der: int = 0, ext: Any = 0) -> Any:
     t, c, k = tck
     if isinstance(c, list) and in_double(c[0]).ndim:
         return [_splev(x, (t, each, k), der, ext) for each in c]
-    if ext not in (0, 1, 3):
+    if ext not in (_EXTRAPOLATE, _ZERO_BEYOND, _CONSTANT_BEYOND):
         refuse("this way of a spline to treat points beyond its knots", "use ext=0, 1 or 3")
     spline = _b_spline(t, c, k) if is_symbolic((t, c)) else partial(_call, BSpline(t, c, k))
     low, high = t[k], t[-k - 1]
     x = x if is_symbolic(x) else np.asarray(x, float)
-    if ext == 3 and not der:
+    if ext == _CONSTANT_BEYOND and not der:
         return spline(np.clip(x, low, high))
-    if ext == 3:
+    if ext == _CONSTANT_BEYOND:
         refuse("the derivative of a spline that is constant beyond its knots", "use ext=0 or 1")
-    return select((x < low) | (x > high), 0.0, spline(x, der)) if ext else spline(x, der)
+    value = spline(x, der)
+    return select((x < low) | (x > high), 0.0, value) if ext == _ZERO_BEYOND else value
 
 
 def _fitpack_spline(spline: Any, x: Any, nu: int = 0) -> Any:

@@ -74,8 +74,8 @@ def before_change(target: Any) -> None:
     """
     if not (alias_groups := current().alias_groups):
         return
-    everything = {id(group): group for group in alias_groups.values()} if target is None else {}
-    for group in everything.values() or [_group_of(_storage(target))]:
+    groups = alias_groups.values() if target is None else [_group_of(_storage(target))]
+    for group in {id(group): group for group in groups}.values():
         for key in [key for key, alias in group.items() if alias.reference() is None]:
             del group[key]
         sites = [alias.site for alias in group.values() if alias.site is not None]

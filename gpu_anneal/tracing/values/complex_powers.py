@@ -22,7 +22,7 @@ _MAX_EXITS_SEARCHED = 8
 def note_power(base: StandIn, exponent: StandIn, result: Node) -> None:
     """Record `result`, which is `base ** exponent` of Python numbers, if it may be complex."""
     recording, literal = current(), exponent.node
-    if exponent.dtype is not FLOAT or (literal.op == Op.CONSTANT and literal.arg.is_integer()):
+    if exponent.dtype is not FLOAT or (literal.op is Op.CONSTANT and literal.arg.is_integer()):
         return
     ranges = recording.context.ranges
     if ranges is None or ranges.of(base.node).low >= 0:
@@ -36,7 +36,7 @@ def _known_tests(recording: Recording) -> Iterator[tuple[Node, bool]]:
     yield from recording.decided.items()
     yield from ((each.condition, False) for each in recording.exits[-_MAX_EXITS_SEARCHED:])
     guard = recording.guard
-    while guard.op == Op.LOGICAL_AND:
+    while guard.op is Op.LOGICAL_AND:
         guard, test = guard.sources
         yield test, True
     yield guard, True
@@ -44,13 +44,13 @@ def _known_tests(recording: Recording) -> Iterator[tuple[Node, bool]]:
 
 def _rules_out_negative(test: Node, outcome: bool, value: Node) -> bool:
     """Whether this outcome of a test says `value > 0` or the like."""
-    if test.op == Op.LOGICAL_NOT:
+    if test.op is Op.LOGICAL_NOT:
         return _rules_out_negative(test.sources[0], not outcome, value)
     comparisons = (Op.GREATER, Op.GREATER_EQUAL) if outcome else (Op.LESS, Op.LESS_EQUAL)
     if test.op not in comparisons:
         return False
     compared, limit = test.sources
-    return compared is value and limit.op == Op.CONSTANT and limit.arg >= 0
+    return compared is value and limit.op is Op.CONSTANT and limit.arg >= 0
 
 
 def note_made_real(value: StandIn) -> None:

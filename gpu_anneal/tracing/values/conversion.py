@@ -36,6 +36,8 @@ SEQUENCES = (list, tuple, deque)
 _WIDENED = {"b": BOOL, "i": INT, "u": INT, "f": FLOAT, "c": COMPLEX}
 _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 _RANK = {BOOL: 0, INT: 1, FLOAT: 2, COMPLEX: 3}
+# Copying so many elements of data counts as one operation, towards the limit of a trace.
+_ELEMENTS_PER_STEP = 10
 
 
 def is_symbolic(value: Any) -> bool:
@@ -96,7 +98,7 @@ def _as_data(value: Any) -> StandIn:
     special = isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.memmap)
     if values.dtype.kind not in _WIDENED or special:
         refuse(f"arithmetic with a {type(value).__name__}", "convert it to an array of floats")
-    current().count_step(values.size // 10)
+    current().count_step(values.size // _ELEMENTS_PER_STEP)
     dtype = _WIDENED[values.dtype.kind]
     if not values.flags.c_contiguous and values.ndim > 1:
         current().may_have_other_orders = True

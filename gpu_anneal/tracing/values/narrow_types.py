@@ -14,7 +14,7 @@ import numpy as np
 
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.tracing.ranges import Interval
+from gpu_anneal.tracing.ranges import UNBOUNDED, Interval
 from gpu_anneal.tracing.recording import NAN, current, refuse
 
 from .stand_in import BOOL, INT, StandIn, narrow_or_none
@@ -24,7 +24,7 @@ _LARGEST_EXACT = 2.0**53
 # Adding so little to an integer beyond that errs by no more than rounding does.
 _SMALL_TERM = 2.0**31
 
-_ROUNDING = (Op.FLOOR, Op.CEIL, Op.RINT, Op.TRUNC)
+_TO_WHOLE = (Op.FLOOR, Op.CEIL, Op.RINT, Op.TRUNC)
 _DIVISIONS = frozenset({"remainder", "fmod", "floor_divide"})
 _PRODUCTS = frozenset({"multiply", "square", "power"})
 # Ufuncs whose result is the same in every precision.
@@ -73,7 +73,7 @@ def _require_unchanged_by_cast(number: StandIn, narrow: np.dtype) -> None:
     for part in number.parts:
         if narrow.kind in "iu":
             require_fits(part, narrow)
-        elif part.op != Op.CONSTANT or not (
+        elif part.op is not Op.CONSTANT or not (
             part is NAN or narrow.type(part.arg).item() == part.arg
         ):
             refuse_narrow_floats(narrow)
@@ -133,12 +133,18 @@ def without_negative_zero(integers: Node) -> Node:
 def _is_rounded_float(node: Node) -> bool:
     """Whether a node is `int(v)` or the like of a float, which is exact however large it is."""
     while True:
-        if node.op == Op.GATHER or (node.op == Op.ADD and NAN in node.sources[1].sources):
+        if node.op is Op.GATHER or (node.op is Op.ADD and NAN in node.sources[1].sources):
             node = node.sources[0]
-        elif node.op == Op.SUBTRACT and node.sources[0] is constant(0.0):
+        elif node.op is Op.SUBTRACT and node.sources[0] is constant(0.0):
             node = node.sources[1]
         else:
-            return node.op in _ROUNDING
+            return node.op in _TO_WHOLE
+
+
+def range_of(node: Node) -> Interval:
+    """An interval that holds a node's values over the search box, apart from NaN."""
+    ranges = current().context.ranges
+    return UNBOUNDED if ranges is None else ranges.of(node)
 
 
 def require_fits(node: Node, narrow: np.dtype | None) -> None:

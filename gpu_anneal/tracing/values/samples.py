@@ -127,9 +127,8 @@ class Samples(Symbolic):
             chords = _combined_chords(ufunc, operands)
             return Samples(item, self.item_shape, self.count, padded, self.are_last, chords)
         axis = -1 if self.are_last else -self.ndim
-        if padded is None or not any(
-            np.shape(a)[axis:][:1] == padded.shape[axis:][:1] for a in arrays
-        ):
+        lengths = [np.shape(array)[axis:][:1] for array in arrays]
+        if padded is None or padded.shape[axis:][:1] not in lengths:
             _refuse()
         current().raises((ValueError,), (self.count < padded.shape[axis]).truth)
         return padded

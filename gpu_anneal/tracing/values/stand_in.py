@@ -418,9 +418,9 @@ def wrap(*parts: Node, dtype: np.dtype = FLOAT) -> Any:
 
 def as_python_number(number: StandIn) -> StandIn:
     """The same number, marked as one of Python's rather than one of NumPy's."""
-    is_python = StandIn(number.parts, number.dtype)
-    is_python.is_python = True
-    return is_python
+    marked = StandIn(number.parts, number.dtype)
+    marked.is_python = True
+    return marked
 
 
 def common_int_site(values: Sequence[StandIn]) -> Site:
