@@ -32,7 +32,7 @@ def prepare(name, extras, optional=()):
     An entry None in `extras` is ignored. The `optional` extras are left out if they do not install.
     """
     folder = ROOT / name
-    programs = folder / ("Scripts" if os.name == "nt" else "bin")
+    programs = programs_of(folder)
     extras = [extra for extra in extras if extra]
     stamp = folder / "installed.txt"
     wanted = "\n".join(
@@ -56,6 +56,16 @@ def prepare(name, extras, optional=()):
     return programs
 
 
+def programs_of(folder):
+    """Return the folder of programs of the environment in `folder`."""
+    return folder / ("Scripts" if os.name == "nt" else "bin")
+
+
+def pip(programs):
+    """Return the command that runs an environment's pip."""
+    return [programs / "python", "-m", "pip", "--disable-pip-version-check", "--quiet"]
+
+
 def hand_over(command):
     """Replace this process by `command`, so that signals reach the program itself."""
     if os.name == "posix":
@@ -64,8 +74,7 @@ def hand_over(command):
 
 
 def _install(programs, extras):
-    pip = [programs / "python", "-m", "pip", "--disable-pip-version-check", "--quiet"]
-    command = [*pip, "install", "--editable", _requirement(extras)]
+    command = [*pip(programs), "install", "--editable", _requirement(extras)]
     return subprocess.call(command, stdout=sys.stderr) == 0
 
 

@@ -20,3 +20,4 @@ jobs:
           cache: pip
       - run: sudo apt-get update && sudo apt-get install --yes hdf5-tools
       - run: scripts/test
+      - run: scripts/check_wheel.py

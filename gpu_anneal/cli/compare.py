@@ -95,12 +95,15 @@ def _time_to_solution(row: dict[str, Any]) -> tuple[str, str]:
     estimate, low, high = (_rounded(row[name]) for name in ("tts", "tts_low", "tts_high"))
     if not math.isfinite(row["tts"]):
         return f"over {low}" if row["tts_low"] > 0 else "", ""
-    return f"{estimate} ({low} to {high})", f"{row['tts_chains']:,.0f} x {row['tts_steps']:,.0f}"
+    return (
+        f"{estimate} ({low} to {high})",
+        f"{_rounded(row['tts_chains'])} x {row['tts_steps']:,.0f}",
+    )
 
 
-def _rounded(evaluations: float) -> str:
+def _rounded(count: float) -> str:
     """Return a count with three significant digits."""
-    return f"{float(f'{evaluations:.3g}'):,.0f}"
+    return f"{float(f'{count:.3g}'):,.15g}"
 
 
 def _text(value: Any) -> str:

@@ -33,7 +33,7 @@ class TimeToSolution:
     steps : float or ndarray
         The length of the chains. NaN if none reached the target.
     chains : float or ndarray
-        The number of such chains to run.
+        The number of such chains that are needed, unrounded but at least 1.
 
     References
     ----------
@@ -85,7 +85,10 @@ class RunLengths:
         usual, fewest, most = map(trials_needed, (self.share, self.high, self.low))
         with np.errstate(invalid="ignore"):  # a cell that has not begun
             estimate, low, high = (self.nfev * trials for trials in (usual, fewest, most))
-        return TimeToSolution(estimate, low, high, self.step, self.group_size * np.ceil(usual))
+        # Where one chain may be more than enough, so may any length since the sample before.
+        shorter = np.insert(self.nfev[..., :-1], 0, 0.0, axis=-1)
+        low = np.where(fewest == 1, shorter, low)
+        return TimeToSolution(estimate, low, high, self.step, self.group_size * usual)
 
 
 def final_hit_rate(result: Result, target: ArrayLike) -> HitRate:

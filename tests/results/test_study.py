@@ -69,6 +69,13 @@ def test_time_to_solution_finds_the_best_length_and_its_interval_covers():
     assert all(130 < each.steps < 330 and 12 < each.chains < 45 for each in found)
 
 
+def test_the_interval_allows_for_a_sure_hit_between_two_samples():
+    cost = result_of(np.repeat([[1.0], [0.0], [0.0]], 1000, axis=1), [10, 20, 40]).time_to_solution(
+        0
+    )
+    assert (cost.low, cost.evaluations, cost.high, cost.chains) == (10, 20, 20, 1)
+
+
 def test_without_a_hit_there_is_only_a_lower_limit():
     cost = result_of(np.ones((2, 100)), [10, 1000]).time_to_solution(0.5)
     assert (cost.evaluations, cost.high, cost.chains) == (np.inf,) * 3
