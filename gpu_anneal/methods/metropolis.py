@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, equal, where
+from gpu_anneal.graph.node import Node, apply, equal, where
+from gpu_anneal.graph.operations import Op
 
 from .state import Chain
 
@@ -26,6 +27,11 @@ def accepts(chain: Chain, energy: Node, temperature: Node) -> Node:
 def passes(energy: Node, current: Node, allowed_rise: Node) -> Node:
     """`accepts`, for a rise that has been drawn."""
     return (energy - current <= allowed_rise) | equal(current, math.inf)
+
+
+def nan_as_infinity(value: Node) -> Node:
+    """The value as the acceptance rule takes it, with infinity in place of NaN."""
+    return apply(Op.SMALLER, value, math.inf)
 
 
 def count_rejection(chain: Chain, limit: Node | int, cool: Callable[[], None]) -> None:

@@ -20,21 +20,18 @@ from .state import PHASE_START, Chain, Component, Field
 
 # Random points, before step 0, from which a chain learns the scales of the functions.
 PROBES = 8
-_RAISE = 3.0
-_DECAY = 0.95
+# The factors of a weight after a descent that violates its constraint, and after one that meets it.
+_RAISE, _DECAY = 3.0, 0.95
 # Weights stay within this factor of where they began, even if nothing is feasible.
 _RANGE = 1e12
 # A rough local search ends a little off the kink, by less than this share of a constraint's scale.
 _NEARLY = 1e-3
 
 
-class Penalty(Component):
-    """The penalty for violated constraints: a weighted sum, with weights that adapt."""
+class WeightedViolations(Component):
+    """A penalty that is a weighted sum of the violations. A subclass sets the weights."""
 
-    weights = Field("constraint")
-    # For the objective and for each constraint: its value at the last probe, and a typical change.
-    last_fun, fun_scale = Field(), Field()
-    last_values, scales = Field("constraint"), Field("constraint")
+    weights: Field
 
     def energy(self, fun: Node, values: Node) -> Node:
         return fun + self.weights @ self.constraints.violations(values)
@@ -43,6 +40,15 @@ class Penalty(Component):
     def constraints(self) -> Constraints:
         assert self.task.problem.constraints is not None
         return self.task.problem.constraints
+
+
+class Penalty(WeightedViolations):
+    """The exact penalty, whose weights start from random probes and adapt after each descent."""
+
+    weights = Field("constraint")
+    # For the objective and for each constraint: its value at the last probe, and a typical change.
+    last_fun, fun_scale = Field(), Field()
+    last_values, scales = Field("constraint"), Field("constraint")
 
     def probe(self, fun: Node, values: Node) -> None:
         """Update the typical changes of the objective and constraints from a random point.

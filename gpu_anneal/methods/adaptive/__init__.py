@@ -13,6 +13,7 @@
 | `quench.py` | The stage that runs the local search for both |
 | `challenge.py` | Tests of each best point: its noise, and whether it lies on a plateau |
 | `single_precision.py` | Annealing and hopping in float32, where a check allows it |
+| `leads.py` | Points from float32 or loose solvers, which count only once valued exactly |
 | `evidence.py`, `verdict.py` | When the chains have shown enough |
 | `budget.py`, `traced_budget.py` | How many chains run, and for how long |
 | `exchange.py` | Cooperation between chains |

@@ -2,6 +2,8 @@
 
 A chain starts from a random point and descends for a while at zero temperature, measuring the
 scale of the energy. Then it heats up to about that scale, and cools through the rest of the phase.
+
+Kirkpatrick, Gelatt and Vecchi, "Optimization by simulated annealing" (1983).
 """
 
 from __future__ import annotations
@@ -64,12 +66,7 @@ class Annealing(PenalisedStage):
         is_start = (self.elapsed < 1) | (STEP < 0)
         point = self.program.local(chain.x)
         with self.when(~self.moves_all & ~is_start):
-            value = rows(chain.x, k)
-            here = window.coordinates(value, k)
-            shift = window.at_least_one(value, self.one_variable.shift(self.one_variable.amount), k)
-            self.program.assign(
-                point, window.point_after(value, here, window.shifted(here, shift, k), k), row=k
-            )
+            self.program.assign(point, self.moved(rows(chain.x, k), k, self.one_variable), row=k)
         with self.when(self.moves_all | is_start):
             uniform, here = self.random.separate(self.task.size), window.coordinates(chain.x)
             # Halved, as all variables together go further than one.
@@ -82,6 +79,13 @@ class Annealing(PenalisedStage):
                     point, where(equal(STEP, 0), chain.given_start_or(anywhere), anywhere)
                 )
         return self.program.read(point)
+
+    def moved(self, value: Node, k: Node, moves: OneVariable) -> Node:
+        """The value of variable `k` after the move that `moves` has chosen."""
+        window = self.window
+        here = window.coordinates(value, k)
+        shift = window.at_least_one(value, moves.shift(moves.amount), k)
+        return window.point_after(value, here, window.shifted(here, shift, k), k)
 
     def tell(self, found: Evaluation) -> None:
         if found.constraints is not None:
@@ -124,8 +128,12 @@ class Annealing(PenalisedStage):
         with self.when(self.moves_all):
             self.all_variables.learn(outcome)
         with self.when(~self.moves_all):
-            self.one_variable.learn(outcome)
-            # Rises from the random start itself would overstate the scale near the minima.
-            has_descended = 2 * self.elapsed > self.descent_steps
-            with self.when(self.one_variable.move(WideStep).is_chosen & has_descended):
-                self.thermostat.measure(outcome.rise)
+            self.learn_from_one(self.one_variable, outcome)
+
+    def learn_from_one(self, moves: OneVariable, outcome: Outcome) -> None:
+        """Adapt the moves and the energy scale to the outcome of a move of one variable."""
+        moves.learn(outcome)
+        # Rises from the random start itself would overstate the scale near the minima.
+        has_descended = 2 * self.elapsed > self.descent_steps
+        with self.when(moves.move(WideStep).is_chosen & has_descended):
+            self.thermostat.measure(outcome.rise)

@@ -177,9 +177,8 @@ class Challenge(PenalisedStage):
     def _log_sizes(self) -> tuple[np.ndarray, np.ndarray]:
         """The logarithms of the least and the greatest size to try, as (cell, variable)."""
         box, (low, high) = self.space.box, self.space.walls
-        reach = np.maximum(np.maximum(abs(low), abs(high)), np.finfo(self.task.real).tiny).astype(
-            float
-        )
+        tiny = np.finfo(self.task.real).tiny
+        reach = np.maximum(np.maximum(abs(low), abs(high)), tiny).astype(float)
         least = np.maximum(abs(box.origin), np.minimum(reach, 1) / 10.0**_FAR_DECADES)
         least = np.where(box.integer, np.maximum(least, 0.5), least)
         greatest = np.where(box.is_open, np.minimum(reach, (1 + least) * 10.0**_FAR_DECADES), reach)

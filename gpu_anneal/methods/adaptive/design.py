@@ -30,6 +30,7 @@ _TINY_STEP, _TRIAL_STEP = 1e-7, 0.02
 # The function is smooth if the slopes over those two differ by less than this factor.
 _MOST_MISMATCH = 2.0
 
+# On a rough function, a chain draws so many samples among so many of its best points.
 FOCUSING_STEPS, _ELITE = 100, 6
 # So many samples are drawn from the same elite, so that workers can share them.
 _FEW_STEPS = 2

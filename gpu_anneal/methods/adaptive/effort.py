@@ -56,7 +56,7 @@ class Effort:
     def is_paying(self) -> np.ndarray:
         """By cell, whether evolution has found the best point, and nothing else has come near."""
         values, leads = self.evidence.values, self.chains.read(Evolution.leads) > 0
-        is_first = leads[np.arange(len(values)), values.argmin(axis=1)]
+        is_first = self.evidence.of_leader(leads)
         if not is_first.any():
             return is_first
         return is_first & ~(self.evidence.is_near & ~leads & (values < np.inf)).any(axis=1)
@@ -86,7 +86,9 @@ class Effort:
             Evolution.allowance: np.broadcast_to(allowances[:, None], begins.shape),
             Evolution.to_beat: np.broadcast_to(evidence.best[:, None], begins.shape),
         }
-        for name, new in self._new_runs(phase.start, allowances).items() if begins.any() else ():
+        if not begins.any():
+            return changes
+        for name, new in self._new_runs(phase.start, allowances).items():
             old = self.chains.read(name)
             changes[name] = np.where(np.expand_dims(begins, tuple(range(2, old.ndim))), new, old)
         return changes

@@ -68,7 +68,7 @@ class Evidence:
     @cached_property
     def leaders(self) -> np.ndarray:
         """The best point of each cell, as (cell, variable)."""
-        return self.points[np.arange(len(self.best)), self.values.argmin(axis=1)]
+        return self.of_leader(self.points)
 
     @cached_property
     def energy_scale(self) -> np.ndarray:
@@ -87,7 +87,7 @@ class Evidence:
 
         A level too large to be noise, compared with the energy scale, counts as 0.
         """
-        levels = self._of_best_few(Noise.level)
+        levels = self.of_best_few(Noise.level)
         levels = np.sort(np.where(levels <= _MOST_NOISE * self.energy_scale[:, None], levels, 0))
         return levels[:, levels.shape[1] // 2]
 
@@ -97,7 +97,7 @@ class Evidence:
         if not self.is_black_box:
             return np.zeros(len(self.best), bool)
         least = np.maximum(RELATIVE_TOLERANCE * abs(self.best), _LEAST_NOISE * self.energy_scale)
-        return (self.noise > least) | is_rounded(self._of_best_few(Noise.dead_zone)).any(axis=1)
+        return (self.noise > least) | is_rounded(self.of_best_few(Noise.dead_zone)).any(axis=1)
 
     @cached_property
     def tolerance(self) -> np.ndarray:
@@ -161,7 +161,7 @@ class Evidence:
     def has_even_runner_up(self) -> np.ndarray:
         """Whether one of the best few chains has searched the whole box evenly."""
         count = max(1, int(_RUNNERS_UP * self.algorithm.chains))
-        is_whole = self._of_best_few(ChainWindow.is_whole)[:, :count]
+        is_whole = self.of_best_few(ChainWindow.is_whole)[:, :count]
         return is_whole.any(axis=1) & (self.best < np.inf)
 
     @cached_property
@@ -269,14 +269,16 @@ class Evidence:
     def _best_few(self) -> np.ndarray:
         return self.values.argsort(axis=1, kind="stable")[:, :_BEST_FEW]
 
-    def _of_best_few(self, field: str) -> np.ndarray:
+    def of_leader(self, by_chain: np.ndarray) -> np.ndarray:
+        """The entries of each cell's best chain, from an array (cell, chain, ...)."""
+        return by_chain[np.arange(len(self.best)), self.values.argmin(axis=1)]
+
+    def of_best_few(self, field: str) -> np.ndarray:
+        """A field of the best few chains, as (cell, rank)."""
         return np.take_along_axis(self.chains.read(field), self._best_few, axis=1)
 
     def _seen_by_witness(self, field: str) -> np.ndarray:
         """A mask (cell, variable) of where a chain with the best value set a `Challenge` flag."""
-        is_current = (
-            self.chains.read(Challenge.energy_tested) <= (self.best + 2 * self.tolerance)[:, None]
-        )
-        return ((self.chains.read(field) > 0) & (self.has_best_value & is_current)[..., None]).any(
-            axis=1
-        )
+        tested = self.chains.read(Challenge.energy_tested)
+        counts = self.has_best_value & (tested <= (self.best + 2 * self.tolerance)[:, None])
+        return ((self.chains.read(field) > 0) & counts[..., None]).any(axis=1)

@@ -108,7 +108,7 @@ class Evolution(PenalisedStage):
         return apply(Op.SQRT, (self.matrix * self.matrix).sum(1))
 
     def _weights(self) -> Node:
-        """Those of the brood, by rank. The positive ones add up to 1, and the others to -1."""
+        """The samples' weights, by rank. The positive ones add up to 1, and the others to -1."""
         values, order = self.values, ramp((self.brood,))
         is_ahead = (values < values[:, None]) | (
             equal(values, values[:, None]) & (order < order[:, None])

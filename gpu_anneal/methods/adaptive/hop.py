@@ -31,6 +31,7 @@ _FINEST_GAIN, _COARSEST_GAIN = 1e-6, 1e-2
 _DESCENT_STEPS, _DESCENT_STEPS_PER_VARIABLE = 150, 30
 # The first temperature is the first rise times e to a power between this and 0.
 _COOLEST = -3.0
+# The temperature falls by so many decades in a phase whose hops are all rejected.
 _DECADES = 1
 
 

@@ -14,12 +14,12 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Variable
 from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.incremental import Change, Incremental
-from gpu_anneal.methods.metropolis import accepts
+from gpu_anneal.methods.metropolis import accepts, nan_as_infinity
 from gpu_anneal.methods.state import Evaluation
 from gpu_anneal.methods.task import Task
 
 from .anneal import Annealing
-from .moves import OneVariable, Outcome, WideStep
+from .moves import OneVariable, Outcome
 
 # With fewer variables, moves of all of them at once matter too much to give up.
 _FEWEST_VARIABLES = 41
@@ -27,12 +27,14 @@ _FEWEST_VARIABLES = 41
 _WORK_PER_MOVE, _PLAIN_WORK_PER_VARIABLE = 300, 10
 # A move must take this many times less work than a plain step.
 _LEAST_GAIN = 4
+# Beside its moves, a step sums all terms at its start and evaluates the objective at its end.
+_FULL_EVALUATIONS = 2
 # A larger array would take long to split into terms.
 _LARGEST_ARRAY = 2**19
 
 
 def evaluations_in_step(task: Task) -> int | None:
-    """The plain steps that take as long as one of these, which so counts as that many evaluations.
+    """The evaluations that an incremental step counts as: the plain steps that take as long.
 
     `None` if the objective gains too little from this stage.
     """
@@ -46,11 +48,13 @@ def evaluations_in_step(task: Task) -> int | None:
         return None
     plain = task.speed.work + _PLAIN_WORK_PER_VARIABLE * size
     move = _WORK_PER_MOVE + structure.sums.work_per_change(size)
-    return math.ceil(size * move / plain) + 2 if _LEAST_GAIN * move < plain else None
+    if _LEAST_GAIN * move >= plain:
+        return None
+    return math.ceil(size * move / plain) + _FULL_EVALUATIONS
 
 
 class IncrementalAnnealing(Annealing):
-    """One move of each variable. It goes on from the start that a step of `Annealing` has drawn."""
+    """A step that moves each variable once. A phase of them follows one step of `Annealing`."""
 
     @property
     def moves_in_step(self) -> int:
@@ -74,19 +78,15 @@ class IncrementalAnnealing(Annealing):
         return program.read(point)
 
     def _move(self, point: Variable, totals: Variable, k: Node) -> None:
-        program, window, chain = self.program, self.window, copy.copy(self.chain)
+        program, chain = self.program, copy.copy(self.chain)
         chain.random = self.random.for_turn(k + 1)
         moves, value = OneVariable(chain), self.hold(rows(program.read(point), k))
-        here = window.coordinates(value, k)
-        shift = window.at_least_one(value, moves.shift(moves.amount), k)
-        new = self.hold(window.point_after(value, here, window.shifted(here, shift, k), k))
+        new = self.hold(self.moved(value, k, moves))
         after = self.incremental.totals_after(point, program.read(totals), [Change(k, new)])
         energy = self._energy(after)
         accepted = accepts(chain, energy, chain.temperature)
         outcome = Outcome(*program.hold(energy - chain.energy, accepted))
-        moves.learn(outcome)
-        with self.when(moves.move(WideStep).is_chosen & (2 * self.elapsed > self.descent_steps)):
-            self.thermostat.measure(outcome.rise)
+        self.learn_from_one(moves, outcome)
         with self.when(outcome.accepted):
             program.assign(point, new, row=k)
             program.assign(totals, after)
@@ -96,8 +96,7 @@ class IncrementalAnnealing(Annealing):
             self.thermostat.count_rejection()
 
     def _energy(self, totals: Node) -> Node:
-        # This turns NaN into infinity.
-        return self.hold(apply(Op.SMALLER, self.incremental.outer(totals)[0], math.inf))
+        return self.hold(nan_as_infinity(self.incremental.outer(totals)[0]))
 
     def tell(self, found: Evaluation) -> None:
         chain, count = self.chain, evaluations_in_step(self.task)

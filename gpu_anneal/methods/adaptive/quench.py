@@ -20,14 +20,15 @@ from .leads import Lead, LooseRecord
 from .polish import Polishing
 from .rest import Rest
 from .temperature import Thermostat
+from .traced_budget import CHAINS_ON_CPU
 
 # The variants of a phase of this stage. The first is the default. The last three are hopping with
 # any solvers loosened: by all chains, by a vanguard alone, and by the others as they join those.
 HOP, POLISH, LOOSE_HOP, VANGUARD, JOINING = range(5)
-# The vanguard is the first and the last vector of each so many chains, as those differ most in
+# The vanguard is the first and the last vector of each `CHAINS_ON_CPU`, as those differ most in
 # their starts and windows.
-_CHAINS_ON_CPU, _VECTOR = 32, 8
-_IS_IN_VANGUARD = (CHAIN + _VECTOR) % _CHAINS_ON_CPU < 2 * _VECTOR
+_VECTOR = 8
+_IS_IN_VANGUARD = (CHAIN + _VECTOR) % CHAINS_ON_CPU < 2 * _VECTOR
 
 
 class Quenching(PenalisedStage):
@@ -53,7 +54,7 @@ class Quenching(PenalisedStage):
     def energy(self, fun: Node, values: Node) -> Node:
         is_smooth = ~self.hops & ~self.is_first_step & self.polishing.uses_lagrangian
         smooth = self.polishing.lagrangian.energy(fun, values)
-        return where(is_smooth, smooth, self.penalty.energy(fun, values))
+        return where(is_smooth, smooth, super().energy(fun, values))
 
     def is_active(self) -> Node:
         waits = equal(PHASE_VARIANT, VANGUARD) & ~_IS_IN_VANGUARD

@@ -53,6 +53,7 @@ from .verdict import verdict
 _LAST_ROUND_START = 2**29
 # The engine samples the chains each time that the run has grown by this share.
 _GROWTH_BETWEEN_SAMPLES = 1 / 16
+# A polish is sampled so many times, at least so many steps apart; sooner if one chain takes it.
 _SAMPLES_IN_POLISH, _LEAST_STEPS_TO_SAMPLE_POLISH, _SOONER_IF_ALONE = 8, 8, 4
 # Where annealing is cheap, the first round waits for this share of a full polish. Later ones wait
 # for more, as they grow.
@@ -120,20 +121,29 @@ class Rounds(Algorithm):
         self.saves_for_polish = self.budget.scouts != 1
         self.step_cost = self.budget.step_cost or self.step_cost
         self.is_rough = self.step_cost.in_single > task.share_in_single
-        rough_stages = single_precision.STAGES if self.is_rough else ()
-        self.stages = (Quenching, *rough_stages, Annealing, Challenge)
         self.incremental_cost = evaluations_in_step(task)
         if self.incremental_cost:
-            kept = (stage for stage in self.stages if stage is not single_precision.RoughAnnealing)
-            self.stages = (*kept, IncrementalAnnealing)
             least = _SHARE_IF_INCREMENTAL * self.budget.least_evaluations
             self.budget = replace(self.budget, least_evaluations=least)
-        self.stages += (Evolution,) if self.budget.evolution_steps else ()
-        self.stages += (FollowLead,) if task.can_loosen else ()
-        self.stages += (Design, Focusing) if self.budget.scouts else ()
+        self.stages = self._stages()
         self.effort = task.setting_by_cell("effort")
         self.agree = task.setting_by_cell("agree")
         self.group_size = exchange.GROUP_SIZE if task.settings["exchange"] else 1
+
+    def _stages(self) -> list[type[Stage]]:
+        """The stages that the phases use. Each is compiled, so there are no others."""
+        rough = single_precision.STAGES if self.is_rough else ()
+        stages = [Quenching, *rough, Annealing, Challenge]
+        if self.incremental_cost:
+            stages = [stage for stage in stages if stage is not single_precision.RoughAnnealing]
+            stages.append(IncrementalAnnealing)
+        if self.budget.evolution_steps:
+            stages.append(Evolution)
+        if self.task.can_loosen:
+            stages.append(FollowLead)
+        if self.budget.scouts:
+            stages += [Design, Focusing]
+        return stages
 
     @property
     def expected_seconds(self) -> float:

@@ -28,8 +28,6 @@ from .quench import Quenching
 _SINGLE = np.finfo(np.float32)
 # The errors of single precision must stay below this share of the differences that matter.
 _MOST_ERROR = 0.01
-# They are judged at the best points of so many chains.
-_JUDGED_CHAINS = 3
 
 
 class RoughChain(Chain):
@@ -116,8 +114,7 @@ def permissions(evidence: Evidence) -> dict[str, np.ndarray]:
     chains agree, it must be small beside the widest gap, or a typical change of the objective.
     """
     values, best = evidence.values, evidence.best
-    judged = values.argsort(axis=1, kind="stable")[:, :_JUDGED_CHAINS]
-    errors = np.take_along_axis(evidence.chains.read(PrecisionCheck.error), judged, axis=1)
+    errors = evidence.of_best_few(PrecisionCheck.error)
     error = np.maximum(errors.max(axis=1), _SINGLE.eps * abs(best))
 
     gaps = np.sort(values, axis=1) - best[:, None]

@@ -16,6 +16,7 @@ REJECTIONS_PER_COOLING = 5
 # a quarter of the rises lie below it. This is the stochastic approximation of Robbins and Monro
 # (1951).
 _SHRINK, _GROW = 0.55, 1.2
+# A rise below this share of the estimate takes it halfway there, on a log scale.
 _FAR_BELOW = 1e-6
 # Rounding may change a value by so many units in its last place.
 _ROUNDING_ULPS = 256

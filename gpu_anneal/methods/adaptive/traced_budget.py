@@ -89,9 +89,8 @@ class _Sizing:
         # From the cost of a step and the chains of each cell, to the time of that step.
         self._seconds = cache(partial(task.speed.seconds_per_step, cells=self.cells))
         size = task.size
-        self.hopping_steps = _HOPPING_STEPS + _HOPPING_STEPS_PER_VARIABLE * min(
-            size, _MOST_HOPPING_VARIABLES
-        )
+        hopping_variables = min(size, _MOST_HOPPING_VARIABLES)
+        self.hopping_steps = _HOPPING_STEPS + _HOPPING_STEPS_PER_VARIABLE * hopping_variables
         state = _VECTORS * size + numbers_kept(size)
         # Half of the steps anneal, which takes no derivatives.
         derivatives = task.normal_equations_cost or task.gradient_cost or 0
@@ -151,11 +150,11 @@ class _Sizing:
         return self.rough if pays else self.exact
 
     def evaluations_per_second(self, chains: int) -> float:
-        """Those of each cell."""
+        """The evaluations of each cell in a second."""
         return chains / self._seconds(self.step_cost(chains), chains)
 
     def least_evaluations(self, chains: int) -> float:
-        """Those of each cell before a verdict, if the budget allows."""
+        """The evaluations of each cell before a verdict, if the budget allows."""
         size, counted = self.task.size, float(min(chains, self.chains_on_cpu))
         # Steps that solve normal equations get as much further as they cost more.
         counted *= _WORK_PER_OBJECTIVE / self.exact.objective
@@ -168,7 +167,7 @@ class _Sizing:
         return max(least, _LEAST_STEPS_PER_SQUARE * size**2 * counted, by_work)
 
     def most_evaluations(self, chains: int, cost: StepCost) -> float:
-        """Those of each cell in the budget, which grows with the root of the cells in a sweep."""
+        """The budget of each cell. That of a whole sweep grows with the root of its cells."""
         task = self.task
         if task.compiled:
             seconds, steps = _SECONDS_ON_GPU if task.gpu else _SECONDS_ON_CPU, _LEAST_BUDGET_STEPS

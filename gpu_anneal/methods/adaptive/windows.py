@@ -70,8 +70,7 @@ def _centres(evidence: Evidence, agree: np.ndarray, repeats: np.ndarray) -> Cent
     own = np.where(has_point[..., None], evidence.points, 0.0)
     own[chains.read(Challenge.is_flat) > 0] = 0.0
     lacks_sizes = evidence.has_wide_bounds | evidence.needs_magnitudes
-    follows = (lacks_sizes & ~evidence.has_many_witnesses(agree))[
-        :, None
-    ] & ~evidence.has_best_value
-    leaders = own[np.arange(len(own)), values.argmin(axis=1), None]
+    needs_followers = lacks_sizes & ~evidence.has_many_witnesses(agree)
+    follows = needs_followers[:, None] & ~evidence.has_best_value
+    leaders = evidence.of_leader(own)[:, None]
     return Centres(np.where(follows[..., None], leaders, own), are_own=~follows)

@@ -20,9 +20,13 @@ from .moves import MOST_KINDS, Choice, move_of_kind, moves_of, random_point
 from .thermostat import Cooling, Tally, Thermostat, progress_after
 from .weights import Weights
 
-_WORK_PER_MOVE, _WORK_PER_VARIABLE = 400, 60
+# The method's own work in a move, and the vectors that it keeps. See `StepCost`.
+_WORK_PER_MOVE, _WORK_PER_VARIABLE, _VECTORS = 400, 60, 3
 # A kind of move is judged by about so many of its last trials, and never gets less than this share.
 _REMEMBERED_TRIALS, _LEAST_SHARE = 200, 0.08
+# A failure counts as this much of a success, so that no rate decays into the subnormal numbers.
+_FAILURE = 1e-6
+# The share by which a violated constraint's weight rises after each move.
 _WEIGHT_RATE = 0.03
 _COOLING_OF_BITS = Cooling(hot=0.2, cold=0.001)
 # With more values, so many of a variable's moves pass at first, and so many of all moves at the
@@ -40,7 +44,7 @@ class RoundStage(Stage):
 
     @property
     def cooling(self) -> Cooling:
-        """The more moves there are, the fewer of them pass near a minimum."""
+        """The shares of passes to aim at. The more moves there are, the fewer of them pass."""
         if (values := len(self.task.discrete.values)) <= 2:
             return _COOLING_OF_BITS
         hot = min(_COOLING_OF_BITS.hot, _HOT_PASSES / values)
@@ -79,7 +83,7 @@ class Start(RoundStage):
 
 
 class Mixture(Component):
-    """Picks each kind of move about as often as it leads to another value."""
+    """A choice among the kinds of move, each about as often as it leads to another value."""
 
     success = Field(MOST_KINDS, initial=0.5)
 
@@ -97,8 +101,7 @@ class Mixture(Component):
         return kind
 
     def learn(self, succeeded: Node) -> None:
-        # A failure counts a little, so that no rate decays into the subnormal numbers.
-        gain = (where(succeeded, 1.0, 1e-6) - self.success) * (1 / _REMEMBERED_TRIALS)
+        gain = (where(succeeded, 1.0, _FAILURE) - self.success) * (1 / _REMEMBERED_TRIALS)
         is_tried = equal(ramp((MOST_KINDS,)), self.hold(self.kind()))
         self.success = self.success + where(is_tried, gain, 0.0)
 
@@ -113,7 +116,7 @@ class Annealing(RoundStage):
     @classmethod
     def move_cost(cls, task: Task) -> StepCost:
         look_ups = work_of_look_ups(task.structure.roots) if task.structure else 0
-        return StepCost(1, _WORK_PER_MOVE + look_ups, _WORK_PER_VARIABLE, 3 * task.size)
+        return StepCost(1, _WORK_PER_MOVE + look_ups, _WORK_PER_VARIABLE, _VECTORS * task.size)
 
     def ask(self) -> Node:
         choice = Choice.drawn(self.random, self.task.size)
@@ -122,10 +125,8 @@ class Annealing(RoundStage):
     def tell(self, found: Evaluation) -> None:
         chain, constraints = self.chain, found.constraints
         allowed = self.hold(chain.temperature * self.random.standard_exponential())
-        is_accepted, noise = (
-            passes(found.energy, chain.energy, allowed),
-            rounding(self.task, chain.fun),
-        )
+        is_accepted = passes(found.energy, chain.energy, allowed)
+        noise = rounding(self.task, chain.fun)
         self.mixture.learn(is_accepted & (abs(found.energy - chain.energy) > noise))
         tally = Tally.of(found.fun - chain.fun, allowed, noise)
         self.consider(found)

@@ -27,7 +27,7 @@ _MOST_VARIABLES = 512
 
 
 class Swaps(Stretch):
-    """Its state is the permutation."""
+    """A stretch of swaps in an assignment. Its state is the permutation."""
 
     @classmethod
     def move_cost(cls, task: Task, structure: Structure) -> StepCost | None:
@@ -90,7 +90,6 @@ class Swaps(Stretch):
             state = self.program.read(self.state)
             one, other = (apply(Op.REAL_TO_INT, rows(state, place)) for place in (first, second))
             for place, old, new in ((first, one, other), (second, other, one)):
-                rise += gather(self.singles, place * size + new) - gather(
-                    self.singles, place * size + old
-                )
+                row = place * size
+                rise += gather(self.singles, row + new) - gather(self.singles, row + old)
         return rise

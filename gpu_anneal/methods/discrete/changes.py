@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, apply, constant, data, equal, reduce, where
+from gpu_anneal.graph.node import Node, constant, data, equal, reduce, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import STEP
 from gpu_anneal.graph.shapes import rows
 from gpu_anneal.graph.sums import Sums
 from gpu_anneal.methods.incremental import Change, Incremental
-from gpu_anneal.methods.metropolis import passes
+from gpu_anneal.methods.metropolis import nan_as_infinity, passes
 from gpu_anneal.methods.random import Random
 from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Task
@@ -30,13 +30,17 @@ _WORK_PER_MOVE = 120
 _SWAPS = 8
 # With more variables and no constraints, only the ends of sweeps can be a stretch's best point.
 _MOST_COPIED = 256
+# The share by which a violated constraint's weight rises after each sweep.
 _WEIGHT_RATE = 0.2
 # Places up to this far apart are neighbours.
 _NEAR = 3
 
 
 class Changes(Stretch):
-    """Its state is the point, and its heights are values of the objective."""
+    """A stretch that recomputes the terms that each move changes.
+
+    Its state is the point, and its heights are values of the objective.
+    """
 
     @classmethod
     def move_cost(cls, task: Task, structure: Structure) -> StepCost | None:
@@ -104,9 +108,7 @@ class Changes(Stretch):
             energy = self.weights.energy(fun, levels[0])
             is_met = constraints.violations(levels[0]) <= data(constraints.tolerance)
             is_feasible = reduce(Op.LOGICAL_AND, is_met)
-        # This turns NaN into infinity.
-        fun, energy = (apply(Op.SMALLER, value, math.inf) for value in (fun, energy))
-        return self.program.hold(fun, energy, is_feasible)
+        return self.program.hold(nan_as_infinity(fun), nan_as_infinity(energy), is_feasible)
 
     def _stand_on(self, fun: Node, energy: Node, is_feasible: Node) -> None:
         self.program.assign(self.height, fun)

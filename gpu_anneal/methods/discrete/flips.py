@@ -19,7 +19,7 @@ from gpu_anneal.methods.random import Random
 from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Task
 
-from .stretch import BATCH, Stretch
+from .stretch import BATCH, STRIDE, Stretch
 
 _WORK_PER_MOVE, _WORK_PER_NEIGHBOUR = 80, 1.0
 # So many moves of a batch flip two neighbours, which passes a penalty that either alone would meet.
@@ -27,12 +27,15 @@ _PAIRS = 4
 _SINGLES = BATCH - _PAIRS
 # With more than this share of all couplings, a flip adds a whole row of them.
 _DENSE_SHARE = 0.5
-# From step to step the first pair jumps by a prime, within a period that keeps it in 32 bits.
-_STRIDE, _PERIOD = 10_007, 100_003
+# From step to step the first pair jumps by `STRIDE`, within this period, which keeps it in 32 bits.
+_PERIOD = 100_003
 
 
 class Flips(Stretch):
-    """Its state is the change that a flip would make to each bit: 1 if it is 0, and -1 if 1."""
+    """A stretch of flips of one bit or two.
+
+    Its state is the change that a flip would make to each bit: 1 if it is 0, and -1 if 1.
+    """
 
     @classmethod
     def move_cost(cls, task: Task, structure: Structure) -> StepCost | None:
@@ -70,7 +73,7 @@ class Flips(Stretch):
             with self.if_accepted(self.hold(change * self.element(self.fields, variable)), allowed):
                 self._flip(variable, change)
         with self.each_move(random, _PAIRS) as (k, allowed):
-            self._try_pair(STEP % _PERIOD * _STRIDE + batch * _PAIRS + k, allowed)
+            self._try_pair(STEP % _PERIOD * STRIDE + batch * _PAIRS + k, allowed)
 
     def _try_pair(self, turn: Node, allowed: Node) -> None:
         first = rows(self.coupled, turn % self.coupled.size)

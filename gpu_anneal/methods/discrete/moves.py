@@ -13,9 +13,10 @@ from gpu_anneal.methods.random import Random, index_below
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.problem.discrete import DiscreteSpace, Permutation, Subset
 
+# The most kinds of move that `moves_of` gives any space.
 MOST_KINDS = 3
 # An insertion carries one element, or less often up to this many.
-_LONGEST_CARRIED = 3
+LONGEST_CARRIED = 3
 
 
 class Choice(NamedTuple):
@@ -34,10 +35,9 @@ class Choice(NamedTuple):
 
     @property
     def in_order(self) -> tuple[Node, Node]:
-        is_ordered = self.first < self.second
-        return where(is_ordered, self.first, self.second), where(
-            is_ordered, self.second, self.first
-        )
+        """The two places, the lower first."""
+        first, second = self.first, self.second
+        return where(first < second, first, second), where(first < second, second, first)
 
 
 Move = Callable[[DiscreteSpace, Node, Choice], Node]
@@ -62,9 +62,9 @@ def reversal(space: DiscreteSpace, x: Node, choice: Choice) -> Node:
 
 
 def insertion(space: DiscreteSpace, x: Node, choice: Choice) -> Node:
-    """Take a few neighbouring elements out, and put them in at another place."""
+    """Take a few neighbouring elements out, and put them in at another place: Or (1976)."""
     places, (low, high) = ramp(x.shape), choice.in_order
-    length, carried = high - low + 1, 1 + index_below(_LONGEST_CARRIED, choice.share**4)
+    length, carried = high - low + 1, 1 + index_below(LONGEST_CARRIED, choice.share**4)
     carried = where(carried < length, carried, length - 1)
     turn = where(choice.first < choice.second, carried, length - carried)
     turned = low + wrapped(places - low + turn, length)

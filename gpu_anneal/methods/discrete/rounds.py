@@ -49,6 +49,8 @@ _SECONDS_IN_KERNELS, _SECONDS_ON_ARRAYS = 20.0, 60.0
 _EVALUATIONS_BY_POINT, _EVALUATIONS_IF_VECTORIZED = 20_000, 200_000
 # No verdict comes before this share of it, unless that would try each point so many times.
 _LEAST_SHARE, _TRIALS_OF_EACH_POINT = 1 / 64, 50
+# Larger spaces count as having e to this power of points, so that the number does not overflow.
+_MOST_LOG_COUNT = 100.0
 # A better minimum may attract only one anneal in thirty, however long they are. So a verdict needs
 # so many hits for each chain that must agree, or so many where evaluations are dear...
 _HITS, _HITS_BY_POINT = 32, 8
@@ -63,7 +65,8 @@ _RESOLUTION = 0.1
 
 # Samples are so many estimated seconds apart, or so many steps for a black box.
 _LEAST_SAMPLE_SECONDS, _MOST_SAMPLE_SECONDS, _SAMPLE_STEPS = 1e-3, 0.05, 64
-_SAMPLES_PER_ROUND = 16
+# Within those limits a round has so many samples, or for a black box at most so many.
+_SAMPLES_PER_ROUND, _MOST_SAMPLES_OF_BLACK_BOX = 16, 256
 
 
 class DiscreteRounds(Algorithm):
@@ -82,7 +85,8 @@ class DiscreteRounds(Algorithm):
         # All estimates are of one move, even where a step makes many.
         self.step_cost = cost._replace(in_single=task.share_in_single)
         self.most_evaluations = self._default_budget()
-        self.covering = _TRIALS_OF_EACH_POINT * math.exp(min(task.discrete.log_count, 100.0))
+        points = math.exp(min(task.discrete.log_count, _MOST_LOG_COUNT))
+        self.covering = _TRIALS_OF_EACH_POINT * points
         self.least_evaluations = min(_LEAST_SHARE * self.most_evaluations, self.covering)
 
     def _default_budget(self) -> float:
@@ -139,7 +143,7 @@ class DiscreteRounds(Algorithm):
 
     def _sample_every(self, steps: int, moves: int) -> int:
         if self.task.calling is not Calling.TRACED:
-            return max(_SAMPLE_STEPS, steps // _SAMPLES_PER_ROUND**2)
+            return max(_SAMPLE_STEPS, steps // _MOST_SAMPLES_OF_BLACK_BOX)
         step = moves * self.seconds_per_step
         seconds = max(step * steps / _SAMPLES_PER_ROUND, _LEAST_SAMPLE_SECONDS)
         return math.ceil(min(seconds, _MOST_SAMPLE_SECONDS) / step)
@@ -151,7 +155,8 @@ class DiscreteRounds(Algorithm):
         best, tolerance = chains.read(Chain.best_fun).min(axis=1), self.tolerance(chains)
         hits = hits_by_round(chains, tolerance)
         has_stood = chains.evaluations >= _STANDING * chains.evaluations_to_reach(best + tolerance)
-        is_ripe, is_late = (spent >= k * self.least_evaluations for k in (1, _PATIENCE))
+        is_ripe = spent >= self.least_evaluations
+        is_late = spent >= _PATIENCE * self.least_evaluations
         # On a plateau all chains agree, which shows nothing unless they have seen every point.
         has_varied = chains.read(Thermostat.scale).any(axis=1) | (spent >= self.covering)
         is_usual = hits[:, 0] >= _USUAL_SHARE * self.chains

@@ -30,9 +30,10 @@ from .thermostat import Tally, progress_after
 
 # The random numbers of so many moves are drawn together.
 BATCH = 32
+# The most moves in one step.
 MOST_MOVES = 2**22
-# From step to step, the distance between partners jumps by this prime.
-_STRIDE = 10_007
+# From step to step, the choice of a move's second variable jumps by this prime.
+STRIDE = 10_007
 
 
 class Stretch(RoundStage):
@@ -85,9 +86,9 @@ class Stretch(RoundStage):
         program, chain, batches = self.program, self.chain, self.batches(self.task)
         self.begin(self.hold(where(STEP > PHASE_START, self.last_point, chain.x)))
         # Heights are values of the objective, counted from that at the first point.
-        self.height, self.least, self.accepts, *self.counts = (
-            program.local(constant(0.0)) for _ in range(3 + len(Tally._fields))
-        )
+        self.height, self.least = program.local(constant(0.0)), program.local(constant(0.0))
+        self.accepts = program.local(constant(0.0))
+        self.counts = [program.local(constant(0.0)) for _ in Tally._fields]
         self.best = program.local(program.read(self.state))
         self.before_moves()
         finite = where(abs(chain.fun) < math.inf, chain.fun, 0.0)
@@ -163,5 +164,5 @@ def _real(count: Node) -> Node:
 def partner(first: Node, lap: Node, size: int) -> Node:
     """Another variable. Over the laps of the steps, it is at every distance from the first."""
     distances = max(size // 2, 1)
-    distance = 1 + (STEP % distances * _STRIDE + lap) % distances
+    distance = 1 + (STEP % distances * STRIDE + lap) % distances
     return wrapped(first + distance, size)

@@ -21,7 +21,7 @@ from gpu_anneal.methods.random import Random, index_below
 from gpu_anneal.methods.structure import Structure
 from gpu_anneal.methods.task import Task
 
-from .moves import wrapped
+from .moves import LONGEST_CARRIED, wrapped
 from .stretch import BATCH, Stretch
 from .thermostat import Cooling
 
@@ -29,13 +29,12 @@ _WORK_PER_MOVE, _WORK_PER_CITY = 800, 1.0
 # A city's list has so many entries, among which the nearest cities recur. An entry at the share
 # `u` of the list has the rank `_MIDDLE_RANK * u / (1 - u)`, so that a few reach far.
 _ENTRIES, _MIDDLE_RANK = 32, 3.0
-_LONGEST_CARRIED = 3
 # One random integer picks an entry, and then a second entry or the sides and length of a move.
-_CHOICES = _ENTRIES**2 * _LONGEST_CARRIED
+_CHOICES = _ENTRIES**2 * LONGEST_CARRIED
 
 
 class Tour(Stretch):
-    """Its state is the cities in their order. Places count round the tour."""
+    """A stretch of moves on a tour. Its state is the cities in their order, which is circular."""
 
     cooling = Cooling(hot=0.15, cold=0.01)
     diverges = True
@@ -88,7 +87,7 @@ class Tour(Stretch):
     def _or_opt(self, a: Node, entry: Node, choice: Node, allowed: Node) -> None:
         """Move a few cities, of which `a` is at one end, next to a near city."""
         is_first, is_after = equal(choice % 2, 0), equal(choice // 2 % 2, 0)
-        count, c = 1 + choice // 4 % _LONGEST_CARRIED, self._near(a, entry)
+        count, c = 1 + choice // 4 % LONGEST_CARRIED, self._near(a, entry)
         i, j = self.element(self.places, a), self.element(self.places, c)
         # The part begins at `first`, and goes in after `gap`.
         first = self.hold(wrapped(where(is_first, i, i + self.cities + 1 - count), self.cities))

@@ -7,18 +7,22 @@ method for escaping from local minima" (1993).
 from __future__ import annotations
 
 from gpu_anneal.graph.node import Node, clamp, data, where
-from gpu_anneal.methods.state import Component, Field
+from gpu_anneal.methods.penalty import WeightedViolations
+from gpu_anneal.methods.state import Field
 
 # Weights stay within this factor of 1, even if nothing is feasible.
 _RANGE = 1e30
 # A chain is trapped if a weight has grown by this factor in vain. It then drops to this share of
 # where it began, which lets the chain wander off.
 _MOST_GROWTH, _RELEASE = 1e6, 0.1
+# A weight falls at this share of the rate at which it rises. While some constraint is violated, all
+# weights divide the second share among them.
+_DECAY_IF_FEASIBLE, _SHARED_DECAY = 1 / 2, 1 / 4
 # After this share of a round no weight falls, so that the round ends on a feasible point.
 _LENIENT_SHARE = 0.85
 
 
-class Weights(Component):
+class Weights(WeightedViolations):
     """The weight of each constraint, and its violation at the point where the chain stands."""
 
     weights = Field("constraint", initial=1.0)
@@ -26,21 +30,18 @@ class Weights(Component):
     # Each weight when its constraint last held, or 0.
     last_enough = Field("constraint")
 
-    def energy(self, fun: Node, values: Node) -> Node:
-        assert self.task.problem.constraints is not None
-        return fun + self.weights @ self.task.problem.constraints.violations(values)
-
     @property
     def penalty(self) -> Node:
         return self.weights @ self.violations
 
     def adapt(self, rate: float, progress: Node) -> None:
         """Raise the weights of violated constraints by the share `rate`, and lower the others."""
-        constraints = self.task.problem.constraints
-        assert constraints is not None
+        constraints = self.constraints
         is_violated = self.violations > data(constraints.tolerance)
         is_feasible = self.hold(where(is_violated, 1.0, 0.0).sum() < 1.0)
-        decay = where(is_feasible, rate / 2, rate / (4 * constraints.count))
+        decay = where(
+            is_feasible, rate * _DECAY_IF_FEASIBLE, rate * _SHARED_DECAY / constraints.count
+        )
         is_lenient, enough = progress < _LENIENT_SHARE, self.last_enough
         factors = where(is_violated, 1.0 + rate, 1.0 - where(is_lenient, decay, 0.0))
         is_trapped = is_lenient & (enough > 0.0) & (self.weights > _MOST_GROWTH * enough)

@@ -14,6 +14,7 @@ from gpu_anneal.methods.state import Chain, Component, Field
 
 # Up to this many variables the whole matrix is cheap, and far better at kinks than a few pairs.
 _MOST_DENSE_VARIABLES = 32
+# L-BFGS remembers so many steps.
 _PAIRS = 8
 # One update scales the whole matrix up by no more than this.
 _MOST_GROWTH = 10.0
@@ -28,8 +29,7 @@ class InverseHessian(Component, ABC):
     def begin_step(self) -> None:
         """A hook that the descent calls at every step, before `update` and `times`.
 
-        It does nothing by default. L-BFGS uses it to clear its history once `updates` is reset to
-        0.
+        L-BFGS uses it to clear its history once `updates` is reset to 0.
         """
 
     @abstractmethod
