@@ -19,6 +19,7 @@ import numpy as np
 from gpu_anneal.backends import StepCost
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind
+from gpu_anneal.problem import checks
 from gpu_anneal.problem.space import SAME_PLACE
 from gpu_anneal.problem.sweep import Each, choice_name, each_checked
 
@@ -354,6 +355,8 @@ class Method(ABC):
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
+            if field.name in self.checks and isinstance(value, list | tuple | range):
+                checks.refuse(field.name, value, "one value, or Each([...]) for a sweep", TypeError)
             if isinstance(value, Each) and field.name not in self.choices:
                 value.require_numbers()
             if field.name in self.checks and (value is not None or field.default is not None):

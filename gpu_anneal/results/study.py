@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpu_anneal.problem import checks
@@ -16,13 +17,16 @@ from gpu_anneal.results.records import Floats, Integers
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
+# A value within this share of a target reaches it, as the same tour may be summed in any order.
+_ROUNDING = 1e-12
+
 
 @dataclass(frozen=True, eq=False)
-class TimeToSolution:
+class TimeToSolution(NDArrayOperatorsMixin):
     """The evaluations that independent chains need to reach a target with 99% probability [1]_.
 
-    Each attribute is a float, or in a sweep an array over the cells. `float` and NumPy's functions
-    take the object itself for its `evaluations`.
+    Each attribute is a float, or in a sweep an array over the cells. In arithmetic, indexing and
+    NumPy's functions, the object itself stands for its `evaluations`.
 
     Attributes
     ----------
@@ -49,6 +53,12 @@ class TimeToSolution:
 
     def __float__(self) -> float:
         return float(self.evaluations)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.evaluations if specification else repr(self), specification)
+
+    def __getitem__(self, cell: Any) -> Any:
+        return self.evaluations[cell]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
         return np.array(self.evaluations, dtype)
@@ -170,4 +180,5 @@ def _highest_cost(result: Result, target: Any) -> Floats:
             f"target must be one number, or have the shape {result.shape} of the result's cells, "
             f"not {reprlib.repr(target)}"
         )
-    return np.broadcast_to(targets * (-1.0 if result.maximize else 1.0), result.shape)
+    costs = targets * (-1.0 if result.maximize else 1.0)
+    return np.broadcast_to(costs + _ROUNDING * abs(costs), result.shape)

@@ -223,6 +223,8 @@ def test_names_are_only_swept_as_moves_and_schedules():
             ga.minimize(**{"func": sphere, "bounds": WIDE, **keywords})
     with pytest.raises(TypeError, match="only for the move"):
         ga.Adaptive(exchange=names)
+    with pytest.raises(TypeError, match="Each"):
+        ga.Classic(move=["uniform", "cauchy"])
     with pytest.raises(ValueError, match=r"move must be .* not 'resample'"):
         ga.Classic(move=names)
 

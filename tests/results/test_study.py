@@ -76,6 +76,12 @@ def test_the_interval_allows_for_a_sure_hit_between_two_samples():
     assert (cost.low, cost.evaluations, cost.high, cost.chains) == (10, 20, 20, 1)
 
 
+def test_a_time_to_solution_serves_as_a_number_and_rounding_costs_no_hit():
+    result = result_of(np.full((1, 1000), 0.1 + 0.2), [10])
+    cost = result.time_to_solution(0.3)
+    assert (f"{cost:.1f}", cost / 2, cost < 11, float(cost)) == ("10.0", 5, True, 10)
+
+
 def test_without_a_hit_there_is_only_a_lower_limit():
     cost = result_of(np.ones((2, 100)), [10, 1000]).time_to_solution(0.5)
     assert (cost.evaluations, cost.high, cost.chains) == (np.inf,) * 3
@@ -108,6 +114,7 @@ def test_cells_of_unequal_length_in_batches_answer_as_they_do_alone(monkeypatch,
     sweep, targets = ga.load(tmp_path / "sweep.h5"), np.array([[2], [3], [-1]])
     costs = sweep.time_to_solution(targets)
     assert np.shape(costs) == sweep.shape == (3, 2)
+    assert costs[1, 1] == costs.evaluations[1, 1]
     assert np.isinf(costs).any(axis=1).tolist() == [False, False, True]
     for cell in np.ndindex(sweep.shape):
         alone = sweep.cell(*cell).time_to_solution(targets[cell[0], 0])
