@@ -63,6 +63,9 @@ class TimeToSolution(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Floats:
         return np.array(self.evaluations, dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **keywords: Any) -> Any:
+        return getattr(ufunc, method)(*map(np.asarray, inputs), **keywords)
+
 
 @dataclass(frozen=True, eq=False)
 class RunLengths:
