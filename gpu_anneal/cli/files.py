@@ -5,16 +5,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
 import gpu_anneal as ga
+from gpu_anneal.cli import options
 from gpu_anneal.cli.paths import EXISTING_FILE, FILE, announce_saved, overwrite_option, unused_path
 
 if TYPE_CHECKING:
     from gpu_anneal.results.minima import Minima
     from gpu_anneal.results.result import Result
+
+DOTS_PER_INCH = 150
 
 file_argument = click.argument("file", type=EXISTING_FILE)
 cell_option = click.option(
@@ -55,21 +58,78 @@ def show(
 @cell_option
 @click.option(
     "--kind",
-    help="surface, path, progress, distribution or minima; for a sweep fun, median, hits, "
-    "success or nfev; overview for all of those; for a fit also fit or params.  "
-    "[default: overview, or fit]",
+    help="surface, path, progress, distribution, minima, waterfall, ecdf or tts; for a sweep fun, "
+    "median, hits, tts, length, steps, ecdf, waterfall, success, nfev or params; overview for "
+    "those that inform; for a fit also fit.  [default: overview, or fit]",
 )
 @click.option("--chain", default=0, show_default=True, help="The recorded chain to follow.")
+@click.option("--target", type=float, help="The value to reach, for hits, ecdf, tts and the like.")
+@click.option(
+    "--variables",
+    metavar="A,B",
+    help="The variables of surface, minima or params: names or indices.",
+)
+@click.option(
+    "--problem",
+    metavar="PROBLEM",
+    help="The PROBLEM of `run`, from which surface computes a fresh slice.",
+)
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="AXIS=A,B,...",
+    callback=options.sweeps,
+    help="Draw only these values of a sweep's axis; repeat for each.",
+)
 @click.option("-o", "--out", type=FILE, help="A .png, .pdf or .svg file.  [default: a new name]")
 @overwrite_option
 def plot(
-    file: Path, cell: str | None, kind: str | None, chain: int, out: Path | None, overwrite: bool
+    file: Path,
+    cell: str | None,
+    kind: str | None,
+    variables: str | None,
+    problem: str | None,
+    where: dict[str, list[Any]],
+    out: Path | None,
+    overwrite: bool,
+    **keywords: Any,
 ) -> None:
     """Draw the result in FILE."""
     out = out or unused_path(file.stem, ".png")
-    result = _load(file, cell)
+    whole = ga.load(file)
+    at = _cell_index(whole, cell, file)
+    result = whole.cell(*at) if at else whole
+    if variables is not None:
+        items = [item.strip() for item in variables.split(",")]
+        keywords["variables"] = [
+            item if item in result.names else _index_or_text(item) for item in items
+        ]
+    if problem is not None:
+        if result.axes:
+            raise click.UsageError("Each cell of a sweep has its own slice: give --cell")
+        keywords |= _objective(problem, whole, at)
     kind = kind or ("fit" if isinstance(result, ga.Fit) else "overview")
-    save_figure(result, kind, out, chain=chain, overwrite=overwrite)
+    save_figure(result, kind, out, overwrite=overwrite, where=where or None, **keywords)
+
+
+def _objective(problem: str, result: "Result", at: tuple[int, ...]) -> dict[str, Any]:
+    """Return the `func` of a PROBLEM, and the `args` that it has in one cell of a result."""
+    from gpu_anneal.cli.problems import read_problem
+    from gpu_anneal.problem.constraints import as_arguments
+    from gpu_anneal.problem.discrete import space_from
+
+    if space_from(result.settings):
+        raise click.UsageError("A discrete space has no slices: leave out --problem")
+    bounds = dict(zip(result.names, zip(result.low[at], result.high[at], strict=True), strict=True))
+    arguments = read_problem(problem, bounds, None, (), None).arguments
+    positions = {axis.name: position for axis, position in zip(result.axes, at, strict=True)}
+    args = list(as_arguments(arguments.get("args", ())))
+    for k, item in enumerate(args):
+        if isinstance(item, ga.Each):
+            if (name := item.name or f"args[{k}]") not in positions:
+                raise click.UsageError(f"{problem} sweeps {name!r}, which the file does not")
+            args[k] = item.values[positions[name]]
+    return {"func": arguments["func"], "args": tuple(args)}
 
 
 @click.command()
@@ -109,15 +169,15 @@ def save_table(
 
 
 def save_figure(
-    result: "Result", kind: str, out: Path, *, chain: int = 0, overwrite: bool = False
+    result: "Result", kind: str, out: Path, *, overwrite: bool = False, **keywords: Any
 ) -> None:
-    """Draw one kind of figure, in the format that the suffix of `out` names."""
+    """Save `result.plot(kind, **keywords)`, in the format that the suffix of `out` names."""
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")  # a window would need a display, and is never shown
     with _saving(out, overwrite) as path:
-        figure = result.plot(kind, chain=chain)
-        figure.savefig(path, format=out.suffix[1:] or "png", dpi=120)
+        figure = result.plot(kind, **keywords)
+        figure.savefig(path, format=out.suffix[1:] or "png", dpi=DOTS_PER_INCH)
         pyplot.close(figure)
 
 
@@ -137,17 +197,27 @@ def _load(file: Path, cell: str | None, needs_cell: bool = False) -> "Result":
     `cell` is the text of `--cell`, such as "0,2" or a label. Set `needs_cell` if the command lists
     minima: each cell has its own, so a sweep without `--cell` is then a usage error.
     """
-    from gpu_anneal.results.reading import load
+    result = ga.load(file)
+    if cell is None and needs_cell and result.axes:
+        raise click.UsageError("Each cell of a sweep has its own minima: give --cell")
+    at = _cell_index(result, cell, file)
+    return result.cell(*at) if at else result
 
-    result = load(file)
+
+def _cell_index(result: "Result", cell: str | None, file: Path) -> tuple[int, ...]:
+    """Return the position along each axis that the text of `--cell` names; none without it."""
     if cell is None:
-        if needs_cell and result.axes:
-            raise click.UsageError("Each cell of a sweep has its own minima: give --cell")
-        return result
-    items = cell.split(",") if len(result.axes) > 1 else [cell]
-    index = [int(item) if re.fullmatch(r" *-?\d+ *", item) else item for item in items]
+        return ()
+    items = map(_index_or_text, cell.split(",") if len(result.axes) > 1 else [cell])
     try:
-        return result.cell(*index)
+        return tuple(
+            axis.position(item) if isinstance(item, str) else range(len(axis))[item]
+            for axis, item in zip(result.axes, items, strict=True)
+        )
     except (IndexError, ValueError):
         cells = f"its cells have the shape {result.shape}" if result.axes else "it is no sweep"
         raise click.UsageError(f"{file} has no cell {cell}: {cells}") from None
+
+
+def _index_or_text(item: str) -> int | str:
+    return int(item) if re.fullmatch(r" *-?\d+ *", item) else item

@@ -97,7 +97,7 @@ class Fit(Result):
         """
         return super().to_dataframe(table)
 
-    def plot(self, kind: str = "fit", *, chain: int = 0) -> Figure:
+    def plot(self, kind: str = "fit", **keywords: Any) -> Figure:
         """Draw the fit.
 
         Parameters
@@ -106,14 +106,14 @@ class Fit(Result):
             "fit" shows the data, the fitted curve and the residuals; of a sweep, for its first
             cells. "params" shows each parameter over a sweep. The kinds of `Result.plot` describe
             the search.
-        chain : int
+        **keywords
             As for `Result.plot`.
 
         Returns
         -------
         matplotlib.figure.Figure
         """
-        return super().plot(kind, chain=chain)
+        return super().plot(kind, **keywords)
 
     def __repr__(self) -> str:
         return fit_text.as_text(self)

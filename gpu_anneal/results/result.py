@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
@@ -34,6 +34,7 @@ from gpu_anneal.results.text import printable
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -339,24 +340,53 @@ class Result(OptimizeResult):
         tolerance = self.tolerance if tolerance is None else tolerance
         return find_minima(self, by, limit, radius, tolerance)
 
-    def plot(self, kind: str = "overview", *, chain: int = 0) -> Figure:
+    def plot(
+        self,
+        kind: str = "overview",
+        *,
+        ax: Axes | None = None,
+        target: ArrayLike | None = None,
+        chain: int = 0,
+        variables: Sequence[str | int] | str | int | None = None,
+        func: Callable[..., Any] | None = None,
+        args: Any = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> Figure:
         """Draw the result.
 
         Parameters
         ----------
         kind : str
-            For a plain run, "surface", "path", "progress", "distribution" or "minima". For a
-            sweep, "fun", "median", "hits", "success" or "nfev". "overview" shows them all.
+            For a plain run, "surface", "path", "progress", "distribution", "waterfall", "minima",
+            "ecdf" or "tts". For a sweep, "fun", "median", "hits", "tts", "length", "steps", "ecdf",
+            "waterfall", "success", "nfev" or "params". "overview" shows those that inform.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. A figure of several panels shares out the room of these axes.
+        target : float or array_like, optional
+            The value to reach, for "ecdf", "tts", "length", "steps" and "hits". The title names it.
         chain : int
             The recorded chain that "surface" and "path" follow.
+        variables : sequence of str or int, optional
+            One or two variables for "surface" and "minima", or any for "params".
+        func : callable, optional
+            The objective, from which "surface" computes a fresh slice through the best point.
+        args : tuple, optional
+            Further arguments of `func`.
+        where : dict, optional
+            For some axes of a sweep, by name, the value or the values to draw.
 
         Returns
         -------
         matplotlib.figure.Figure
-        """
-        from gpu_anneal.results.plots import plot  # Matplotlib is slow to import
 
-        return plot(self, kind, chain)
+        Raises
+        ------
+        ValueError
+            If the result lacks what this kind shows, or the kind has no use for a keyword.
+        """
+        from gpu_anneal.results.plots import Request, plot  # Matplotlib is slow to import
+
+        return plot(self, kind, Request(chain, target, variables, func, args, where), ax)
 
     def to_dataframe(self, table: str = "best") -> DataFrame:
         """Return one of the tables of `gpu-anneal export`, indexed by the axes of a sweep.

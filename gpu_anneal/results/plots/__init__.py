@@ -1,65 +1,114 @@
-"""Figures of a result. Each kind is a function that draws on a panel of its own."""
+"""Figures of a result. Each kind is a function from a result and a `Request` to some `Chart`s."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import fields, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from matplotlib import pyplot
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from gpu_anneal.results.plots import fits, one_chain, population, sweeps
+from gpu_anneal.results.plots import course, curves, fits, histograms, points, surface, sweeps
+from gpu_anneal.results.plots.charts import (
+    Chart,
+    NothingToDraw,
+    draw_in_axes,
+    draw_in_new_figure,
+    draw_message,
+    show_once,
+)
+from gpu_anneal.results.plots.request import Request
+from gpu_anneal.results.plots.targets import is_one_problem, target_or_default
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
-PANEL_INCHES = (6.0, 4.6)
 
-Panels = Mapping[str, Callable[[SubFigure, "Result"], None]]
+class Kind(NamedTuple):
+    """A kind of figure, and the fields of a `Request` that it heeds."""
+
+    charts: Callable[[Result, Request], list[Chart]]
+    keywords: tuple[str, ...] = ()
+    is_in_overview: bool = True
 
 
-def plot(result: Result, kind: str, chain: int) -> Figure:
-    """Return a figure with one kind of panel, or for "overview" with every kind."""
-    panels = _panels_of_kind(result, kind, chain)
-    columns = math.ceil(math.sqrt(len(panels)))
-    rows = math.ceil(len(panels) / columns)
-    width, height = PANEL_INCHES
-    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained")
-    grid = figure.add_gridspec(rows, columns)
-    for place, draw in enumerate(panels.values()):
-        draw(figure.add_subfigure(grid[place]), result)
+KINDS_OF_RUN = {
+    "surface": Kind(surface.surface, ("variables", "func", "args")),
+    "path": Kind(course.path),
+    "progress": Kind(course.progress),
+    "distribution": Kind(histograms.distribution),
+    "waterfall": Kind(curves.waterfall),
+    "minima": Kind(points.minima, ("variables",)),
+    "ecdf": Kind(curves.ecdf, ("target",)),
+    "tts": Kind(curves.time_by_length, ("target",)),
+    "length": Kind(curves.time_by_length, ("target",), is_in_overview=False),
+}
+KINDS_OF_SWEEP = {
+    "fun": Kind(sweeps.fun),
+    "median": Kind(sweeps.median),
+    "hits": Kind(sweeps.hits, ("target",)),
+    "tts": Kind(sweeps.time_to_solution, ("target",)),
+    "length": Kind(curves.time_by_length, ("target",)),
+    "ecdf": Kind(curves.ecdf, ("target",)),
+    "success": Kind(sweeps.success),
+    "nfev": Kind(sweeps.evaluations),
+    "steps": Kind(sweeps.best_steps, ("target",), is_in_overview=False),
+    "waterfall": Kind(curves.waterfall, is_in_overview=False),
+    "params": Kind(sweeps.parameters, ("variables",), is_in_overview=False),
+}
+
+
+def plot(result: Result, kind: str, request: Request, axes: Axes | None = None) -> Figure:
+    """Draw one kind of figure, in the user's axes or a new figure; see `Result.plot`."""
+    if axes is not None and not isinstance(axes, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, not {type(axes).__name__}")
+    kinds = _kinds(result)
+    if kind not in kinds:
+        is_of_cell = result.axes and kind in KINDS_OF_RUN
+        hint = f". One cell has {kind}: choose it with cell() or --cell" if is_of_cell else ""
+        raise ValueError(f"kind={kind!r}: this result has {', '.join(kinds)}{hint}")
+    _refuse_unheeded(result, kind, kinds[kind], request)
+    charts = kinds[kind].charts(result, request)
+    figure = draw_in_new_figure(charts) if axes is None else draw_in_axes(charts, axes)
+    show_once(figure)
     return figure
 
 
-def _panels_of_kind(result: Result, kind: str, chain: int) -> Panels:
-    if kind == "fit" and "stderr" in result:
-        return fits.panels(result)
-    if kind == "params" and "stderr" in result and result.axes:
-        return {name: partial(sweeps.draw_parameter, name=name) for name in result.names}
-    panels = _panels(result, chain)
-    if kind == "overview":
-        return panels
-    if kind not in panels:
-        of_fit = ["fit", "params"][: 1 + bool(result.axes)] if "stderr" in result else []
-        raise ValueError(
-            f"kind={kind!r}: this result has {', '.join([*of_fit, 'overview', *panels])}"
-        )
-    return {kind: panels[kind]}
+def _kinds(result: Result) -> dict[str, Kind]:
+    kinds = KINDS_OF_SWEEP if result.axes else KINDS_OF_RUN
+    shown = [kind for kind in kinds.values() if kind.is_in_overview]
+    keywords = tuple(keyword for kind in shown for keyword in kind.keywords)
+    of_fit = {"fit": Kind(fits.fit)} if "stderr" in result else {}
+    return {**of_fit, "overview": Kind(partial(_overview, shown), keywords), **kinds}
 
 
-def _panels(result: Result, chain: int) -> Panels:
-    """Return the function that draws each kind of panel about the search."""
-    if result.axes:
-        return {name: partial(sweeps.draw_sweep, quantity=name) for name in sweeps.QUANTITIES}
-    recorded = len(result.history.length)
-    if not 0 <= chain < max(recorded, 1):
-        raise ValueError(f"chain={chain}: the run recorded {recorded} chains, numbered from 0")
-    return {
-        "surface": partial(one_chain.draw_surface, chain=chain),
-        "path": partial(one_chain.draw_path, chain=chain),
-        "progress": population.draw_progress,
-        "distribution": population.draw_distribution,
-        "minima": population.draw_minima,
-    }
+def _overview(kinds: list[Kind], result: Result, request: Request) -> list[Chart]:
+    """The charts that inform; or else the first that can be drawn, or the reason why none can."""
+    charts, reasons = [], []
+    if result.axes and is_one_problem(result):
+        # Hits can only be compared if all cells have the same target.
+        with suppress(NothingToDraw):
+            request = replace(request, target=target_or_default(result, request.target))
+    for kind in kinds:
+        try:
+            is_over_length = kind.charts in (curves.ecdf, curves.time_by_length)
+            own = curves.only_longest(result, request) if is_over_length else request
+            charts += kind.charts(result, own)
+        except NothingToDraw as reason:
+            reasons.append(str(reason))
+    informative = [chart for chart in charts if chart.informs]
+    return informative or charts[:1] or [Chart(partial(draw_message, reasons[0]))]
+
+
+def _refuse_unheeded(result: Result, name: str, kind: Kind, request: Request) -> None:
+    """Raise an error for a keyword that would have no effect."""
+    heeded = ("chain", *kind.keywords, *(["where"] if result.axes else []))
+    for field in fields(request):
+        if field.name not in heeded and getattr(request, field.name) is not None:
+            of_what = "a sweep" if result.axes else "a plain run"
+            raise ValueError(f"The figure {name!r} of {of_what} takes no {field.name}")
+    if request.args is not None and request.func is None:
+        raise ValueError("args are for func, which is missing")

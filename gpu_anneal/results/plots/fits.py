@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import SubFigure
 
-from gpu_anneal.results.plots.scales import drawable, plain_label, show_message, spans_decades
+from gpu_anneal.results.plots.charts import Chart, NothingToDraw, legend_above, set_title, stack
+from gpu_anneal.results.plots.panels import Cells, describe
+from gpu_anneal.results.plots.request import Request
+from gpu_anneal.results.plots.scales import drawable, plain_label, scale_name
 from gpu_anneal.results.records import Floats
 
 if TYPE_CHECKING:
@@ -23,35 +23,41 @@ MOST_LARGE_POINTS = 300
 HEIGHT_RATIOS = (3, 1)
 
 
-def panels(fit: Result) -> dict[str, Callable[[SubFigure, Result], None]]:
-    """Return the function that draws the fit, or one for each of a sweep's first cells."""
-    cells = islice(np.ndindex(fit.shape), MOST_CELLS)
-    return {str(cell): partial(_draw_cell, cell=cell) for cell in cells}
+def fit(result: Result, request: Request) -> list[Chart]:
+    """The data, curve and residuals of a fit, or of each of the first cells of a sweep."""
+    if not np.any(result.points):
+        raise NothingToDraw("The fit has no data")
+    if not result.axes:
+        return [Chart(partial(_draw, result, ""))]
+    chosen = Cells.of(result, request.where).numbers.ravel()
+    numbers = chosen[result.points.ravel()[chosen] > 0][:MOST_CELLS]
+    if not numbers.size:
+        raise NothingToDraw("These data sets have no points")
+    charts = []
+    for number in numbers:
+        cell = [int(at) for at in np.unravel_index(number, result.shape)]
+        title = ", ".join(map(describe, result.axes, cell))
+        if len(numbers) < len(chosen):
+            title += f" ({number + 1} of {result.fun.size:,})"
+        charts.append(Chart(partial(_draw, result.cell(*cell), plain_label(title))))
+    return charts
 
 
-def _draw_cell(panel: SubFigure, fit: Result, cell: tuple[int, ...]) -> None:
-    if fit.axes:
-        labels = (
-            f"{axis.name} = {axis.label(at)}" for axis, at in zip(fit.axes, cell, strict=True)
-        )
-        number = np.ravel_multi_index(cell, fit.shape) + 1
-        panel.suptitle(plain_label(f"{', '.join(labels)} ({number} of {fit.fun.size:,})"))
-        fit = fit.cell(*cell)
-    if not fit.points:
-        show_message(panel, "No data")
-        return
+def _draw(fit: Result, title: str, axes: Axes) -> None:
     across, label = _abscissa(fit)
     if fit.data.y is None:
-        lower = panel.add_subplot()
+        lower = axes
+        set_title(axes, title)
     else:
-        upper, lower = panel.subplots(2, sharex=True, height_ratios=HEIGHT_RATIOS)
-        _draw_data(upper, fit, across)
+        _, lower = stack(axes, HEIGHT_RATIOS)
+        _draw_data(axes, fit, across)
+        legend_above(axes, title)
     lower.axhline(0, color="dimgray", linewidth=0.8)
     for _, residuals in _parts(fit.data.residual):
         lower.plot(across, residuals, **_dots(fit))
     lower.set(
         xlabel=plain_label(label),
-        xscale="log" if label != "point" and spans_decades(across) else "linear",
+        xscale="linear" if label == "point" else scale_name(across),
         ylabel="residual" if fit.data.sigma is None else "residual / sigma",
     )
 
@@ -76,8 +82,8 @@ def _draw_data(axes: Axes, fit: Result, across: Floats) -> None:
         axes.errorbar(across, measured, errors, label=f"data{part}", **style)
         axes.plot(grid, fitted, color=f"C{number if part else 1}", label=f"fit{part}", zorder=3)
     axes.set_ylabel(plain_label(fit.settings["response"]))
-    # Looking for the best place takes time in proportion to the points.
-    axes.legend(loc="best" if fit.points <= MOST_LARGE_POINTS else "upper right")
+    if np.isrealobj(data.y):
+        axes.set_yscale(scale_name(np.append(drawable(data.y), drawable(curve))))
 
 
 def _parts(values: np.ndarray) -> list[tuple[str, Floats]]:

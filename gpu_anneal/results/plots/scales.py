@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm, Normalize
-from matplotlib.figure import SubFigure
+from matplotlib.axis import Axis as DrawnAxis
+from matplotlib.ticker import NullLocator
 from numpy.typing import ArrayLike
 
 from gpu_anneal.problem.space import SAME_PLACE
@@ -24,40 +26,124 @@ LARGEST_DRAWN = 1e150
 # Values of a variable are lost on a linear axis that is this many times longer than their size.
 LOST_IN_AXIS = 1000
 MOST_LOG_TICKS = 7
+# Values span decades if the largest is so many times as large as this share of them.
+DECADES, FLATTENED = 100, 0.25
+# Values that differ by less than this share of their size are alike.
+ROUNDING = 1e-14
+# Settings are uneven if one lies this share of the axis from where even spacing would put it.
+UNEVEN = 0.15
+# About so many letters fit side by side under a panel.
+LETTERS_ACROSS = 42
+MINUS = "\N{MINUS SIGN}"
 
 
 @dataclass(frozen=True)
 class ValueScale:
-    """An axis for the objective's values: linear, or logarithmic in the distance from the best."""
+    """An axis for the objective's values: linear, or logarithmic in the distance from `origin`."""
 
-    best: float = 0.0
+    origin: float = 0.0
     floor: float | None = None  # shorter distances are drawn here; None on a linear scale
+    formula: str = "{}"  # what is drawn, in terms of the value
+    is_clipped: bool = False  # whether any value lies below the floor
 
     @classmethod
-    def for_values(cls, result: Result, values: ArrayLike) -> Self:
-        """Return the logarithmic scale if the distances span decades, or else the linear one."""
-        distances = np.abs(drawable(values) - drawable(result.fun))
-        distances = distances[distances > np.fmax(result.tolerance, 0.0)]
-        if not spans_decades(distances):
+    def for_values(cls, result: Result, values: ArrayLike, flattened: float = FLATTENED) -> Self:
+        """Return a logarithmic scale if the values, or their distances from the best, span decades.
+
+        `flattened` is as for `spans_decades`.
+        """
+        sign, tolerance = sign_of(result), largest_tolerance(result)
+        costs = sign * drawable(values)
+        costs = costs[np.isfinite(costs)]
+        if not costs.size:
             return cls()
-        return cls(float(drawable(result.fun)), max(result.tolerance, distances.min() / 10))
+        best, word = np.fmin.reduce(sign * drawable(result.fun), axis=None), "best"
+        if not costs.min() >= best - max(tolerance, ROUNDING * abs(best)):
+            # Only points that break a constraint are better than the best.
+            best, word = costs.min(), "highest" if result.maximize else "lowest"
+        distances = costs[costs - best > max(tolerance, ROUNDING * abs(best))] - best
+        if not distances.size:
+            return cls()
+        floor = float(10 ** np.floor(np.log10(max(tolerance, distances.min() / 2))))
+        # Where they will do, the values themselves are easier to read than their distances.
+        if not result.maximize and spans_decades(costs, flattened):
+            floor = floor if costs.min() < min(floor, tolerance / DECADES) else costs.min()
+            return cls(0.0, floor, "{}", bool(costs.min() < floor))
+        if not spans_decades(distances, flattened):
+            is_log = result.maximize and spans_decades(-costs, flattened)
+            return cls(0.0, -costs.max()) if is_log else cls()
+        if not result.maximize and abs(best) <= floor:
+            return cls(0.0, floor, "{}", bool(costs.min() < floor))
+        formula = f"{word} {MINUS} {{}}" if result.maximize else f"{{}} {MINUS} {word}"
+        return cls(float(sign * best), floor, formula, bool(costs.min() - best < floor))
 
     def __call__(self, values: ArrayLike) -> Floats:
         """Return the numbers to draw; NaN where there is nothing to draw."""
         if self.floor is None:
             return drawable(values)
-        return np.maximum(np.abs(drawable(values) - self.best), self.floor)
+        return np.maximum(np.abs(drawable(values) - self.origin), self.floor)
 
     @property
     def name(self) -> str:
         return "linear" if self.floor is None else "log"
 
-    @property
-    def label(self) -> str:
-        return "value" if self.floor is None else f"distance from best\n(0 at {self.floor:.0e})"
+    def label(self, what: str = "value") -> str:
+        return self.formula.format(what) + (f" (floor {self.floor:g})" if self.is_clipped else "")
 
-    def norm(self) -> Normalize:
-        return Normalize() if self.floor is None else LogNorm()
+
+def sign_of(result: Result) -> float:
+    """Return the factor that turns a result's values into costs, of which lower is better."""
+    return -1.0 if result.maximize else 1.0
+
+
+def largest_tolerance(result: Result) -> float:
+    return float(np.fmax.reduce(drawable(result.tolerance), axis=None, initial=0.0))
+
+
+def varies(values: ArrayLike, tolerance: float = 0.0) -> bool:
+    """Whether some finite values differ by more than the tolerance, and more than by rounding."""
+    array = drawable(values)
+    array = array[np.isfinite(array)]
+    return bool(array.size and np.ptp(array) > max(tolerance, ROUNDING * abs(array).max()))
+
+
+def label_positions(drawn: DrawnAxis, labels: Sequence[str], most: int) -> None:
+    """Label the positions 0, 1, 2 and so on of an axis, or as many of them as have room."""
+    is_across = drawn is drawn.axes.xaxis
+    stride = math.ceil(len(labels) / most)
+    set_labels(drawn, range(0, len(labels), stride), labels[::stride], may_slant=is_across)
+
+
+def set_labels(
+    drawn: DrawnAxis, places: ArrayLike, labels: Sequence[str], may_slant: bool = True
+) -> None:
+    """Put these ticks on an axis, and no others."""
+    is_crowded = may_slant and len(labels) * (max(map(len, labels)) + 1) > LETTERS_ACROSS
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    )
+    drawn.set_ticks(places, [plain_label(label) for label in labels], **slant)
+    drawn.set_minor_locator(NullLocator())
+
+
+def set_even_scale(axes: Axes, values: Floats) -> None:
+    """Give the x axis a scale that spaces some values evenly, by preference the linear one."""
+    values = np.unique(values[np.isfinite(values)]).astype(float)
+    if values.size and values[0] == 0 and _even_scale(values[1:]) == "log":
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(values[1])))
+    else:
+        axes.set_xscale(_even_scale(values))
+
+
+def _even_scale(values: Floats) -> str:
+    if len(values) < 3 or values[0] <= 0:
+        return "linear"
+    places = {"linear": values, "log": np.log(values)}
+    if values[-1] < 1:  # such as cooling factors, which crowd towards 1
+        places["logit"] = np.log(values / (1 - values))
+    evenly = np.linspace(0, 1, len(values))
+    errors = {name: abs((at - at[0]) / np.ptp(at) - evenly).max() for name, at in places.items()}
+    return "linear" if errors["linear"] < UNEVEN else min(errors, key=errors.__getitem__)
 
 
 def fit_variable_axis(
@@ -78,7 +164,8 @@ def fit_variable_axis(
     smallest, largest = (sizes.min(), sizes.max()) if sizes.size else (1.0, 1.0)
     best = float(abs(values[-1]) if abs(values[-1]) >= smallest else max(smallest, 1.0))
 
-    if high - low > LOST_IN_AXIS * best:
+    # In ordinary bounds, a best value that is merely near zero is no reason to zoom in.
+    if high - low > LOST_IN_AXIS * max(best, min(largest, 1.0)):
         low = max(low, float(np.nanmin(values)) - best)
         high = min(high, float(np.nanmax(values)) + best)
         if largest > LOST_IN_AXIS * best:
@@ -97,17 +184,34 @@ def drawable(values: ArrayLike) -> Floats:
     return np.where(np.isfinite(array), np.clip(array, -LARGEST_DRAWN, LARGEST_DRAWN), np.nan)
 
 
-def spans_decades(values: Floats) -> bool:
-    """Whether all are positive, and a linear axis would flatten a quarter of them to nothing."""
+def spans_decades(values: Floats, flattened: float = FLATTENED) -> bool:
+    """Whether all are positive, and a linear axis would flatten that share of them to nothing."""
     values = values[np.isfinite(values)]
-    return bool(values.size and values.min() > 0 and values.max() > 100 * np.quantile(values, 0.25))
+    if not values.size or values.min() <= 0:
+        return False
+    return bool(values.max() > DECADES * np.quantile(values, flattened))
+
+
+def scale_name(values: Floats, flattened: float = FLATTENED) -> str:
+    return "log" if spans_decades(values, flattened) else "linear"
+
+
+def count_scale(counts: Floats) -> str:
+    """Return the scale for numbers of steps or evaluations, of which the ratios matter."""
+    counts = counts[np.isfinite(counts) & (counts > 0)]
+    return "log" if counts.size and counts.max() >= 10 * counts.min() else "linear"
+
+
+def is_round(number: float) -> bool:
+    """Whether a number has no more digits than a user would write."""
+    return math.isclose(float(f"{number:.6g}"), number, rel_tol=ROUNDING)
+
+
+def as_percent(share: float, _: int | None = None) -> str:
+    """Return the label of a tick at a share."""
+    return f"{100 * share:.6g}%"
 
 
 def plain_label(text: object) -> str:
     """Return a user's text as a label that Matplotlib does not read as mathematics."""
     return printable(text).replace("$", r"\$")
-
-
-def show_message(panel: SubFigure, text: str) -> None:
-    """Fill a panel that has nothing to draw with the reason."""
-    panel.text(0.5, 0.5, text, ha="center", va="center", color="dimgray")

@@ -1,99 +1,145 @@
-"""Figures of a sweep: a curve over one axis, a heat map over two."""
+"""The kinds of figure that have a number for each cell of a sweep."""
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axis import Axis as DrawnAxis
-from matplotlib.figure import SubFigure
-from matplotlib.ticker import MaxNLocator
 
-from gpu_anneal.results.plots.scales import drawable, plain_label, spans_decades
-from gpu_anneal.results.records import Axis, Floats
+from gpu_anneal.results.minima import chain_costs
+from gpu_anneal.results.plots.charts import Chart
+from gpu_anneal.results.plots.panels import Cells
+from gpu_anneal.results.plots.quantities import Quantity, chart_of
+from gpu_anneal.results.plots.request import Request
+from gpu_anneal.results.plots.scales import (
+    ValueScale,
+    count_scale,
+    drawable,
+    largest_tolerance,
+    plain_label,
+    scale_name,
+    sign_of,
+    spans_decades,
+    varies,
+)
+from gpu_anneal.results.plots.targets import (
+    is_one_problem,
+    out_of_reach,
+    target_or_default,
+    wording,
+)
+from gpu_anneal.results.records import Floats
+from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
-QUANTITIES = {
-    "fun": "Best value",
-    "median": "Best value of the median chain",
-    "hits": "Share of chains at the cell's best",
-    "success": "Success",
-    "nfev": "Evaluations",
-}
-MOST_TICKS = 10
-MOST_JOINED_POINTS = 100
+INTERVAL = "95% interval"
 
 
-def draw_sweep(panel: SubFigure, result: Result, quantity: str) -> None:
-    """Draw one of the `QUANTITIES`."""
-    is_share = quantity in ("hits", "success")
-    rate = result.hit_rate()
-    band = (rate.low, rate.high) if quantity == "hits" else None
-    values = _by_cell(result, quantity)
-    _draw(panel, result, QUANTITIES[quantity], values, band, is_share, quantity == "success")
+def fun(result: Result, request: Request) -> list[Chart]:
+    """The best value."""
+    cells, values = Cells.of(result, request.where), drawable(result.fun)
+    scale = _value_scale(result, cells.pick(values))
+    quantity = Quantity("Best value", scale.label(), scale(values), scale=scale.name)
+    return [chart_of(quantity, cells, varies(cells.pick(values), largest_tolerance(result)))]
 
 
-def draw_parameter(panel: SubFigure, result: Result, name: str) -> None:
-    """Draw one parameter of a sweep of fits, with a band of one standard error."""
-    variable = result.names.index(name)
-    values, errors = drawable(result.x[..., variable]), drawable(result.stderr[..., variable])
-    _draw(panel, result, plain_label(name), values, (values - errors, values + errors))
+def median(result: Result, request: Request) -> list[Chart]:
+    """The median of the chains' best values, between their quartiles."""
+    cells, tolerance = Cells.of(result, request.where), largest_tolerance(result)
+    costs = np.fmin(chain_costs(result), np.inf)  # a chain without a value is the worst
+    low, high = drawable(np.quantile(costs, [0.25, 0.75], axis=-1, method="nearest"))
+    low, middle, high = sign_of(result) * drawable([low, np.median(costs, axis=-1), high])
+    scale = _value_scale(result, np.array([cells.pick(values) for values in (low, middle, high)]))
+    band = list(np.sort([scale(low), scale(high)], axis=0))
+    title = "Median of the chains' best values"
+    quantity = Quantity(title, scale.label(), scale(middle), band, "quartiles", scale.name)
+    repeats_best = not (abs(cells.pick(middle - drawable(result.fun))) > tolerance).any()
+    return [chart_of(quantity, cells, varies(cells.pick(middle), tolerance) and not repeats_best)]
 
 
-def _draw(
-    panel: SubFigure,
-    result: Result,
-    title: str,
-    by_cell: Floats,
-    band: tuple[Floats, Floats] | None,
-    is_linear: bool = False,
-    spans_0_to_1: bool = False,
-) -> None:
-    """Draw a value of each cell over the first two axes, averaged over any others."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # cells of NaN
-        values = np.nanmean(by_cell, axis=tuple(range(2, len(result.axes))))
-    if len(result.axes) > 2:
-        title += f", mean over {', '.join(plain_label(axis.name) for axis in result.axes[2:])}"
-    scale = "log" if not is_linear and spans_decades(values) else "linear"
-    axes = panel.add_subplot(title=title)
-
-    if len(result.axes) > 1:
-        low, high = (0, 1) if spans_0_to_1 else (None, None)
-        image = axes.imshow(values, origin="lower", aspect="auto", norm=scale, vmin=low, vmax=high)
-        panel.colorbar(image, ax=axes)
-        _label_positions(axes.yaxis, result.axes[0])
-        _label_positions(axes.xaxis, result.axes[1])
-        return
-
-    (axis,) = result.axes
-    if axis.values.dtype.kind in "iuf" and np.isfinite(axis.values).all():
-        across = axis.values
-        axes.set(xlabel=plain_label(axis.name), xscale="log" if spans_decades(across) else "linear")
-    else:
-        across = np.arange(len(axis))
-        _label_positions(axes.xaxis, axis)
-    order = np.argsort(across)
-    few = len(axis) <= MOST_JOINED_POINTS
-    axes.plot(across[order], values[order], "o-" if few else ".", markersize=5 if few else 2)
-    axes.set_yscale(scale)
-    if spans_0_to_1:
-        axes.set_ylim(-0.05, 1.05)
-    if band is not None and few:
-        axes.fill_between(across[order], band[0][order], band[1][order], alpha=0.25)
+def _value_scale(result: Result, values: Floats) -> ValueScale:
+    # Each cell counts, so a linear axis may flatten none.
+    scale = ValueScale.for_values(result, values, flattened=0)
+    # The distance from the best of another problem means nothing.
+    is_of_values = scale.origin == 0 and (not scale.is_clipped or spans_decades(values[values > 0]))
+    return scale if is_of_values or is_one_problem(result) else ValueScale()
 
 
-def _by_cell(result: Result, quantity: str) -> Floats:
-    if quantity == "median":
-        return np.nanmedian(drawable(result.chains.fun), axis=-1)
-    return drawable(result.hit_rate().share if quantity == "hits" else result[quantity])
+def hits(result: Result, request: Request) -> list[Chart]:
+    """The share of chains that reached the target, or else their own cell's best."""
+    rate = result.hit_rate(request.target)
+    goal = "their cell's best" if request.target is None else wording(result, request.target)
+    share, low, high = (_if_begun(result, values) for values in rate[:3])
+    title = f"Chains that reached {goal}"
+    quantity = Quantity(title, "share of chains", share, (low, high), INTERVAL, "share")
+    return [_chart(result, request, quantity)]
 
 
-def _label_positions(drawn: DrawnAxis, axis: Axis) -> None:
-    """Label evenly spaced cells with the axis's values, which may be uneven or text."""
-    ticks = MaxNLocator(MOST_TICKS, integer=True).tick_values(0, max(len(axis) - 1, 1))
-    positions = [int(tick) for tick in ticks if 0 <= tick < len(axis)]
-    drawn.set_ticks(positions, [plain_label(axis.label(position)) for position in positions])
-    drawn.set_label_text(plain_label(axis.name))
+def time_to_solution(result: Result, request: Request) -> list[Chart]:
+    """The evaluations that reach the target with 99% probability, at the best length of chain."""
+    target = target_or_default(result, request.target)
+    time = result.time_to_solution(target)
+    values, band = _if_begun(result, time.evaluations), (time.low, time.high)
+    scale = count_scale(np.array([values, *band])[:, np.isfinite(values)])
+    title = f"Time to solution for {_reached(result, target, values)}"
+    quantity = Quantity(title, "evaluations", values, band, INTERVAL, scale)
+    # A cell's own best is a goal only if several chains agree on it.
+    return [_chart(result, request, quantity, not np.ndim(target) or np.median(result.hits) > 1)]
+
+
+def best_steps(result: Result, request: Request) -> list[Chart]:
+    """The length of chain at which the time to solution is least."""
+    target = target_or_default(result, request.target)
+    steps = result.time_to_solution(target).steps
+    title = f"Best length for {_reached(result, target, steps)}"
+    return [_chart(result, request, Quantity(title, "steps", steps, scale=count_scale(steps)))]
+
+
+def _reached(result: Result, target: Floats, by_cell: Floats) -> str:
+    """Return a target in words, if any cell has reached it."""
+    if not np.isfinite(by_cell).any():
+        raise out_of_reach(result, target)
+    return wording(result, target)
+
+
+def success(result: Result, request: Request) -> list[Chart]:
+    """Whether each cell met its stop rule."""
+    quantity = Quantity("Success", "met its stop rule", drawable(result.success), scale="truth")
+    return [_chart(result, request, quantity)]
+
+
+def evaluations(result: Result, request: Request) -> list[Chart]:
+    """The number of points evaluated."""
+    values = _if_begun(result, result.nfev)
+    quantity = Quantity("Evaluations", "evaluations", values, scale=count_scale(values))
+    # A fixed number of steps has a count that the user chose.
+    return [_chart(result, request, quantity, (result.status != Status.STEPS_DONE).any())]
+
+
+def parameters(result: Result, request: Request) -> list[Chart]:
+    """Each variable at the best point; of a fit, with its standard error."""
+    chosen = request.chosen_variables(result, most=None)
+    is_free = (result.low < result.high).reshape(-1, len(result.names)).any(axis=0)
+    charts = []
+    for variable in chosen or np.flatnonzero(is_free).tolist() or [0]:
+        name, values = plain_label(result.names[variable]), drawable(result.x[..., variable])
+        band, scale = None, scale_name(values)
+        if "stderr" in result:
+            errors = drawable(result.stderr[..., variable])
+            band = values - errors, values + errors
+        quantity = Quantity(name, name, values, band, "standard error" if band else "", scale)
+        charts.append(_chart(result, request, quantity))
+    return charts
+
+
+def _chart(result: Result, request: Request, quantity: Quantity, may_inform: bool = True) -> Chart:
+    cells = Cells.of(result, request.where)
+    values = cells.pick(quantity.values)
+    return chart_of(quantity, cells, may_inform and (varies(values) or np.isinf(values).any()))
+
+
+def _if_begun(result: Result, by_cell: Floats) -> Floats:
+    """Return the values, with NaN for the cells whose turn has not come."""
+    return np.where(result.nfev > 0, by_cell, np.nan)
