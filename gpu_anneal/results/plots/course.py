@@ -64,7 +64,7 @@ def _draw_path(result: Result, chain: int, axes: Axes) -> None:
 def progress(result: Result, request: Request) -> list[Chart]:
     """The best value, the chains' quantiles, temperature and acceptance over the run."""
     samples = result.progress
-    if not np.isfinite(samples.best).any():
+    if not np.isfinite(_sampled_values(result)).any():
         raise NothingToDraw("The run has no sample of its progress with a finite value")
     informs = np.count_nonzero(samples.step >= 0) > 1 and varies(_sampled_values(result))
     return [Chart(partial(_draw_progress, result), bool(informs))]

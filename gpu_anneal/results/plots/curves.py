@@ -30,6 +30,7 @@ from gpu_anneal.results.plots.scales import (
     count_scale,
     drawable,
     largest_tolerance,
+    set_x_scale,
     sign_of,
     varies,
 )
@@ -205,6 +206,7 @@ def _draw_panel(
     family: Family, styles: list[dict[str, Any]], axes: Axes, numbers: Integers
 ) -> None:
     axes.set(**family.settings)
+    set_x_scale(axes, family.settings["xscale"])
     for number, style in zip(np.ravel(numbers).tolist(), styles, strict=True):
         if number not in family.curves:
             continue

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as DrawnAxis
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import LogLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from gpu_anneal.problem.space import SAME_PLACE
@@ -132,7 +132,14 @@ def set_even_scale(axes: Axes, values: Floats) -> None:
     if values.size and values[0] == 0 and _even_scale(values[1:]) == "log":
         axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(values[1])))
     else:
-        axes.set_xscale(_even_scale(values))
+        set_x_scale(axes, _even_scale(values))
+
+
+def set_x_scale(axes: Axes, name: str) -> None:
+    axes.set_xscale(name)
+    if name == "log":
+        # Over about one decade, Matplotlib labels minor ticks, and those at 3 and 4 would collide.
+        axes.xaxis.set_minor_locator(LogLocator(subs=(3,)))
 
 
 def _even_scale(values: Floats) -> str:

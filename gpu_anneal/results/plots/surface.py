@@ -140,7 +140,7 @@ def _draw_slice(result: Result, grid: Surface, chain: int, axes: Any) -> None:
     if not is_inside.all():
         title += f"\n{np.count_nonzero(~is_inside):,} of the chain's {len(x):,} points lie outside"
     best = [*result.x[grid.variables], scale(result.fun)][: len(coordinates)]
-    star = {"color": "white", "markeredgecolor": "black", "markersize": 9, "zorder": 4}
+    star = {"color": "white", "markeredgecolor": "black", "markersize": 15, "zorder": 4}
     axes.plot(*drawable(best)[:, None], "*", label="best", **star)
     _mark_path(axes, coordinates, chain, title)
 
@@ -159,12 +159,16 @@ def _draw_ends(result: Result, variables: list[int], chain: int, axes: Axes) -> 
 
 
 def _mark_path(axes: Axes, path: list[Floats], chain: int, title: str) -> None:
-    outlined = {"markersize": 8, "markeredgecolor": "black"}
+    outlined = {"markersize": 8, "markeredgecolor": "black", "zorder": 5}
     styles: list[tuple[str, slice, dict[str, Any]]] = [
-        (f"accepted by chain {chain}", slice(1, None), {"color": "red", "markersize": 2.5}),
+        (
+            f"accepted by chain {chain}",
+            slice(1, None),
+            {"color": "red", "markersize": 2.5, "zorder": 3},
+        ),
         ("start", slice(1), {"color": "limegreen", **outlined}),
         ("last", slice(-1, None), {"color": "yellow", **outlined}),
     ]
     for label, part, style in styles if len(path[0]) else []:
-        axes.plot(*(coordinate[part] for coordinate in path), "o", label=label, zorder=3, **style)
+        axes.plot(*(coordinate[part] for coordinate in path), "o", label=label, **style)
     legend_above(axes, title)
