@@ -25,15 +25,18 @@ _RANKED_IN_ALL, _RANKED_IN_A_CELL = 2**18, 2**16
 _MOST_WITH_ALL_RANKS = 128
 # Beyond, the kept ranks are this many standard errors of a count apart.
 _RANK_SPACING = 0.5
-_SAMPLES_PER_DOUBLING = 8
+# While a run doubles in length, it keeps so many samples. A large sweep keeps fewer, but at least
+# one, so that they hold about so many numbers.
+_MOST_SAMPLES_PER_DOUBLING, _NUMBERS_PER_DOUBLING = 8, 2**18
 # The columns of a table, which has a row for each cell and time. The ranked values come last.
 _CELL, _STEP, _EVALUATIONS, _VALUES = range(4)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Ranks the best values of a cell's first `chains`. A group that cooperates is one trial."""
+    """Ranks the best values of the first `chains` in a run's `cells`. A group is one trial."""
 
+    cells: int
     chains: int
     group_size: int
 
@@ -41,7 +44,7 @@ class Ranking:
     def of(cls, cells: int, chains: int, group_size: int) -> Ranking:
         """The ranking for a run with so many cells, and so many chains in each."""
         allowed = min(max(_RANKED_IN_ALL // cells, SAMPLED_CHAINS), _RANKED_IN_A_CELL)
-        return cls(min(chains, math.ceil(allowed / group_size) * group_size), group_size)
+        return cls(cells, min(chains, math.ceil(allowed / group_size) * group_size), group_size)
 
     @cached_property
     def ranks(self) -> np.ndarray:
@@ -56,6 +59,17 @@ class Ranking:
         standard_error = 1 / (2 * math.sqrt(trials))
         angles = np.arange(0, math.pi / 2, _RANK_SPACING * standard_error)
         return np.union1d(np.ceil(trials * np.sin(angles[1:]) ** 2).astype(np.int64), [1, trials])
+
+    @cached_property
+    def samples_per_doubling(self) -> int:
+        affordable = _NUMBERS_PER_DOUBLING // (self.cells * len(self.ranks))
+        return min(max(affordable, 1), _MOST_SAMPLES_PER_DOUBLING)
+
+    def is_due(self, evaluations: np.ndarray, at_last_sample: np.ndarray) -> np.ndarray:
+        """For each cell, whether its evaluations have passed a mark on a geometric scale."""
+        doublings = np.log2(1 + np.array([evaluations, at_last_sample]))
+        now, before = np.floor(self.samples_per_doubling * doublings)
+        return now > before
 
     def empty_table(self) -> np.ndarray:
         return np.empty((0, _VALUES + len(self.ranks)))
@@ -78,11 +92,3 @@ class Ranking:
         step, nfev = (np.fmax(padded[..., k], -1).astype(np.int64) for k in (_STEP, _EVALUATIONS))
         ranks = np.tile(self.ranks, (cell_count, 1))
         return Attainment(step, nfev, sign * padded[..., _VALUES:], ranks)
-
-
-def is_due(evaluations: np.ndarray, at_last_sample: np.ndarray) -> np.ndarray:
-    """For each cell, whether its evaluations have passed a mark on a geometric scale."""
-    now, before = np.floor(
-        _SAMPLES_PER_DOUBLING * np.log2(1 + np.array([evaluations, at_last_sample]))
-    )
-    return now > before

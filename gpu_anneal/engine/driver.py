@@ -19,7 +19,7 @@ from gpu_anneal.methods.base import ChainView, Phase
 from gpu_anneal.objective import OpenStep
 from gpu_anneal.status import Status
 
-from . import attainment, recording, stopping
+from . import recording, stopping
 from .plan import Plan
 from .recording import Sample
 from .state import Snapshot
@@ -180,11 +180,10 @@ class Driver(ABC):
         is_news = sample.evaluations > before
         cells, recent = active[is_news], by_cell.recent_samples
         recent[:, cells] = recent[1, cells], table[is_news]
-        if step >= 0 and (is_due := attainment.is_due(sample.evaluations, before)).any():
+        ranking = self.plan.ranking
+        if step >= 0 and (is_due := ranking.is_due(sample.evaluations, before)).any():
             cells, values = active[is_due], sample.ranked[is_due]
-            by_cell.rankings.append(
-                self.plan.ranking.table(cells, step, by_cell.nfev[cells], values)
-            )
+            by_cell.rankings.append(ranking.table(cells, step, by_cell.nfev[cells], values))
 
     def _end_phase(self, cells: np.ndarray) -> None:
         algorithm, by_cell, chains = self.plan.algorithm, self.by_cell, self.view(cells)

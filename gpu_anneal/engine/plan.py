@@ -32,8 +32,8 @@ BATCH_BYTES_ON_CPU, BATCH_BYTES_ON_GPU = 2**26, 2**28
 _BATCHES_PER_WORKER = 4
 # In the result: a cell's message and samples, and a chain's numbers apart from its two points.
 _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
-# The usual number of times that a cell's chains are ranked.
-_RANKINGS = 30
+# The usual number of times that a run doubles in length.
+_DOUBLINGS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,7 +300,8 @@ def _require_memory(plan: Plan, cells_per_batch: int) -> None:
     options, cells = plan.options, plan.problem.sweep.cells
     chains, size = plan.algorithm.chains, plan.problem.size
     paths = math.prod(plan.path_shape(1, range(chains)))
-    numbers = chains * (2 * size + _NUMBERS_PER_CHAIN) + paths + _RANKINGS * len(plan.ranking.ranks)
+    ranked = _DOUBLINGS * plan.ranking.samples_per_doubling * len(plan.ranking.ranks)
+    numbers = chains * (2 * size + _NUMBERS_PER_CHAIN) + paths + ranked
     result = cells * (8 * numbers + _BYTES_PER_CELL)
     # A batch that a limit has stopped keeps its state, if anything can continue it.
     keeps_all = options.maxtime is not None or (options.has_limit and options.out is not None)

@@ -89,13 +89,16 @@ def by_cell_and_sample(table: np.ndarray, cell_count: int) -> np.ndarray:
 
     Its first columns are the cell, the step and the evaluations.
     """
-    table = table[np.argsort(table[:, _CELL], kind="stable")]
+    rows = np.argsort(table[:, _CELL], kind="stable")
+    cells, evaluations = table[rows, _CELL].astype(int), table[rows, _EVALUATIONS]
     # A sample in which nothing was evaluated says nothing new.
-    table = table[np.diff(table[:, [_CELL, _EVALUATIONS]], axis=0, prepend=-1).any(axis=1)]
-    cells = table[:, _CELL].astype(int)
-    number = np.arange(len(table)) - np.searchsorted(cells, cells)
-    padded = np.full((cell_count, number.max(initial=-1) + 1, table.shape[1]), np.nan)
-    padded[cells, number] = table
+    is_news = (np.diff(cells, prepend=-1) != 0) | (np.diff(evaluations, prepend=-1) != 0)
+    counts = np.bincount(cells[is_news], minlength=cell_count)
+    is_sample = np.arange(counts.max(initial=0)) < counts[:, None]
+    row_of_sample = np.zeros(is_sample.shape, np.intp)
+    row_of_sample[is_sample] = rows[is_news]
+    padded = table.take(row_of_sample, axis=0)
+    padded[~is_sample] = np.nan
     return padded
 
 

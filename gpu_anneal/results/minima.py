@@ -55,13 +55,21 @@ class HitRate(NamedTuple):
     def of(cls, hits: ArrayLike, trials: Any) -> Self:
         """Return the rate for so many `hits` in so many independent `trials`."""
         hits = np.asarray(hits)
-        misses = trials - hits
-        low = np.where(hits > 0, betaincinv(hits, misses + 1, _INTERVAL_TAIL), 0.0)
-        high = np.where(misses > 0, betaincinv(hits + 1, misses, 1 - _INTERVAL_TAIL), 1.0)
+        low, high = lowest_share(hits, trials), 1 - lowest_share(trials - hits, trials)
         with np.errstate(divide="ignore", invalid="ignore"):
             share = hits / trials
         fields = (share, low, high, np.ceil(trials_needed(share)))
         return cls(*fields) if hits.ndim else cls(*map(float, fields))
+
+
+def lowest_share(hits: Integers, trials: Any) -> Floats:
+    """Return the lower end of the confidence interval. For the upper end, count the misses."""
+    # The beta quantile is slow, and a large sweep repeats few counts.
+    base = np.max(trials, initial=0) + 1
+    keys, positions = np.unique(hits * base + trials, return_inverse=True)
+    distinct, of = np.divmod(keys, base)
+    shares = np.where(distinct > 0, betaincinv(distinct, of - distinct + 1, _INTERVAL_TAIL), 0.0)
+    return shares[positions].reshape(np.shape(hits))
 
 
 def trials_needed(share: Floats) -> Floats:

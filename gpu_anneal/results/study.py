@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpu_anneal.problem import checks
-from gpu_anneal.results.minima import HitRate, chain_costs, trials_needed
+from gpu_anneal.results.minima import HitRate, chain_costs, lowest_share, trials_needed
 from gpu_anneal.results.records import Floats, Integers
 
 if TYPE_CHECKING:
@@ -117,7 +117,7 @@ def run_lengths(result: Result, target: ArrayLike) -> RunLengths:
     fewest, most, trials = _hits_by_sample(result, target)
     with np.errstate(invalid="ignore"):  # cells without samples have no trials
         share = (fewest + most) / (2 * trials)
-    low, high = HitRate.of(fewest, trials).low, HitRate.of(most, trials).high
+    low, high = lowest_share(fewest, trials), 1 - lowest_share(trials - most, trials)
 
     is_early = (record.nfev >= 0) & (record.nfev < np.asarray(result.nfev)[..., None])
     ends = is_early.sum(axis=-1, keepdims=True)

@@ -54,6 +54,12 @@ def test_the_record_grows_only_with_the_logarithm_of_the_run():
     assert len(result.attainment.step) < len(result.progress.step)
 
 
+def test_a_large_sweep_keeps_fewer_samples(monkeypatch):
+    usual = classic().attainment.step
+    monkeypatch.setattr("gpu_anneal.engine.attainment._NUMBERS_PER_DOUBLING", 1)
+    assert 8 <= len(classic().attainment.step) <= 10 < len(usual) / 3
+
+
 def test_time_to_solution_finds_the_best_length_and_its_interval_covers():
     """Three chains in ten arrive, after 100 steps or somewhat more. The others never do."""
     lengths = np.round(10 * 2 ** (np.arange(40) / 4)).astype(int)
@@ -103,7 +109,7 @@ def test_infeasible_chains_are_no_hits_and_a_group_is_one_trial():
     assert constrained.hit_rate(0.5).share == 0.25
     grouped = result_at(x, values, settings={"group": 2})
     assert (grouped.hit_rate(0.5).share, grouped.hit_rate(0.5).chains_needed) == (0.5, 14)
-    table = Ranking(4, 2).table(np.zeros(1), 1, 4, np.array([[3.0, 1, 0, 2]]))
+    table = Ranking(1, 4, 2).table(np.zeros(1), 1, 4, np.array([[3.0, 1, 0, 2]]))
     assert table[0, -2:].tolist() == [0, 1]
 
 
