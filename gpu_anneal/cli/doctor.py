@@ -17,7 +17,7 @@ from gpu_anneal.results.text import printable
 def doctor(benchmark: bool) -> None:
     """Say what works on this machine, how to fix the rest, and where runs would go."""
     from gpu_anneal.backends import probe, usable_cores
-    from gpu_anneal.cli import comparison
+    from gpu_anneal.cli import device_timing
 
     click.echo(
         f"gpu-anneal {__version__}, Python {platform.python_version()}, {platform.platform()}, "
@@ -30,8 +30,8 @@ def doctor(benchmark: bool) -> None:
         if not status.works and status.remedy:
             click.echo(f"  To fix: {status.remedy}")
     if gpu.works:
-        comparison.print_choices(probe.read_card(None))
+        device_timing.print_choices(probe.read_card(None))
     else:
         click.echo(f"Runs use the {'native' if compiler.works else 'numpy'} backend.")
-    if benchmark and not comparison.print_benchmark(["cpu", "gpu"] if gpu.works else ["cpu"]):
+    if benchmark and not device_timing.print_benchmark(["cpu", "gpu"] if gpu.works else ["cpu"]):
         raise click.ClickException("The devices disagree. Please report this, with all the above.")

@@ -17,7 +17,7 @@ from matplotlib.image import imread
 import gpu_anneal as ga
 from gpu_anneal import api
 from gpu_anneal.backends import probe
-from gpu_anneal.cli import comparison, program
+from gpu_anneal.cli import device_timing, program
 from gpu_anneal.engine import devices
 from gpu_anneal.problem.bounds import make_box, named_pairs
 from gpu_anneal.problem.sweep import Sweep
@@ -382,9 +382,9 @@ def test_the_benchmark_of_doctor_checks_the_card(error, answer, exit_code, monke
         result["fun"] += error * (device == "gpu")
         return result
 
-    real_minimize, bowl = api.minimize, comparison.Example(lambda x: x @ x, [(-1, 1)])
+    real_minimize, bowl = api.minimize, device_timing.Example(lambda x: x @ x, [(-1, 1)])
     monkeypatch.setattr(api, "minimize", functools.wraps(real_minimize)(minimize))
-    monkeypatch.setattr(comparison, "examples", lambda: {"Bowl": bowl})
+    monkeypatch.setattr(device_timing, "examples", lambda: {"Bowl": bowl})
     with using("cuda-host"):
         output = command("doctor --benchmark", exit_code=exit_code).stdout
     assert re.search(rf"Bowl .* found \|\n\| Bowl .* {answer} \|", output)
