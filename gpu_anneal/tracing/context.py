@@ -43,6 +43,9 @@ class TraceContext:
     ranges: Ranges | None
     # Whether a function without source gets stand-ins for its arrays, so that it can index them.
     lifts_arrays: bool = False
+    # Whether explicit methods hand stiff ODEs over to the Rosenbrock method, and if there are any.
+    hands_over: bool = False
+    has_explicit_method: bool = False
     forking_sites: set[Site] = field(default_factory=set)
     # Every node that a stand-in was made for, in order.
     created: list[Node] = field(default_factory=list)

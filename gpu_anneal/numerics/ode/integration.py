@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -37,6 +37,9 @@ from .system import Method, System, Vector, combination
 
 # The most steps of one solve, the rejected ones included.
 MOST_STEPS = 5_000
+# An explicit method hands over once its stiff steps outnumber the others by so many, if the rest of
+# the solve would take more than so many of them.
+_STIFF_LEAD, MOST_STIFF_STEPS = 25, 1_000
 # The next step is this share of what the error suggests, within these multiples of the last.
 _SAFETY, _LEAST_GROWTH, _MOST_GROWTH = 0.9, 0.2, 10.0
 # A solve fails if it needs a step below this share of the time, or near 0, below this size.
@@ -111,6 +114,9 @@ class _Progress(NamedTuple):
     step_size: Node
     was_rejected: Node
     has_failed: Node
+    # Of the latest steps, how many more were stiff than not, and whether that has ended the solve.
+    stiff_lead: Node = _ZERO
+    is_too_stiff: Node = _FALSE
 
 
 @dataclass(frozen=True)
@@ -118,7 +124,8 @@ class Integration:
     """An initial value problem, and how to solve it.
 
     If it `fails_on_nan`, a step that meets NaN ends the solve, and is not tried again shorter.
-    Unless it `is_needed`, the solve fails at once.
+    Unless it `is_needed`, the solve fails at once. Any `stiff_method` solves the problem anew where
+    it is too stiff for `method`.
     """
 
     system: System
@@ -131,16 +138,29 @@ class Integration:
     max_step: Node = _NO_LIMIT
     fails_on_nan: bool = False
     is_needed: Node = _TRUE
+    stiff_method: Method | None = None
 
     def solve(self, times: Node | None = None, is_linear: bool = False) -> Solution:
         """Integrate to the end, with output at some `times` in the order of passing them.
 
         Output that `is_linear` lies on straight lines between the steps.
         """
+        last, states = self._integrated(times, is_linear)
+        solution = self._solution(last, states)
+        if self.stiff_method is None:
+            return solution
+        anew = replace(
+            self, method=self.stiff_method, stiff_method=None, is_needed=last.is_too_stiff
+        )
+        # The steps that it stands for are so short that their chords follow the solution.
+        return select(last.is_too_stiff, anew.solve(times), solution)
+
+    def _integrated(self, times: Node | None, is_linear: bool) -> tuple[_Progress, Node]:
+        """The progress at the end, and the states at the times of output."""
         first = self._beginning(interpolates=times is not None or bool(self.events))
         if times is None:
             last, _ = self._advanced(first, _ZERO, self.end)
-            return self._solution(last, full((0, self.initial.size), 0.0))
+            return last, full((0, self.initial.size), 0.0)
 
         def to_output(carries: list[Node], rows: list[Node]) -> tuple[list[Node], list[Node]]:
             progress, steps = self._advanced(*rebuilt((first, _ZERO), carries), *rows)
@@ -149,7 +169,7 @@ class Integration:
 
         stops = concatenate([times, self.end])
         finals, (states,) = scan(to_output, flattened((first, _ZERO)), [stops], stops.size)
-        return self._solution(rebuilt(first, finals), states[:-1])
+        return rebuilt(first, finals), states[:-1]
 
     @cached_property
     def _direction(self) -> Node:
@@ -266,12 +286,19 @@ class Integration:
             here, _Position(time, step.state, step.rates, signals, counts, peaks)
         )
         kept = [here.state, *step.coefficients] if progress.interpolant.coefficients else []
-        return _Progress(
+        after = _Progress(
             select(is_accepted, there, here),
             _Interpolant(here.time, size, kept, has_event),
             next_size,
             was_rejected=~is_accepted,
             has_failed=~is_accepted & is_hopeless,
+        )
+        if self.stiff_method is None:
+            return after
+        lead = apply(Op.LARGER, progress.stiff_lead + where(step.is_stiff, 1.0, -1.0), 0.0)
+        is_too_stiff = (lead >= _STIFF_LEAD) & (abs(self.end - time) > MOST_STIFF_STEPS * length)
+        return after._replace(
+            has_failed=after.has_failed | is_too_stiff, stiff_lead=lead, is_too_stiff=is_too_stiff
         )
 
     def _with_jumps(self, here: _Position, there: _Position) -> _Position:

@@ -16,6 +16,10 @@ from .system import Method, Step, System, Vector, combination
 
 # The weight of the squared estimate of order 3 beside that of order 5, in DOP853.
 _WEIGHT_OF_ORDER_THREE = 0.01
+# By the number of stages: the longest stable step, in time constants of the fastest decay.
+_LONGEST_STABLE = {3: 2.5, 6: 3.3, 12: 6.1}
+# A step is stiff beyond this share of that.
+_NEARLY_UNSTABLE = 0.7
 
 
 def explicit_method(tableau: Any) -> Method:
@@ -45,14 +49,26 @@ class _EmbeddedPair(Method):
             add_stage(*row)
         new_state = system.after_call(time + size, add_stage(tableau.B, 1.0))
         new_rates = slopes[-1]
-        error = self._squared_error(system, slopes, system.weights(state, new_state))
+        weights = system.weights(state, new_state)
+        error = self._squared_error(system, slopes, weights)
+
+        # In a stiff step the error points along the fastest decay, whose rate it thus reveals.
+        shift = combination([size], [self._error_of_slope(slopes)])
+        shifted = system(time + size, combination([1, 1], [new_state, shift]))
+        response = system.mean_square(combination([size, -size], [shifted, new_rates]), weights)
+        longest = _NEARLY_UNSTABLE * _LONGEST_STABLE[tableau.n_stages]
+        is_stiff = response > longest**2 * system.mean_square(shift, weights)
+
         for row in self._stages_for_dense_output():
             add_stage(*row)
         coefficients = [combination([size], [each]) for each in self._coefficients(slopes)]
-        return Step(new_state, new_rates, size * size * error, coefficients)
+        return Step(new_state, new_rates, size * size * error, coefficients, is_stiff)
+
+    def _error_of_slope(self, slopes: list[Vector]) -> Vector:
+        return combination(self.tableau.E, slopes)
 
     def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
-        return system.mean_square(combination(self.tableau.E, slopes), weights)
+        return system.mean_square(self._error_of_slope(slopes), weights)
 
     def _stages_for_dense_output(self) -> list[tuple[Any, float]]:
         return []
@@ -66,6 +82,9 @@ class _EmbeddedPair(Method):
 
 class _DormandPrince853(_EmbeddedPair):
     """The method of order 8, which has two error estimates and three stages for dense output."""
+
+    def _error_of_slope(self, slopes: list[Vector]) -> Vector:
+        return combination(self.tableau.E5, slopes)
 
     def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
         fifth, third = (

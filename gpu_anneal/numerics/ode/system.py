@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpu_anneal.graph.node import Node, apply, broadcast, constant, frozen, substitute
-from gpu_anneal.graph.operations import Op
+from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.graph.unrolling import elements, unrolled
 
@@ -117,13 +117,15 @@ class System:
 class Step(NamedTuple):
     """An attempt at a step: the new state and its rates, and what interpolates up to them.
 
-    `squared_error` is below 1 if the step is within the tolerances.
+    `squared_error` is below 1 if the step is within the tolerances. It `is_stiff` if stability
+    keeps it short, and not accuracy.
     """
 
     state: Vector
     rates: Vector
     squared_error: Node
     coefficients: list[Vector]
+    is_stiff: Node = constant(False, Kind.BOOL)
 
 
 class Method(ABC):

@@ -64,9 +64,11 @@ class InitialValueProblem:
         )
         t, y = traced.inputs
         system = ode.System(t, y, traced.value, overwritten, tolerances, self.dtype is COMPLEX)
+        context, is_explicit = current().context, method in _EXPLICIT
+        context.has_explicit_method |= is_explicit
         self.integration = ode.Integration(
             system,
-            ode.explicit_method(_scipy_class(method)) if method in _EXPLICIT else ode.Rodas5P(),
+            ode.explicit_method(_scipy_class(method)) if is_explicit else ode.Rodas5P(),
             number(start),
             number(end),
             self.initial,
@@ -74,6 +76,7 @@ class InitialValueProblem:
             max_step=number(settings.max_step),
             fails_on_nan=traced.can_raise,
             is_needed=current().is_live(),
+            stiff_method=ode.Rodas5P() if is_explicit and context.hands_over else None,
         )
 
     def _traced(self, function: OfState) -> Callback:
