@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from gpu_anneal.methods.base import Remark
+from gpu_anneal.objective import Best
 from gpu_anneal.status import Status
 
 from .plan import Plan
@@ -42,25 +43,40 @@ _ENDINGS = {
     ),
     Status.FAILED: "The search ended with an error; {agreeing}.",
 }
+_NOT_ALL_SEARCHED = "The search could not cover the whole box; {agreeing}."
+_LEFT_OUT = (
+    "At {:.3g}% of sample points, a solver or a loop needs more steps than the search can afford, "
+    "so a better point may lie there. Narrow the bounds to exclude them."
+)
+TOO_STIFF = (
+    "The ODE is too stiff at x for your explicit method, so fun comes from a Rosenbrock method at "
+    "the same tolerance. Choose method='LSODA' to evaluate it yourself."
+)
 _MOST_NAMED = 5
 
 ON_BOUND = Remark("lies on a bound", "lie on a bound")
 
 
 def messages(
-    plan: Plan, status: np.ndarray, hits: np.ndarray, remarks: Mapping[Remark, np.ndarray]
+    plan: Plan,
+    status: np.ndarray,
+    hits: np.ndarray,
+    remarks: Mapping[Remark, np.ndarray],
+    best: Best | None = None,
 ) -> np.ndarray:
     """Build `Result.message` for each cell.
 
     `remarks` maps a remark, such as "lies on a bound", to a (cell, variable) mask of the variables
-    that it applies to.
+    that it applies to. `best` tells what the limits of solvers have kept from the search.
     """
     names = plan.problem.box.names
 
     # Most cells of a large sweep share their message with others.
     @cache
-    def worded(ending: int, count: int, *flags: bytes) -> str:
-        sentences = [_ending(plan, Status(ending), count)]
+    def worded(
+        ending: int, count: int, left_out: float, is_from_kernel: bool, *flags: bytes
+    ) -> str:
+        sentences = [_ending(plan, Status(ending), count, left_out > 0)]
         for remark, applies in zip(remarks, flags, strict=True):
             if (
                 named := list(itertools.compress(names, applies))
@@ -68,16 +84,21 @@ def messages(
                 sentences.append(
                     f"{_listed(named)} {remark.singular if len(named) == 1 else remark.plural}."
                 )
+        sentences += [_LEFT_OUT.format(round(100 * left_out, 1))] if left_out else []
+        sentences += [TOO_STIFF] if is_from_kernel else []
         return " ".join([*sentences, plan.objective.note]).strip()
 
     flags_by_cell = (map(bytes, np.ascontiguousarray(flags)) for flags in remarks.values())
-    return np.array(list(map(worded, status.tolist(), hits.tolist(), *flags_by_cell)))
+    of_limits = (best.left_out, best.is_from_kernel) if best else (0.0, False)
+    columns = (each.tolist() for each in np.broadcast_arrays(status, hits, *of_limits))
+    return np.array(list(map(worded, *columns, *flags_by_cell)))
 
 
-def _ending(plan: Plan, status: Status, hits: int) -> str:
+def _ending(plan: Plan, status: Status, hits: int, is_partial: bool) -> str:
     has_target = plan.options.target is not None
     unit = "chains" if plan.algorithm.group_size == 1 else "groups of chains"
-    return _ENDINGS[status].format(
+    is_unsearched = is_partial and status == Status.UNCONFIRMED
+    return (_NOT_ALL_SEARCHED if is_unsearched else _ENDINGS[status]).format(
         agreeing=f"{hits} of {plan.algorithm.groups} {unit} reached the best value",
         short="before the target was reached" if has_target else "before the search was over",
         feasible="feasible " if plan.problem.constraints else "",

@@ -126,6 +126,8 @@ def reported(
     meets_target = target is not None and best.value <= plan.problem.sign * target
     has_no_point = (best.value == np.inf) & ~np.isin(status, _STOPPED_FROM_OUTSIDE)
     is_infeasible = best.violation is not None and best.violation > 0
+    # A target is reached whatever the rest of the box holds.
+    is_partial = is_success(plan.options, status) & (best.left_out > 0) & (target is None)
     rules: Rules = [
         (Status.FAILED, best.refuted),
         (Status.INFEASIBLE, has_no_point & is_infeasible),
@@ -133,6 +135,7 @@ def reported(
         (Status.TARGET_REACHED, np.isin(status, _LIMITS) & meets_target),
         (Status.UNCONFIRMED, (status == Status.EVIDENCE_MET) & doubted),
         (Status.UNCONFIRMED, (status == Status.TARGET_REACHED) & misses_target),
+        (Status.UNCONFIRMED, is_partial),
     ]
     return _first_that_applies(rules, status)
 

@@ -33,7 +33,9 @@ class Best(NamedTuple):
     """Each cell's best point, its value (negated if maximising) and its constraint violation.
 
     `value` is infinite where no chain has a usable point. `refuted` marks the cells in which the
-    user's function contradicts what the chains found, and `error` then says how.
+    user's function contradicts what the chains found, and `error` then says how. A value that
+    `is_from_kernel` is at a point where that function would take too long. `left_out` is the share
+    of each cell's box in which a solver or a loop passes its limit, and so gives no value.
     """
 
     x: np.ndarray
@@ -41,6 +43,8 @@ class Best(NamedTuple):
     violation: np.ndarray | None
     refuted: Any = False
     error: Exception | None = None
+    is_from_kernel: Any = False
+    left_out: Any = 0.0
 
 
 class Candidates(NamedTuple):
@@ -124,7 +128,7 @@ class Stepper(ABC):
 class Objective(ABC):
     """The base class for ways to evaluate the user's function and constraints in a search.
 
-    `note` ends the result's message: why the function is not traced, or what was not searched.
+    `note` ends the result's message, and says why the function is not traced.
     """
 
     calling: ClassVar[Calling]
@@ -136,6 +140,8 @@ class Objective(ABC):
     roots: Sequence[Node] = ()
     # The share by which the results of any solvers in them may be off.
     solver_error = 0.0
+    # Whether they have a solver, or another loop whose length is open.
+    has_solver = False
 
     def __init__(self, problem: Problem, note: str = ""):
         self.problem = problem
@@ -144,11 +150,6 @@ class Objective(ABC):
     @property
     def is_traced(self) -> bool:
         return self.calling is Calling.TRACED
-
-    @property
-    def has_solver(self) -> bool:
-        """Whether the graphs have a solver, or another loop whose length is open."""
-        return False
 
     @property
     def can_loosen(self) -> bool:

@@ -60,7 +60,9 @@ class Referee:
             values = found[Chain.best_objective][k][evaluated]
             if self.problem.constraints:
                 violations = found[Chain.best_violation][k][evaluated]
-                self._check_values(self._violation_at, "a violation of ", points, violations, real)
+                self._check_values(
+                    self._known_violation_at, "a violation of ", points, violations, real
+                )
                 # A chain does not keep a point at which a constraint is NaN.
                 points, values = points[violations < np.inf], values[violations < np.inf]
             self._check_values(partial(self._known_value_at, cell), "", points, values, real)
@@ -90,17 +92,24 @@ class Referee:
         best = candidates.best()
         x, true, error = best.x.copy(), best.value.copy(), None
         refuted = np.zeros(len(cells), bool)
-        for k in np.flatnonzero(best.value < np.inf):
+        is_slow, is_too_slow = self.objective.limits.slowness(x, cells)
+        for k in np.flatnonzero((best.value < np.inf) & ~is_too_slow):
             true[k] = self._value_at(cells[k], x[k])
         for k in np.flatnonzero(~_agree(true, best.value, scales, real)):
-            x[k], true[k], fault = self._second_opinion(
-                cells[k], points[k], values[k], scales[k], real
-            )
+            if is_slow[k]:
+                fault = self._fault_by_graph(cells[k], x[k], true[k], real)
+            else:
+                x[k], true[k], fault = self._second_opinion(
+                    cells[k], points[k], values[k], scales[k], real
+                )
             refuted[k], error = fault is not None, error or fault
         if best.violation is None:
-            return Best(x, true, None, refuted, error)
+            return Best(x, true, None, refuted, error, is_too_slow)
 
-        violations = self._largest_violations(x)
+        violations = best.violation.copy()
+        if not is_too_slow.all():
+            called = self.objective.constraint_values(x[~is_too_slow])
+            violations[~is_too_slow] = self._largest_violations(called)
         wrongly_feasible = (true < np.inf) & (violations > _VIOLATION_FACTOR * FEASIBLE)
         wrongly_feasible &= violations > _VIOLATION_FACTOR * best.violation
         if wrongly_feasible.any():
@@ -109,7 +118,7 @@ class Referee:
                 f"constraints whose graph holds at x = {x[k].tolist()}, "
                 f"where they are violated by {violations[k]}",
             )
-        return Best(x, true, violations, refuted | wrongly_feasible, error)
+        return Best(x, true, violations, refuted | wrongly_feasible, error, is_too_slow)
 
     def _second_opinion(
         self, cell: int, points: np.ndarray, claimed: np.ndarray, scale: float, real: np.dtype
@@ -136,12 +145,23 @@ class Referee:
             return points[leader], true[leader], None
         if self._is_rounding(value_at, points[0], claimed[0], real):
             return points[leader], true[leader], None
-        fault = Untraceable(
-            f"this function faithfully: at x = {points[0].tolist()} it gives "
-            f"{self.problem.sign * value_at(points[0])}, and the compiled kernel "
-            f"{self.problem.sign * claimed[0]}",
-        )
+        fault = self._mismatch(points[0], value_at(points[0]), claimed[0])
         return points[leader], true[leader], fault
+
+    def _fault_by_graph(
+        self, cell: int, point: np.ndarray, true: float, real: np.dtype
+    ) -> Exception | None:
+        """An error unless a solver's tolerance explains a mismatch, with no more calls of SciPy."""
+        value_at = partial(self._graph_value_at, cell)
+        if self._is_rounding(value_at, point, true, real):
+            return None
+        return self._mismatch(point, true, value_at(point))
+
+    def _mismatch(self, point: np.ndarray, true: float, claimed: float) -> Untraceable:
+        return Untraceable(
+            f"this function faithfully: at x = {point.tolist()} it gives "
+            f"{self.problem.sign * true}, and the compiled kernel {self.problem.sign * claimed}",
+        )
 
     def _is_rounding(
         self,
@@ -189,21 +209,24 @@ class Referee:
         At a random point, SciPy's solver may fail or take hours. So there the graph stands in.
         """
         if (key := (cell, point.tobytes())) not in self._known_values:
-            if self.objective.has_solver:
-                (value,) = self.objective.graph_values(point[None], np.array([cell]))
-                self._known_values[key] = np.fmin(self.problem.sign * value, np.inf)
-            else:
-                self._known_values[key] = self._value_at(cell, point)
+            value_at = self._graph_value_at if self.objective.has_solver else self._value_at
+            self._known_values[key] = value_at(cell, point)
         return self._known_values[key]
 
-    def _largest_violations(self, points: np.ndarray) -> np.ndarray:
-        assert self.problem.constraints is not None
-        return self.problem.constraints.violations(self.objective.constraint_values(points)).max(
-            axis=1
-        )
+    def _graph_value_at(self, cell: int, point: np.ndarray) -> float:
+        """`_value_at` by the graph."""
+        (value,) = self.objective.graph_values(point[None], np.array([cell]))
+        return np.fmin(self.problem.sign * value, np.inf)
 
-    def _violation_at(self, point: np.ndarray) -> float:
-        return self._largest_violations(point[None]).item()
+    def _known_violation_at(self, point: np.ndarray) -> float:
+        """The largest violation at a trial point. As for its value, the graph may stand in."""
+        own = self.objective
+        values_at = own.graph_constraint_values if own.has_solver else own.constraint_values
+        return self._largest_violations(values_at(point[None])).item()
+
+    def _largest_violations(self, constraint_values: np.ndarray) -> np.ndarray:
+        assert self.problem.constraints is not None
+        return self.problem.constraints.violations(constraint_values).max(axis=1)
 
 
 def _agree(true: Any, claimed: Any, scale: Any, real: np.dtype) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from gpu_anneal.backends import Backend, Evaluator, Launch, Population, compiles_quickly
 from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.gradient import gradient
-from gpu_anneal.graph.iterations import has_limit, with_higher_limits
+from gpu_anneal.graph.iterations import has_limit
 from gpu_anneal.graph.loops import without_repeated_loops
 from gpu_anneal.graph.node import Node, depending_on, in_order, substitute, where
 from gpu_anneal.graph.operations import Kind, Op
@@ -30,14 +30,16 @@ from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.records import Surface
 from gpu_anneal.results.slices import FEWEST_POINTS, free_variables, slice_through
-from gpu_anneal.tracing import LIMIT_FACTOR, MOST_STRAIN, Gauge, Survey, trace
+from gpu_anneal.tracing import Gauge, trace
 
 from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
 from .digest import graph_digests
+from .limits import Limits
 from .referee import Referee
 
 # The most work that the surface may take.
 _MOST_GRID_WORK = 2e7
+# A compiled graph does so many times the interpreter's work in the same time.
 _GAIN_IF_COMPILED = 25
 # Normal equations pay for up to so many variables, with more than so many residuals for each. With
 # fewer, the squares are more likely a test function's or a penalty's than a fit's.
@@ -45,7 +47,7 @@ _MOST_FITTED_VARIABLES, _RESIDUALS_PER_VARIABLE = 16, 2
 
 
 class NearLimit(RuntimeError):
-    """Raised when the limit of a loop hides points that are, or may be, better than the best."""
+    """Raised when the best point comes near the limit of a loop, which may hide better ones."""
 
 
 class TracedObjective(Objective):
@@ -60,14 +62,15 @@ class TracedObjective(Objective):
         value: Node,
         constraints: Node | None,
         solver_error: float = 0.0,
-        survey: Survey | None = None,
+        limits: Limits | None = None,
     ):
-        super().__init__(problem, _note_on_limits(survey))
+        super().__init__(problem)
         self.point, self.value, self.constraints = point, value, constraints
-        self.solver_error, self.survey = solver_error, survey
+        self.solver_error, self.limits = solver_error, limits or Limits((), ())
         # Kept here so that it is pickled with the graphs.
         self._is_loose = IS_LOOSE
         self.roots = [value] if constraints is None else [value, constraints]
+        self.has_solver = solver_error > 0 or has_limit(self.roots)
         self._referee = Referee(self)
 
     @classmethod
@@ -87,23 +90,28 @@ class TracedObjective(Objective):
         trace_in_box = partial(trace, low=low, high=high, integer=box.integer, samples=box.samples)
         args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
         traced = trace_in_box(problem.func, args=args, sign=problem.sign, before_call=before_call)
-        parts, solver_error = [], traced.solver_error
-        for each in problem.constraints.functions if problem.constraints else ():
-            part = trace_in_box(each.func, args=each.args, scalar=False)
-            parts += substitute([part.value], {part.point: traced.point})
-            solver_error = max(solver_error, part.solver_error)
+        functions = problem.constraints.functions if problem.constraints else ()
+        parts = [trace_in_box(each.func, args=each.args, scalar=False) for each in functions]
         for note in traced.notes:
             warn(note)
-        constraints = concatenate(parts) if parts else None
-        return cls(problem, traced.point, traced.value, constraints, solver_error, traced.survey)
+        return cls._within(Limits.covering(problem, [traced, *parts]), problem)
 
-    @cached_property
+    @classmethod
+    def _within(cls, limits: Limits, problem: Problem) -> TracedObjective:
+        point = limits.traced[0].point
+        value, *parts = limits.graphs(point)
+        solver_error = max(each.solver_error for each in limits.traced)
+        return cls(
+            problem, point, value, concatenate(parts) if parts else None, solver_error, limits
+        )
+
+    def with_higher_limits(self) -> TracedObjective:
+        """The same objective, whose loops may run longer."""
+        return self._within(self.limits.raised(), self.problem)
+
+    @property
     def gauge(self) -> Gauge:
-        return self.survey.gauge if self.survey else Gauge(self.point, self.value)
-
-    @cached_property
-    def has_solver(self) -> bool:
-        return self.solver_error > 0 or has_limit(self.roots)
+        return self.limits.surveys[0].gauge
 
     @cached_property
     def can_loosen(self) -> bool:
@@ -113,14 +121,9 @@ class TracedObjective(Objective):
         """The graph's values at some points, as (point, variable), each in its cell."""
         return self.gauge.read(points, cells).values[0]
 
-    def with_higher_limits(self) -> TracedObjective:
-        """The same objective, whose loops may run longer."""
-        assert self.survey is not None
-        survey, constraints = self.survey.with_higher_limits, self.constraints
-        if constraints is not None:
-            (constraints,) = with_higher_limits([constraints], LIMIT_FACTOR)
-        graphs = self.point, survey.calibrated(), constraints
-        return TracedObjective(self.problem, *graphs, self.solver_error, survey)
+    def graph_constraint_values(self, points: np.ndarray) -> np.ndarray:
+        """The values of the constraints' graphs at some points, as (point, value)."""
+        return np.vstack([each.gauge.read(points).values for each in self.limits.surveys[1:]]).T
 
     @cached_property
     def equations(self) -> NormalEquations | None:
@@ -216,13 +219,12 @@ class TracedObjective(Objective):
 
     def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
         best = self._referee.confirmed(candidates)
-        if best.error is not None or self.survey is None or not has_limit([self.value]):
+        best = best._replace(left_out=self.limits.left_out(candidates.cells))
+        if best.error is not None:
             return best
-        refuted = self.gauge.read(best.x, candidates.cells).strain > MOST_STRAIN
-        if self.constraints is None:
-            margin = self.solver_error * abs(best.value)
-            refuted |= self.survey.least_past_limit(candidates.cells) + margin < best.value
-        if (refuted := refuted & (best.value < np.inf)).any():
+        # With no feasible point, it is the least violating one that a limit may hold back.
+        has_point = (best.value if best.violation is None else best.violation) < np.inf
+        if (refuted := has_point & self.limits.are_near(best.x, candidates.cells)).any():
             error = NearLimit("a solver or a loop needs more steps than its limit allows")
             return best._replace(refuted=refuted, error=error)
         return best
@@ -249,15 +251,6 @@ class TracedObjective(Objective):
         constraints = self.problem.constraints and replace(self.problem.constraints, functions=())
         problem = replace(self.problem, func=float, args=(), constraints=constraints)
         return TracedObjective(problem, self.point, self.value, self.constraints, self.solver_error)
-
-
-def _note_on_limits(survey: Survey | None) -> str:
-    if survey is None or not survey.is_past_limit.any():
-        return ""
-    share = survey.is_past_limit.mean()
-    return (
-        f"At {share:.0%} of sample points, a solver or a loop passes its limit and gives no value."
-    )
 
 
 class _FusedStepper(Stepper):

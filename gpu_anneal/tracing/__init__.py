@@ -21,12 +21,10 @@ running code takes effect. To *fork* a branch is to run the function once for ea
 from gpu_anneal.calling import call_objective, call_vector
 
 from .errors import Untraceable, uncompiled_solver
-from .survey import LIMIT_FACTOR, MOST_STRAIN, Gauge, Survey
+from .survey import Gauge, Survey
 from .tracer import Traced, trace, trace_call
 
 __all__ = [
-    "LIMIT_FACTOR",
-    "MOST_STRAIN",
     "Gauge",
     "Survey",
     "Traced",

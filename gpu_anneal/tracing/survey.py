@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_anneal.backends import Evaluator
+from gpu_anneal.graph.cost import work
 from gpu_anneal.graph.iterations import (
     has_limit,
     iteration_counts,
@@ -18,12 +20,12 @@ from gpu_anneal.graph.iterations import (
 from gpu_anneal.graph.node import Node
 from gpu_anneal.graph.shapes import stack
 
-from .errors import uncompiled_solver
-
-# A best point that takes this share of a limit may owe its rank to it.
-MOST_STRAIN = 0.5
+# A point that takes this share of a limit probably has neighbours beyond it.
+_MOST_STRAIN = 0.5
 # The limits then rise by this factor, up to so many times.
-LIMIT_FACTOR, _MOST_RAISES = 20, 2
+_LIMIT_FACTOR, _MOST_RAISES = 20, 2
+# For the sake of mere samples, they rise a second time only if no point can then take more work.
+_MOST_WORK = 3e8
 # Chains that share a block wait for the slowest, so a typical length lies high among the samples.
 _TYPICAL_QUANTILE = 0.75
 # A loop is short if it takes less than this share of its limit.
@@ -41,57 +43,74 @@ class Reading(NamedTuple):
     strain: np.ndarray
     mean_lengths: list[np.ndarray]
 
+    @property
+    def is_near_limit(self) -> np.ndarray:
+        return self.strain > _MOST_STRAIN
+
+    @property
+    def is_past_limit(self) -> np.ndarray:
+        return self.strain >= 1
+
 
 class Gauge:
-    """Evaluates a graph and some `others`. If any loop has a limit, it watches the loops too."""
+    """Evaluates a graph and some `others`. If any loop has a limit, it watches the loops too.
+
+    Its limits are those of the gauge `lowest`, after so many `raises`.
+    """
 
     def __init__(self, point: Node, value: Node, others: Sequence[Node] = ()):
-        self.value, self._others = value, len(others)
-        counts = iteration_counts([value]) if has_limit([value]) else {}
+        self.point, self.value, self._others = point, value, others
+        self.lowest, self.raises = self, 0
+        self.has_limit = has_limit([value])
+        counts = iteration_counts([value]) if self.has_limit else {}
         self.bodies = list(counts)
         self.evaluator = Evaluator([value, *others, *map(stack, counts.values())], point)
 
     def read(self, points: np.ndarray, cells: np.ndarray | None = None) -> Reading:
         values, *rest = self.evaluator(points, cells)
-        others, counts = rest[: self._others], rest[self._others :]
+        others, counts = rest[: len(self._others)], rest[len(self._others) :]
         limited = [each[2] for body, each in zip(self.bodies, counts, strict=True) if body.is_limit]
         strain = np.max([np.zeros(len(points)), *limited], axis=0)
         lengths = [iterations / np.maximum(entries, 1) for entries, iterations, _ in counts]
         return Reading(values.reshape(-1, len(points)), others, strain, lengths)
 
+    @cached_property
+    def with_higher_limits(self) -> Gauge:
+        """The gauge of the same graph, whose loops may run longer."""
+        value, *others = with_higher_limits([self.value, *self._others], _LIMIT_FACTOR)
+        higher = Gauge(self.point, value, others)
+        higher.lowest, higher.raises = self.lowest, self.raises + 1
+        return higher
 
+
+@dataclass(frozen=True, eq=False)
 class Survey:
-    """A graph at some points, each in its cell, with limits that suffice at the best of them.
+    """A graph at some points, each in its cell. `solver_error` is that of `Traced`."""
 
-    `sign` is that of `trace`, and `solver_error` that of its result. The reading has the
-    `conditions` as its others.
-    """
-
-    def __init__(
-        self,
-        point: Node,
-        value: Node,
-        conditions: Sequence[Node],
-        points: np.ndarray,
-        cells: np.ndarray,
-        sign: float,
-        solver_error: float,
-    ):
-        self.point, self.points, self.cells = point, points, cells
-        self.sign, self.solver_error = sign, solver_error
-        self.gauge = Gauge(point, value, conditions)
-        if solver_error and self.gauge.bodies and not self.gauge.evaluator.is_compiled:
-            raise uncompiled_solver()
-        for _ in range(_MOST_RAISES if self.gauge.bodies else 0):
-            if not _is_held_back(sign * self.reading.values[0], self.reading.strain):
-                break
-            value, *conditions = with_higher_limits([value, *conditions], LIMIT_FACTOR)
-            self.gauge = Gauge(point, value, conditions)
-            del self.reading
+    gauge: Gauge
+    points: np.ndarray
+    cells: np.ndarray
+    solver_error: float
 
     @cached_property
     def reading(self) -> Reading:
         return self.gauge.read(self.points, self.cells)
+
+    @cached_property
+    def is_past_limit(self) -> np.ndarray:
+        return (
+            self.reading.is_past_limit if self.gauge.has_limit else np.zeros(len(self.points), bool)
+        )
+
+    @property
+    def strained(self) -> tuple[int, int]:
+        """How many of the points are past a limit, and how many are at least near one."""
+        return self.is_past_limit.sum(), self.reading.is_near_limit.sum()
+
+    @property
+    def has_room(self) -> bool:
+        """Whether all points are well within the limits."""
+        return not (self.gauge.has_limit and self.reading.is_near_limit.any())
 
     @cached_property
     def is_void(self) -> np.ndarray:
@@ -105,38 +124,52 @@ class Survey:
         numbers = np.flatnonzero(~self.is_void)
         return numbers[np.argsort(self.reading.strain[numbers] > _SHORT, kind="stable")]
 
-    @cached_property
-    def is_past_limit(self) -> np.ndarray:
-        return self.reading.strain >= 1 if self.gauge.bodies else np.zeros(len(self.points), bool)
-
-    @cached_property
     def with_higher_limits(self) -> Survey:
         """The survey of the same graph, whose loops may run longer."""
-        (value,) = with_higher_limits([self.gauge.value], LIMIT_FACTOR)
-        return Survey(self.point, value, (), self.points, self.cells, self.sign, self.solver_error)
+        return replace(self, gauge=self.gauge.with_higher_limits)
 
-    def least_past_limit(self, cells: np.ndarray) -> np.ndarray:
-        """For each of some cells, the least value times `sign` that a higher limit would add."""
-        if not self.is_past_limit.any():
-            return np.full(len(cells), np.inf)
-        losses = self.sign * self.with_higher_limits.reading.values[0]
-        counts = self.is_past_limit & (self.cells == cells[:, None])
-        return np.fmin.reduce(np.where(counts, losses, np.inf), axis=1, initial=np.inf)
+    def unhindered(self, sign: float) -> Survey:
+        """The survey with limits that suffice at its best point. `sign` is that of `trace`."""
+        may_rise = self.gauge.has_limit and self.gauge.raises < _MOST_RAISES
+        if may_rise and _is_held_back(self.reading, sign):
+            return self.with_higher_limits().unhindered(sign)
+        return self
+
+    def with_room(self) -> Survey:
+        """The survey with the lowest limits that leave the fewest points out, within reason."""
+        if self.has_room or not self._may_rise_for_samples():
+            return self
+        higher = self.with_higher_limits().with_room()
+        return higher if higher.strained < self.strained else self
+
+    def _may_rise_for_samples(self) -> bool:
+        if self.gauge.raises >= _MOST_RAISES:
+            return False
+        if self.gauge.raises == 0 or self.is_void.all():
+            return True
+        slowest = self._with_lengths(np.max)
+        return _LIMIT_FACTOR * work([slowest]) <= _MOST_WORK
 
     def calibrated(self) -> Node:
         """The graph, whose loops know how long they typically run."""
-        if not self.gauge.bodies:
-            return self.gauge.value
-        typical = [
-            float(np.quantile(each, _TYPICAL_QUANTILE)) for each in self.reading.mean_lengths
-        ]
-        lengths = dict(zip(self.gauge.bodies, typical, strict=True))
-        return with_typical_lengths([self.gauge.value], lengths)[0]
+        return self._with_lengths(_typical) if self.gauge.has_limit else self.gauge.value
+
+    def _with_lengths(self, summary: Callable[[np.ndarray], float]) -> Node:
+        """The graph, whose loops take a summary of their lengths at the points for typical."""
+        lengths = (float(summary(each)) for each in self.reading.mean_lengths)
+        by_body = dict(zip(self.gauge.bodies, lengths, strict=True))
+        return with_typical_lengths([self.gauge.value], by_body)[0]
 
 
-def _is_held_back(losses: np.ndarray, strain: np.ndarray) -> bool:
+def _typical(lengths: np.ndarray) -> float:
+    """The length that a loop's cost follows. The mean allows for a few that are very long."""
+    return max(np.quantile(lengths, _TYPICAL_QUANTILE), lengths.mean())
+
+
+def _is_held_back(reading: Reading, sign: float) -> bool:
     """Whether the best of some points is near a limit, or if none has a value, any of them."""
-    has_value = np.isfinite(losses) & (strain < 1)
+    losses = sign * reading.values[0]
+    has_value = np.isfinite(losses) & ~reading.is_past_limit
     if not has_value.any():
-        return bool((strain > MOST_STRAIN).any())
-    return bool(strain[has_value & (losses == losses[has_value].min())].min() > MOST_STRAIN)
+        return bool(reading.is_near_limit.any())
+    return bool(reading.is_near_limit[has_value & (losses == losses[has_value].min())].all())

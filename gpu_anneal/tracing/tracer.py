@@ -7,8 +7,10 @@ import inspect
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
+from operator import attrgetter
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -61,6 +63,9 @@ class Traced(NamedTuple):
         The share by which the tolerances of the function's solvers let their results be off, or 0.
     survey : Survey
         The graph at sample points, which shows how near its loops come to their limits.
+    with_handover : callable
+        Gives the gauge of a graph whose explicit methods hand stiff ODEs over to the Rosenbrock
+        method, or `None` if there is no such graph.
     """
 
     point: Node
@@ -68,10 +73,18 @@ class Traced(NamedTuple):
     notes: tuple[str, ...]
     solver_error: float
     survey: Survey
+    with_handover: Callable[[], Gauge | None]
 
     @property
     def gauge(self) -> Gauge:
         return self.survey.gauge
+
+    def covering(self, points: np.ndarray, cells: np.ndarray) -> Survey:
+        """The survey of other points, by the form of the graph that leaves the fewest out."""
+        survey = Survey(self.gauge.lowest, points, cells, self.solver_error)
+        if not survey.has_room and (gauge := self.with_handover()) is not None:
+            survey = min(survey, replace(survey, gauge=gauge), key=attrgetter("strained"))
+        return survey.with_room()
 
 
 class _Integers(NamedTuple):
@@ -132,35 +145,54 @@ def trace(
     if type(func) is OnIntegers:
         func, variables = func.func, _Integers(point)
 
-    def surveyed(real_calls: Sequence[int]) -> tuple[Survey, SideEffectMonitor]:
+    def graph(monitor: SideEffectMonitor, hands_over: bool = False) -> tuple[Node, TraceContext]:
+        ranges, operands = Ranges(point, low, high), (variables, *args)
+        graph_of = partial(
+            _graph_of, func, operands, monitor, ranges, before_call, hands_over=hands_over
+        )
+        try:
+            value, context = graph_of()
+        except Untraceable:
+            # Only rewritten code can index NumPy's own arrays by the variables.
+            if variables is point or (code := _code_of(func)) is None or rewritten_code(code):
+                raise
+            value, context = graph_of(lifts_arrays=True)
+        value = reshape(value, () if scalar and value.size == 1 else (value.size,))
+        require_no_convention(value, partial(verifier.graph_values, point))
+        return with_salt(value), context
+
+    def surveyed(real_calls: Sequence[int]) -> Traced:
         """Trace the function, after real calls at the samples with these numbers."""
         # The first call fills any caches of constants.
         verifier.sample(real_calls[:1])
         watched_call = partial(verifier.sample, real_calls[1:])
         monitor = SideEffectMonitor(_named_roots(func, args), watched_call)
-        ranges = Ranges(point, low, high)
-        graph_of = partial(_graph_of, func, (variables, *args), monitor, ranges, before_call)
-        try:
-            value, solver_error = graph_of()
-        except Untraceable:
-            # Only rewritten code can index NumPy's own arrays by the variables.
-            if variables is point or (code := _code_of(func)) is None or rewritten_code(code):
-                raise
-            value, solver_error = graph_of(lifts_arrays=True)
-        value = reshape(value, () if scalar and value.size == 1 else (value.size,))
-        require_no_convention(value, partial(verifier.graph_values, point))
-        return verifier.survey(point, with_salt(value), solver_error), monitor
+        value, context = graph(monitor)
+        survey = verifier.survey(point, value, context.solver_error)
+        handover = (
+            cache(partial(with_handover, monitor)) if context.has_explicit_method else lambda: None
+        )
+        return Traced(
+            point, survey.calibrated(), monitor.notes(), survey.solver_error, survey, handover
+        )
+
+    def with_handover(monitor: SideEffectMonitor) -> Gauge | None:
+        with suppress(Untraceable), _tracing(func):
+            monitor.take_snapshot()
+            gauge = Gauge(point, graph(monitor, hands_over=True)[0])
+            return gauge if gauge.evaluator.is_compiled else None
+        return None
 
     with _tracing(func, verifier):
         try:
-            survey, monitor = surveyed(_FIRST_CALLS)
+            traced = surveyed(_FIRST_CALLS)
         except (ValueError, IndexError, RuntimeError) as error:
             if error is not verifier.function_error:
                 raise
             # A solver that fails raises, or returns too few values. That point just has no value.
-            survey, monitor = surveyed(verifier.avoiding_failure(lambda: surveyed(())[0]))
-        verifier.verify(survey)
-    return Traced(point, survey.calibrated(), monitor.notes(), survey.solver_error, survey)
+            traced = surveyed(verifier.avoiding_failure(lambda: surveyed(()).survey))
+        verifier.verify(traced.survey)
+    return traced
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
@@ -218,12 +250,14 @@ def _graph_of(
     before_call: Callable[[], None] | None,
     convert_object: Callable[[Any], Any] = lambda operand: operand,
     lifts_arrays: bool = False,
-) -> tuple[Node, float]:
-    """The graph of `func(*operands)`, joined and rolled, and its `solver_error`."""
+    hands_over: bool = False,
+) -> tuple[Node, TraceContext]:
+    """The graph of `func(*operands)`, joined and rolled, and what its runs have found."""
     context = TraceContext(
         hooks,
         ranges,
         lifts_arrays,
+        hands_over,
         external_floats=monitor.snapshot.external_floats,
         outer_iterators=monitor.snapshot.iterators,
     )
@@ -241,7 +275,7 @@ def _graph_of(
         value = explore(partial(monitor.run, call), context)
         monitor.require_independent(value)
         require_no_complex_power_made_real(context)
-        return roll_loops(value, context.created, context.loops), context.solver_error
+        return roll_loops(value, context.created, context.loops), context
 
 
 @contextmanager

@@ -17,8 +17,8 @@ from gpu_anneal.graph.iterations import has_limit
 from gpu_anneal.graph.node import Node, in_order
 from gpu_anneal.graph.operations import Op
 
-from .errors import Untraceable
-from .survey import Survey
+from .errors import Untraceable, uncompiled_solver
+from .survey import Gauge, Survey
 
 _POINTS = 6
 # Drawn as well if the function is not finite at any of those, or has a single value.
@@ -101,8 +101,12 @@ class Verifier:
                 self._sample_enough(range(_MAX_CANDIDATES))
             affordable = _SEARCH_WORK // (1 + work([value])) if conditions else 0
             count = max(len(self.values), min(_MAX_CANDIDATES, affordable), 1)
-        samples = self.points[:count], self.cells[:count]
-        return Survey(point, value, conditions, *samples, self.sign, solver_error)
+        gauge = Gauge(point, value, conditions)
+        if solver_error and gauge.has_limit and not gauge.evaluator.is_compiled:
+            raise uncompiled_solver()
+        return Survey(gauge, self.points[:count], self.cells[:count], solver_error).unhindered(
+            self.sign
+        )
 
     def avoiding_failure(self, make_survey: Callable[[], Survey]) -> Sequence[int]:
         """The numbers of two points with a value, if a solver's failure caused `function_error`.

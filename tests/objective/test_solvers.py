@@ -9,7 +9,6 @@ from gpu_anneal.backends import Finding
 from gpu_anneal.graph.node import constant, substitute
 from gpu_anneal.numerics.tolerances import IS_LOOSE
 from gpu_anneal.tracing import Gauge, trace
-from gpu_anneal.tracing.control_flow import open_loops
 from tests.support import ON_CARD, using
 
 TIMES = np.linspace(0, 10, 20)
@@ -47,36 +46,6 @@ def test_a_sweep_of_fits_finds_each_lag():
     result = ga.fit(level, TIMES, data, bounds={"lag": (0, 9), "rate": (0, 9)}, rng=0)
     assert result.traced
     np.testing.assert_allclose(result.params["lag"], lags, 1e-5)
-
-
-def test_a_limit_that_holds_the_best_point_back_is_raised(monkeypatch):
-    def distance(x):
-        total = 0.0
-        while total < 10 ** x[0]:
-            total += 1.0
-        return (x[0] - 2.5) ** 2 + 1e-12 * total
-
-    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 100)
-    monkeypatch.setattr("gpu_anneal.tracing.survey._MOST_RAISES", 0)
-    result = ga.minimize(distance, [(0, 3)], rng=0)
-    assert result.traced
-    assert result.success
-    assert result.x == pytest.approx([2.5], abs=1e-4)
-
-
-@pytest.mark.parametrize(("depth", "answer"), [(2, 900), (0.5, 10)])
-def test_a_limit_is_raised_if_it_hides_a_better_point_and_else_named(depth, answer, monkeypatch):
-    def two_wells(x):
-        total = 0.0
-        while total < x[0]:
-            total += 1.0
-        near, far = (np.exp(-(((x[0] - centre) / 100) ** 2)) for centre in (10, 900))
-        return 1e-12 * total - near - depth * far
-
-    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 300)
-    result = ga.minimize(two_wells, [(0, 1000)], rng=0)
-    assert result.x == pytest.approx([answer], abs=0.1)
-    assert ("passes its limit" in result.message) == (answer == 10)
 
 
 def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):

@@ -35,7 +35,8 @@ class SideEffectMonitor:
             resized = change.before is ABSENT or change.after is ABSENT
             if resized or isinstance(change.holder.owner, set):
                 _refuse(change.name)
-        self.snapshot = Snapshot(roots)
+        self._roots = roots
+        self.take_snapshot()
         self.varying_arrays = first.changed_arrays() & self.snapshot.arrays.keys()
         # By the id of an array: the flat positions that are scratch space.
         self.scratch: dict[int, np.ndarray] = {}
@@ -43,6 +44,10 @@ class SideEffectMonitor:
         self.names = {self.unknowns[slot]: change.name for slot, change in self.varying.items()}
         self.counters: dict[str, None] = {}
         self.output_line: SourceLine | None = None
+
+    def take_snapshot(self) -> None:
+        """Note the state that traced runs must leave as it is. Real calls may have changed it."""
+        self.snapshot = Snapshot(self._roots)
 
     def run(self, function: Callable[[Recording], Node], recording: Recording) -> Node:
         """Make one traced run, undo its changes, and refuse those that are not harmless."""
