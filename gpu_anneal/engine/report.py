@@ -44,6 +44,7 @@ def report(batch: Batch) -> tuple[Result, Exception | None]:
         batch.cells,
         np.where(has_begun, status, batch.status),
         algorithm.remarks(chains),
+        best,
         x=x,
         fun=np.where(has_begun, _reported_value(plan, best, record), np.nan),
         nit=algorithm.steps_taken(chains),
@@ -141,6 +142,7 @@ def blank(plan: Plan, earlier: Result | None = None) -> Result:
         range(count),
         np.full(count, Status.RUNNING),
         {},
+        None,
         x=points[:, 0],
         **dict.fromkeys(("fun", "tolerance"), values[:, 0]),
         **dict.fromkeys(("nit", "nfev", "hits"), zeros[:, 0]),
@@ -172,7 +174,12 @@ def _no_paths(plan: Plan, cell_count: int) -> np.ndarray:
 
 
 def _result(
-    plan: Plan, cells: range, status: np.ndarray, remarks: dict[Remark, np.ndarray], **by_cell: Any
+    plan: Plan,
+    cells: range,
+    status: np.ndarray,
+    remarks: dict[Remark, np.ndarray],
+    best: Best | None,
+    **by_cell: Any,
 ) -> Result:
     """Assemble a `Result` from arrays and records whose first axis is the cell. Times are 0."""
     problem = plan.problem
@@ -192,7 +199,7 @@ def _result(
         "status": status,
         "success": stopping.is_success(plan.options, status),
         "message": messages(
-            plan, status, by_cell["hits"], {ON_BOUND: by_cell["on_bound"]} | remarks
+            plan, status, by_cell["hits"], {ON_BOUND: by_cell["on_bound"]} | remarks, best
         ),
         "low": problem.box.low[cells.start : cells.stop],
         "high": problem.box.high[cells.start : cells.stop],
