@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gpu_anneal.engine.messages import TOO_STIFF
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.results.records import Curve
 from gpu_anneal.results.result import Result
@@ -25,6 +26,9 @@ def fitted_curve(model: Model, sets: DataSets, whole: Problem, result: Result) -
     """The curve of each cell; `None` unless the model takes one real x, point by point."""
     cells = np.flatnonzero(np.isfinite(result.fun))
     if sets.x is None or len(sets.x) > 1 or sets.has_complex_x or not len(cells):
+        return None
+    # The model would take hours at the best point.
+    if any(TOO_STIFF in message for message in np.ravel(result.message)):
         return None
     points, numbers = np.reshape(result.x, (-1, whole.size)), sets.of_cells(whole.sweep)
     longest = cells[sets.counts[numbers[cells]].argmax()]

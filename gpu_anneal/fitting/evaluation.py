@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,8 @@ class VectorFunction:
     def __init__(self, func: Callable[..., Any], problem: Problem, may_trace: bool):
         self.func, self.problem = func, problem
         self._traced: Traced | None = None
+        # From a form of the graph, to the columns of its Jacobian.
+        self._columns = cache(lambda g: backends.Evaluator(jacobian(g.value, g.point), g.point))
         if may_trace:
             box, sweep = problem.box, problem.sweep
             args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
@@ -70,7 +72,7 @@ class VectorFunction:
     def values(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The function's values as (cell, value). If all are NaN, there may be just one column."""
         if self._traced is not None:
-            return self._traced.gauge.read(points, cells).values.T
+            return self._traced.covering(points, cells).reading.values.T
         pairs = zip(points, cells.tolist(), strict=True)
         rows = [call_vector(self.func, point, self.problem.args_at(cell)) for point, cell in pairs]
         return np.array(np.broadcast_arrays(*rows))
@@ -84,7 +86,8 @@ class VectorFunction:
         """
         found = np.full((len(cells), rows, points.shape[1]), np.nan)
         if self._traced is not None:
-            found = np.array(self._columns(points, cells)).T
+            columns = self._columns(self._traced.covering(points, cells).gauge)
+            found = np.array(columns(points, cells)).T
         found, errors = np.where(wanted[:, None], found, 0.0), np.zeros(wanted.shape)
         for variable, is_missing in enumerate(~np.isfinite(found).all(axis=1).T):
             if is_missing.any():
@@ -92,12 +95,6 @@ class VectorFunction:
                     points[is_missing], cells[is_missing], variable, rows
                 )
         return Jacobians(found, errors.max(axis=1))
-
-    @cached_property
-    def _columns(self) -> backends.Evaluator:
-        assert self._traced is not None
-        point = self._traced.point
-        return backends.Evaluator(jacobian(self._traced.value, point), point)
 
     def _differences(
         self, points: np.ndarray, cells: np.ndarray, variable: int, rows: int
