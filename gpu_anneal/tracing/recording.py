@@ -20,7 +20,7 @@ import numpy as np
 from gpu_anneal.graph.node import Node, constant
 from gpu_anneal.graph.operations import Kind, Op
 
-from .context import LoopRecord, Site, TraceContext
+from .context import LoopRecord, Site, TraceContext, reference_to
 from .errors import SourceLine, Untraceable, current_line
 
 if TYPE_CHECKING:
@@ -100,19 +100,32 @@ class Slot(NamedTuple):
 Journal = dict[Hashable, tuple[Slot, Any]]
 
 
-@dataclass
+@dataclass(eq=False)
 class Attempt:
     """The body of a `try` that is running, and the exceptions that each of its handlers catches.
 
-    If it `may_run_on`, it does not matter to the handlers how far the body has run. Then `pending`
-    collects the conditions of its errors, which are raised at its end.
+    If it `may_run_on`, `pending` collects the conditions of its errors, which are raised at its
+    end. See `control_flow.handlers`.
     """
 
     kinds: tuple[Any, ...]
     may_run_on: bool
     # The number of early exits before it.
     first_exit: int
+    # Reads the local variables of its function.
+    variables: Callable[[], list[Any]]
     pending: dict[Errors, Node] = field(default_factory=dict)
+    # What has changed since the first of those errors: variables by number, and objects by id.
+    changed_variables: set[int] = field(default_factory=set)
+    changed_objects: dict[int, Callable[[], Any]] = field(default_factory=dict)
+    _first_values: list[Any] | None = None
+
+    def watch_variables(self) -> None:
+        """Add to `changed_variables` those that are not as they were at the first call."""
+        values = self.variables()
+        self._first_values = self._first_values or values
+        pairs = enumerate(zip(values, self._first_values, strict=True))
+        self.changed_variables.update(k for k, (new, old) in pairs if new is not old)
 
     def catches(self, error: type[Exception]) -> tuple[bool, ...]:
         return tuple(issubclass(error, kind) for kind in self.kinds)
@@ -140,6 +153,12 @@ class Recording:
         self.open_loops = [LoopRecord(inner=context.loops)]
         self.conditional_jumps = 0
         self.attempts: list[Attempt] = []
+        # The attempts with pending errors, those around a callback included.
+        self.running_on: list[Attempt] = []
+        # By id: the objects that a `try` has changed after its error, and its site. None is any.
+        self.stale: dict[int, tuple[Callable[[], Any], Site]] = {}
+        # By id: the containers in which nothing has been found stale.
+        self.fresh: dict[int, Any] = {}
         self.journals: list[Journal] = []
         # Whether this is the run of a callback, within another run.
         self.is_nested = False
@@ -167,6 +186,7 @@ class Recording:
         inner.is_nested, inner.open_loops = True, [loops]
         inner.shadows, inner.traced_frames = self.shadows, self.traced_frames
         inner.alias_groups, inner.journals = self.alias_groups, self.journals
+        inner.running_on, inner.stale = self.running_on.copy(), self.stale.copy()
         inner.may_have_other_orders = self.may_have_other_orders
         return inner
 
@@ -183,6 +203,22 @@ class Recording:
         for journal in self.journals:
             if key not in journal:
                 journal[key] = slot, slot.read()
+
+    def note_change(self, target: Any) -> None:
+        """Record that an object is about to change in place, or any object if `target` is None."""
+        for attempt in self.running_on:
+            attempt.changed_objects[id(target)] = reference_to(target)
+
+    def note_stale(self, attempt: Attempt, site: Site) -> None:
+        """Record that the `try` at `site` has run on past an error that is now raised."""
+        self.stale |= {key: (each, site) for key, each in attempt.changed_objects.items()}
+        self.fresh.clear()
+
+    def require_fresh(self, target: Any) -> None:
+        """Prepare to read an object. If it is stale, the trace restarts with its `try` forked."""
+        for each in (target, None):
+            if id(each) in self.stale and self.stale[id(each)][0]() is each:
+                self.require_fork(self.stale[id(each)][1])
 
     def note_solver(self, tolerance: float, has_failed: Node = NEVER) -> None:
         """Record a solver's relative tolerance. The function is NaN where the solver has failed."""
@@ -243,6 +279,7 @@ class Recording:
         Inside a merged branch, the trace restarts with that branch forked, unless `target`, the
         object that will change, was created in the running arm.
         """
+        self.note_change(target)
         if not self.may_change(target):
             self.interrupt(Unmergeable(self.site))
 
@@ -282,10 +319,21 @@ class Recording:
         if not catching:
             self.exits.append(EarlyExit(self.guard & condition, NAN, nan_result))
         elif (attempt := catching[-1]).may_run_on:
-            is_raised = self._unless_returned(self.exits[attempt.first_exit :]) & condition
-            attempt.pending[errors] = attempt.pending.get(errors, NEVER) | is_raised
+            self._postpone(errors, condition, attempt)
         elif self.decide(condition):
             self.simulate(errors)
+
+    def _postpone(self, errors: Errors, condition: Node, attempt: Attempt) -> None:
+        """Add an error to those that are pending, where no earlier one leads to another handler."""
+        is_raised = self._unless_returned(self.exits[attempt.first_exit :]) & condition
+        for other in self.attempts:
+            for earlier, was_raised in other.pending.items():
+                if other is not attempt or other.catches(earlier[0]) != other.catches(errors[0]):
+                    is_raised &= ~was_raised
+        if not attempt.pending:
+            self.running_on.append(attempt)
+        attempt.pending[errors] = attempt.pending.get(errors, NEVER) | is_raised
+        attempt.watch_variables()
 
     def simulate(self, errors: Errors) -> NoReturn:
         """Raise one of `errors` on the user's behalf, provided that all have the same handler."""

@@ -11,7 +11,7 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS
 from gpu_anneal.tracing.recording import ALWAYS, NEVER, Unmergeable, Unmerged, current, refuse
-from gpu_anneal.tracing.values.aliases import link_aliases
+from gpu_anneal.tracing.values.aliases import before_reading, link_aliases
 from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
 from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, wrap
 
@@ -88,6 +88,8 @@ def resolve(value: Any) -> Any:
     was assigned stand-ins gives way to its traced copy. Reading a value that could not be merged
     restarts the trace with its branch forked.
     """
+    if current().stale:
+        before_reading(value)
     if type(value) not in _NEED_RESOLVING:
         if hasattr(type(value), "__next__"):
             _before_advancing(value)
@@ -110,7 +112,7 @@ def _before_advancing(iterator: Any) -> None:
     if id(iterator) in recording.context.outer_iterators:
         refuse("an iterator that keeps its place from call to call", "use a list or an array")
     # One arm would take the items that the other needs.
-    recording.require_unguarded()
+    recording.require_unguarded(iterator)
 
 
 def require_merged(value: Any) -> Any:

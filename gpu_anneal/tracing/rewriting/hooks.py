@@ -4,32 +4,28 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from gpu_anneal.calling import raised_explicitly
 from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.control_flow.branches import (
     FunctionRegion,
-    Jump,
     LoopRegion,
     arms,
-    bookmark,
     conditional,
     is_growing,
     logical_not,
     short_circuit_and,
     short_circuit_or,
 )
+from gpu_anneal.tracing.control_flow.handlers import try_body
 from gpu_anneal.tracing.control_flow.merging import is_numeric, merge, require_merged, resolve
 from gpu_anneal.tracing.control_flow.open_loops import WhileLoop, loop_items
-from gpu_anneal.tracing.errors import Untraceable, from_error
-from gpu_anneal.tracing.recording import ALWAYS, Attempt, Slot, TraceSignal, current, refuse
+from gpu_anneal.tracing.recording import ALWAYS, Slot, TraceSignal, current, refuse
 from gpu_anneal.tracing.rules.arrays import join_by_index
 from gpu_anneal.tracing.rules.data_frames import writable_frame
 from gpu_anneal.tracing.rules.output import formatted
@@ -60,11 +56,10 @@ __all__ = [
     "resolve",
     "short_circuit_and",
     "short_circuit_or",
+    "try_body",
 ]
 
 _MISSING = object()
-# A stand-in cannot be what caused these.
-_GENUINE_ERRORS = (ArithmeticError, ImportError, KeyError, StopIteration, Untraceable)
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -314,33 +309,3 @@ def filtered_sum(function: Any, terms: Iterable[tuple[Any, Callable[[], Any]]], 
         elif test:
             kept.append(term())
     return traced_callable(function)(kept)
-
-
-@contextmanager
-def try_body(may_run_on: bool, *kinds: Any) -> Iterator[None]:
-    """A context around the body of a `try`, whose arguments are those of an `Attempt`.
-
-    Only errors that the real function would meet too may reach the handlers. One that stand-ins
-    caused is a refusal.
-    """
-    recording, rewind = current(), bookmark()
-    recording.attempts.append(attempt := Attempt(kinds, may_run_on, len(recording.exits)))
-
-    def raise_pending() -> None:
-        for errors, condition in attempt.pending.items():
-            if recording.decide(condition):
-                rewind()
-                recording.simulate(errors)
-
-    try:
-        yield
-    except (Exception, Jump) as error:
-        real = error is recording.simulated_error or isinstance(error, (Jump, *_GENUINE_ERRORS))
-        if not real and not raised_explicitly(error):
-            recording.interrupt(from_error(error))
-        raise_pending()
-        raise
-    else:
-        raise_pending()
-    finally:
-        recording.attempts.pop()

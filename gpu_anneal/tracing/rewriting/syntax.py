@@ -41,7 +41,6 @@ _FIELD, _PASS = ".field", ".pass"
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _SUSPENDING = (ast.Yield, ast.YieldFrom, ast.Await)
-_HARMLESS_NAMES = frozenset({"np", "numpy", "math", "print", "warnings"})
 _OPERATORS = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -124,44 +123,6 @@ def _bound_names(node: ast.AST) -> set[str]:
     return names
 
 
-def _handlers_ignore_body(node: ast.Try, own_names: set[str]) -> bool:
-    """Whether it cannot matter to the handlers of a `try` how far its body has run.
-
-    So it is if the body changes only the function's `own_names`, and each handler returns without
-    reading what may have changed.
-    """
-    body, in_place = ast.Module(node.body, []), set()
-    for inner in _own_nodes(body):
-        match inner:
-            case ast.Subscript(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
-                in_place |= _owner(inner)
-            case ast.AugAssign(target) | ast.Expr(ast.Call(target)):
-                in_place |= _owner(target) - _HARMLESS_NAMES
-            case ast.Call(ast.Name(name)) if name in own_names:
-                in_place.add(name)
-    assigned = _bound_names(body)
-    # What changes in place may have other names.
-    changed = own_names if in_place else assigned
-
-    def ignores(handler: ast.ExceptHandler) -> bool:
-        reads = _names_in(handler) - {handler.name}
-        return isinstance(handler.body[-1], ast.Return) and changed.isdisjoint(reads)
-
-    is_private = assigned | in_place <= own_names
-    return is_private and not node.finalbody and all(map(ignores, node.handlers))
-
-
-def _owner(part: ast.expr) -> set[str]:
-    """The variable to which an item or an attribute belongs."""
-    while isinstance(part, ast.Subscript | ast.Attribute):
-        part = part.value
-    return _names_in(part)
-
-
-def _names_in(node: ast.AST) -> set[str]:
-    return {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
-
-
 @dataclass
 class _Scope:
     """What the rewriter knows about the function that it is in."""
@@ -170,8 +131,6 @@ class _Scope:
     has_regions: bool = False
     # The variables that are declared `global` or `nonlocal`.
     shared_names: set[str] = field(default_factory=set)
-    # The other variables that it assigns.
-    own_names: set[str] = field(default_factory=set)
     open_loops: int = 0
 
 
@@ -209,8 +168,7 @@ class _Rewriter(ast.NodeTransformer):
         declared = (n.names for n in inside if isinstance(n, ast.Global | ast.Nonlocal))
         nests = not any(isinstance(n, _SUSPENDING) or getattr(n, "finalbody", []) for n in inside)
         outer, self.scope = self.scope, _Scope(nests, set().union(*declared))
-        self.scope.own_names = _bound_names(node) - self.scope.shared_names
-        names = sorted(self.scope.own_names)
+        names = sorted(_bound_names(node) - self.scope.shared_names)
         node.body = self._block(node.body)
         if nests:
             variables = _deferred(ast.Tuple([_name(name) for name in names], ast.Load()))
@@ -267,11 +225,13 @@ class _Rewriter(ast.NodeTransformer):
     visit_Continue = visit_Break
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        may_run_on = ast.Constant(_handlers_ignore_body(node, self.scope.own_names))
         self.generic_visit(node)
         if node.handlers:
             kinds = [handler.type or _name("BaseException") for handler in node.handlers]
-            node.body = [_with(_hook("try_body", may_run_on, *kinds), None, node.body)]
+            function = _name(_CALL) if self.scope.has_regions else ast.Constant(None)
+            node.body = [
+                _with(_hook("try_body", function, self._site(node), *kinds), None, node.body)
+            ]
             signal = ast.Attribute(_name(HOOKS), "TraceSignal", ast.Load())
             node.handlers.insert(0, ast.ExceptHandler(signal, None, [ast.Raise()]))
         return node

@@ -46,6 +46,9 @@ def with_traced_globals(function: FunctionType, adapt: Adapter) -> FunctionType:
         what += " in a function whose source cannot be found"
         place = line_of_definition(code, function.__globals__)
         current().interrupt(Untraceable(what, "define it in a file or a notebook", place))
+    # Nothing would notice if it read what is stale.
+    for _, site in current().stale.values():
+        current().require_fork(site)
     # Nothing would confine its effects to one arm of a caller's branch.
     if any(map(_may_have_effects, steps)):
         current().require_unguarded()

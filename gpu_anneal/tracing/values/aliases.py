@@ -7,6 +7,7 @@ form an *alias group*, and a change to a member forks the branch that made the c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -72,7 +73,9 @@ def before_change(target: Any) -> None:
     If it is in an alias group with another live object, the trace restarts with the branch that
     made the copy forked. Pass None if it is unknown which object will change.
     """
-    if not (alias_groups := current().alias_groups):
+    if (recording := current()).running_on:
+        recording.note_change(_storage(target))
+    if not (alias_groups := recording.alias_groups):
         return
     groups = alias_groups.values() if target is None else [_group_of(_storage(target))]
     for group in {id(group): group for group in groups}.values():
@@ -80,7 +83,20 @@ def before_change(target: Any) -> None:
             del group[key]
         sites = [alias.site for alias in group.values() if alias.site is not None]
         if sites and len(group) > 1:
-            current().interrupt(Unmergeable(sites[-1]))
+            recording.interrupt(Unmergeable(sites[-1]))
+
+
+def before_reading(value: Any) -> None:
+    """Check that no `try` has changed `value`, or an item of it, after an error that it caught."""
+    recording = current()
+    # These are all that a handler reads to return `np.inf` or `float("inf")`.
+    if value is np or value is math or value is float or id(value) in recording.fresh:
+        return
+    recording.require_fresh(_storage(value))
+    if isinstance(value, list | tuple | dict):
+        recording.fresh[id(value)] = value
+        for item in value.values() if isinstance(value, dict) else value:
+            before_reading(item)
 
 
 def _storage(value: Any) -> Any:

@@ -91,6 +91,8 @@ class Buffer:
 
     def read(self, where: Layout | np.ndarray) -> Node:
         """The node of the elements in a layout, or at an array of flat positions."""
+        if (recording := current()).stale:
+            recording.require_fresh(self)
         self.read_since_write = True
         if self._origins is None:
             if not isinstance(where, Layout):

@@ -238,6 +238,112 @@ def changes_its_callers_state(x):
     return attempt() + state[0]
 
 
-@each(penalises_any_error, keeps_what_it_had, reads_an_alias, changes_its_callers_state)
+def refined(value, progress):
+    progress.stage = 1.0
+    return value * value
+
+
+def helper_sets_an_attribute(x):
+    progress = SimpleNamespace(stage=0.0)
+    try:
+        return refined(math.sqrt(x[0] - 1), progress)
+    except ValueError:
+        return 10 - progress.stage
+
+
+def helper_assigns_a_nonlocal(x):
+    done = 0
+
+    def term(level):
+        nonlocal done
+        done += 1
+        return math.sqrt(x[0] - level)
+
+    try:
+        return sum(map(term, (0.7, 1.0, 1.3)))
+    except ValueError:
+        return 10 - done
+
+
+def helper_fills_an_array(x):
+    def filled(out):
+        out[0] = x[1]
+        return 1.0
+
+    def attempt(out):
+        try:
+            return math.sqrt(x[0] - 1) + filled(out)
+        except ValueError:
+            return 3.0
+
+    shared = 2 * x
+    return np.sum(shared * attempt(shared))
+
+
+def logged(value, rows):
+    rows[0].append(value)
+    return value
+
+
+def helper_appends(x):
+    rows = [[1.0]]
+    try:
+        return logged(math.sqrt(x[0] - 1), rows)
+    except ValueError:
+        return np.size(rows)
+
+
+def handler_calls_a_closure(x):
+    def so_far():
+        return stage
+
+    stage = 1.0
+    try:
+        root = math.sqrt(x[0] - 1)
+        stage = 2.0
+        root += math.sqrt(x[1] - 1)
+        stage = 1.0
+    except ValueError:
+        return so_far()
+    return root
+
+
+def meets_the_first_handler(x):
+    try:
+        try:
+            return math.sqrt(x[0] - 0.6) + math.exp(700 * x[1]) * 0 + math.sqrt(x[0] - 1.5)
+        except ValueError:
+            return -1.0
+    except OverflowError:
+        return -2.0
+
+
+def goes_on_after_any_error(x):
+    def terms():
+        out = np.zeros(len(LEVELS))
+        for k, level in enumerate(LEVELS):
+            out[k] = math.sqrt(x[0] - level)
+        return out
+
+    try:
+        total = terms().sum()
+    except ValueError:
+        total = 1e3
+    return total * x[1]
+
+
+@each(
+    penalises_any_error,
+    keeps_what_it_had,
+    reads_an_alias,
+    changes_its_callers_state,
+    helper_sets_an_attribute,
+    helper_assigns_a_nonlocal,
+    helper_fills_an_array,
+    helper_appends,
+    handler_calls_a_closure,
+    meets_the_first_handler,
+    goes_on_after_any_error,
+)
 def test_a_try_around_many_errors(func):
     assert_faithful(func, *box(2, 0.5, 2.0))
