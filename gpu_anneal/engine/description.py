@@ -19,7 +19,10 @@ _LONGEST_NAME = 200
 
 def function_name(func: Callable[..., Any]) -> str:
     """The name of a function or of its class, or the source text of a lambda, in one short line."""
-    name = one_line(_full_name(func))
+    try:
+        name = one_line(_full_name(func))
+    except Exception:  # an object's own `__getattr__` may raise anything
+        name = type(func).__name__
     return name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}..."
 
 
@@ -35,9 +38,9 @@ def _full_name(func: Any) -> str:
 
 
 def plain_arguments(args: Sequence[Any]) -> dict[str, Any]:
-    """Those of `args` that are single numbers, by the names that their axes have in a sweep."""
+    """Those of `args` that are single numbers that JSON takes, by the names of their axes."""
     return {
         f"args[{k}]": item
         for k, item in enumerate(args)
-        if isinstance(item, int | float | np.integer | np.floating)
+        if np.isscalar(item) and np.can_cast(np.asarray(item).dtype, float)
     }
