@@ -1,6 +1,8 @@
 """An earlier result as the `x0` of a new run."""
 
 import reprlib
+from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from gpu_anneal.problem.bounds import default_names
 from gpu_anneal.problem.discrete import DiscreteBox, space_from
 from gpu_anneal.problem.space import Box
 from gpu_anneal.problem.sweep import Sweep
-from gpu_anneal.results.records import Floats, Integers
+from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import FEASIBLE
 
@@ -38,10 +40,14 @@ def earlier_starts(earlier: Result, box: Box, sweep: Sweep) -> Floats:
     if not len(ranked):
         raise ValueError("x0 is a result without a best point, as its run found no finite value")
 
-    old_keys, new_keys = _shared_positions(earlier, sweep)
-    best_by_key = dict(zip(old_keys[ranked[::-1]].tolist(), ranked[::-1].tolist(), strict=True))
-    starts = points[[best_by_key.get(key, ranked[0]) for key in new_keys.tolist()], None]
-    starts = starts.astype(np.float64)
+    old_labels = {axis.name: axis.values for axis in earlier.axes}
+    shared = [name for name in old_labels if name in sweep.labels]
+    old_places = _places(old_labels, shared)
+    best_at: dict[tuple[Any, ...], int] = {}
+    for cell in ranked.tolist():
+        best_at.setdefault(old_places[cell], cell)
+    chosen = [best_at.get(place, ranked[0]) for place in _places(sweep.labels, shared)]
+    starts = points[chosen, None].astype(np.float64)
     if isinstance(box, DiscreteBox):
         box.require_points("x0", starts)
     return box.clipped(box.rounded(starts), np.arange(sweep.cells))
@@ -60,22 +66,8 @@ def _variable_order(earlier: Result, box: Box) -> list[int]:
     )
 
 
-def _shared_positions(earlier: Result, sweep: Sweep) -> tuple[Integers, Integers]:
-    """A number for each earlier and each new cell, equal if their labels are on all shared axes."""
-    old_keys, new_keys = np.zeros(earlier.shape, np.int64), np.zeros(sweep.shape, np.int64)
-    new_axes = list(sweep.labels)
-    for number, axis in enumerate(earlier.axes):
-        if axis.name not in sweep.labels:
-            continue
-        position = {label: k for k, label in enumerate(axis.values.tolist())}
-        found = np.array(
-            [position.get(label, len(axis)) for label in sweep.labels[axis.name].tolist()]
-        )
-        own = np.array([position[label] for label in axis.values.tolist()])
-        old_at, new_at = (
-            np.indices(earlier.shape, sparse=True),
-            np.indices(sweep.shape, sparse=True),
-        )
-        old_keys = old_keys * (len(axis) + 1) + own[old_at[number]]
-        new_keys = new_keys * (len(axis) + 1) + found[new_at[new_axes.index(axis.name)]]
-    return old_keys.ravel(), new_keys.ravel()
+def _places(labels: Mapping[str, np.ndarray], names: Sequence[str]) -> list[tuple[Any, ...]]:
+    """For each cell of a sweep with these `labels`, its own on the axes that have some names."""
+    axes = [list(labels).index(name) for name in names]
+    cells = product(*(values.tolist() for values in labels.values()))
+    return [tuple(cell[k] for k in axes) for cell in cells]

@@ -56,3 +56,19 @@ def test_a_fit_starts_from_an_earlier_one():
 
     ga.fit(line, [0, 1, 2], [1, 2, 3], p0=SWEEP, trace=False, maxfun=200)
     assert (2, 2.5) in seen
+
+
+def test_a_label_may_be_nan():
+    earlier = result_at(POINTS[0], [[3], [2]], axes=[Axis("dose", np.array([10, np.nan]))])
+    assert starts(earlier, args=ga.Each([np.nan, 10], "dose")) == [[1, 1.5], [0, 0.5]]
+
+
+def test_shared_axes_may_be_in_another_order():
+    args = ga.Each([0.5, 0.9], "cooling"), ga.Each([10, 20], "dose")
+    assert starts(SWEEP, args=args) == [[0, 0.5], [2, 2.5], [1, 1.5], [3, 3.5]]
+
+
+def test_the_best_cell_is_feasible_and_in_the_sign_of_its_run():
+    fields = {"fun": [[[3], [2]], [[1], [4]]], "axes": AXES, "maximize": True}
+    assert starts(result_at(POINTS, **fields)) == [[3, 3.5]]
+    assert starts(result_at(POINTS, maxcv=[[0, 0], [0, 1]], **fields)) == [[0, 0.5]]
