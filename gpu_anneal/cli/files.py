@@ -78,7 +78,7 @@ def show(
     "--where",
     multiple=True,
     metavar="AXIS=A,B,...",
-    callback=options.sweeps,
+    callback=options.texts_by_name,
     help="Draw only these values of a sweep's axis; repeat for each.",
 )
 @click.option("-o", "--out", type=FILE, help="A .png, .pdf or .svg file.  [default: a new name]")
@@ -89,7 +89,7 @@ def plot(
     kind: str | None,
     variables: str | None,
     problem: str | None,
-    where: dict[str, list[Any]],
+    where: dict[str, list[str]],
     out: Path | None,
     overwrite: bool,
     **keywords: Any,
@@ -109,7 +109,15 @@ def plot(
             raise click.UsageError("Each cell of a sweep has its own slice: give --cell")
         keywords |= _objective(problem, whole, at)
     kind = kind or ("fit" if isinstance(result, ga.Fit) else "overview")
-    save_figure(result, kind, out, overwrite=overwrite, where=where or None, **keywords)
+    if where:
+        keywords["where"] = {name: _labels(result, name, texts) for name, texts in where.items()}
+    save_figure(result, kind, out, overwrite=overwrite, **keywords)
+
+
+def _labels(result: "Result", name: str, texts: list[str]) -> list[Any]:
+    """Return the labels that `--where` gives for an axis. On an axis of texts, 007 is not 7."""
+    is_of_texts = any(axis.name == name and axis.values.dtype.kind == "U" for axis in result.axes)
+    return texts if is_of_texts else list(map(options.setting_value, texts))
 
 
 def _objective(problem: str, result: "Result", at: tuple[int, ...]) -> dict[str, Any]:

@@ -65,10 +65,18 @@ def settings(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) 
     return {name: setting_value(text) for name, text in _by_name(texts, option.metavar).items()}
 
 
-def sweeps(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
-    """Parse each `NAME=A,B,...`."""
+def texts_by_name(
+    _: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, list[str]]:
+    """Split each `NAME=A,B,...` into its name and the texts of its values."""
     named = _by_name(texts, option.metavar)
-    return {name: list(map(setting_value, text.split(","))) for name, text in named.items()}
+    return {name: [item.strip() for item in text.split(",")] for name, text in named.items()}
+
+
+def sweeps(ctx: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
+    """Parse each `NAME=A,B,...`."""
+    named = texts_by_name(ctx, option, texts)
+    return {name: list(map(setting_value, items)) for name, items in named.items()}
 
 
 def targets(_: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> Any:

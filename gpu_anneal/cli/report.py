@@ -13,7 +13,6 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from gpu_anneal.cli.paths import announce_saved
-from gpu_anneal.results.comparison import chosen_settings
 from gpu_anneal.results.export import summary, to_json
 from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.layout import STORED_MINIMA
@@ -21,6 +20,7 @@ from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.reading import load_summary
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
+from gpu_anneal.results.settings import chosen_settings
 from gpu_anneal.results.text import one_line, printable
 from gpu_anneal.status import UNFINISHED, Status
 

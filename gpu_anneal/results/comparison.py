@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +11,9 @@ import numpy as np
 from gpu_anneal.problem import checks
 from gpu_anneal.problem.discrete import space_from
 from gpu_anneal.results.reading import load
+from gpu_anneal.results.records import status_labels
 from gpu_anneal.results.result import Result
-from gpu_anneal.status import Status
+from gpu_anneal.results.settings import chosen_settings, swept_settings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -24,11 +25,6 @@ OUTCOMES = (
     *("fun", "status", "success", "nfev", "seconds", "hit_rate", "hit_rate_low", "hit_rate_high"),
     *("tts", "tts_low", "tts_high", "tts_steps", "tts_chains"),
 )
-# The settings that follow from others or from the machine, or that change no search.
-_INCIDENTAL_SETTINGS = {
-    *("swept", "space", "group", "record", "lanes", "block_width"),
-    *("least_squares", "mixed_precision", "predictors", "response"),
-}
 
 
 def compare(runs: Iterable[Run] | Mapping[str, Run], target: Any = None) -> DataFrame:
@@ -64,17 +60,19 @@ def compare(runs: Iterable[Run] | Mapping[str, Run], target: Any = None) -> Data
     import pandas as pd  # slow to import
 
     named = _named(runs)
-    if np.ndim(target) and len(target) != len(named):
+    if _is_by_position(target) and len(target) != len(named):
         raise ValueError(f"target has {len(target)} values, but there are {len(named)} runs")
     conditions, outcomes, axes = [], [], {"run"}
     # One at a time, as the files together may not fit in memory.
     for position, (name, run) in enumerate(named):
         result = run if isinstance(run, Result) else load(run)
         own = _target_of(target, position, name, result)
-        swept, cells = _swept(result), range(np.size(result.fun))
-        axes.update(swept)
-        conditions.append(pd.DataFrame({"run": name, **_conditions(result, own), **swept}, cells))
+        cells = range(np.size(result.fun))
         outcomes.append(pd.DataFrame(_outcomes(result, own), cells))
+        shared = {"run": name, **_conditions(result, own)}
+        swept = _swept(result, taken={*shared, *OUTCOMES})
+        conditions.append(pd.DataFrame(shared | swept, cells))
+        axes.update(swept)
     table = _stacked(conditions)
     kept = [name for name in table if name in axes or differs(table, name)]
     return table[kept].join(pd.concat(outcomes, ignore_index=True))
@@ -85,11 +83,6 @@ def differs(table: DataFrame, column: str) -> bool:
     by_method = table.groupby("method") if "method" in table else [(None, table)]
     values = table[column].nunique()
     return values > 1 or any(rows[column].nunique(dropna=False) > 1 for _, rows in by_method)
-
-
-def chosen_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Return those of a result's `settings` that shape a search and that a user can choose."""
-    return {name: value for name, value in settings.items() if name not in _INCIDENTAL_SETTINGS}
 
 
 def _stacked(parts: list[DataFrame]) -> DataFrame:
@@ -119,9 +112,13 @@ def _named(runs: Any) -> list[tuple[str, Run]]:
     return named
 
 
+def _is_by_position(target: Any) -> bool:
+    return np.iterable(target) and not isinstance(target, str | Mapping)
+
+
 def _target_of(target: Any, position: int, name: str, result: Result) -> Any:
     if not isinstance(target, Mapping):
-        return list(target)[position] if np.ndim(target) else target
+        return list(target)[position] if _is_by_position(target) else target
     by_name = {str(key): value for key, value in target.items()}
     if name not in by_name and result.objective not in by_name:
         raise ValueError(f"target has none for the run {name!r} or for {result.objective!r}")
@@ -157,24 +154,22 @@ def _bounds(result: Result) -> str:
     return result.bounds_text().replace("\n", " ")
 
 
-def _swept(result: Result) -> dict[str, Any]:
+def _swept(result: Result, taken: Collection[str]) -> dict[str, Any]:
     """The columns of a sweep: each cell's labels, and the settings that vary with them."""
-    axis_names = [axis.name for axis in result.axes]
-    positions = dict(zip(axis_names, np.indices(result.shape), strict=True))
+    positions = [at.ravel() for at in np.indices(result.shape)]
     columns = {}
-    for axis in result.axes:
-        is_taken = axis.name in ("run", "target", *OUTCOMES)
-        name = f"sweep.{axis.name}" if is_taken else axis.name
-        columns[name] = axis.values[positions[axis.name]].ravel()
-    for setting, axis_name in result.settings.get("swept", {}).items():
-        values = np.array(result.settings[setting])
-        columns.setdefault(setting, values[positions[axis_name]].ravel())
+    for axis, at in zip(result.axes, positions, strict=True):
+        # Swept bounds differ from cell to cell, so their labels take over that column.
+        is_taken = axis.name in taken and axis.name != "bounds"
+        columns[f"sweep.{axis.name}" if is_taken else axis.name] = axis.values[at]
+    for setting, k in swept_settings(result.settings, result.axes).items():
+        columns.setdefault(setting, np.array(result.settings[setting])[positions[k]])
     return columns
 
 
 def _outcomes(result: Result, target: Any) -> dict[str, Any]:
-    rate, labels = result.hit_rate(target), np.array([status.label for status in Status])
-    values = [result.fun, labels[result.status], result.success, result.nfev, result.seconds]
+    rate, status = result.hit_rate(target), status_labels(result.status)
+    values = [result.fun, status, result.success, result.nfev, result.seconds]
     values += [rate.share, rate.low, rate.high]
     if target is not None:
         values += vars(result.time_to_solution(target)).values()

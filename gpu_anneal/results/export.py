@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_anneal.results.minima import Minima
-from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS
-from gpu_anneal.status import Status
+from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS, status_labels
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -32,14 +31,13 @@ def _to_builtins(value: Any) -> Any:
 
 def summary(result: "Result", minima: Minima | None) -> dict[str, Any]:
     """Return the dictionary that `--json` prints: the result and `minima`, without records."""
-    labels = np.array([status.label for status in Status])
     run_fields = ("names", "maximize", "backend", "device", "traced", "seconds", "compile_seconds")
     of_fit = ("params", *FIT_FIELDS) if "stderr" in result else ()
     return {
         **{name: getattr(result, name) for name in of_fit},
         **{name: result[name] for name in (*CELL_FIELDS, *run_fields, "settings")},
         "objective": result.objective,
-        "status": labels[result.status],
+        "status": status_labels(result.status),
         "seed": str(result.seed),  # most JSON readers round integers beyond 2**53
         "chains": result.chains.fun.shape[-1],
         "hit_rate": result.hit_rate()._asdict(),

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpu_anneal.results.records import Integers
-from gpu_anneal.status import Status
+from gpu_anneal.results.records import Integers, status_labels
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -56,7 +55,7 @@ def notes(fit: Result) -> NDArray[np.str_]:
 
 def _params(fit: Result) -> Columns:
     of_cell = {name: np.asarray(fit[name]) for name in ("fun", "points", "dof", "success")}
-    of_cell["status"] = np.array([status.label for status in Status])[np.asarray(fit.status)]
+    of_cell["status"] = status_labels(fit.status)
     of_cell["note"] = notes(fit)
     columns = sweep_columns(fit, np.indices(fit.shape, sparse=True))
     for variable, name in enumerate(fit.names):

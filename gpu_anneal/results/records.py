@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self, get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from gpu_anneal.status import Status
 
 Floats = NDArray[np.floating]
 Integers = NDArray[np.integer]
@@ -31,6 +33,11 @@ CELL_FIELDS: dict[str, tuple[str, ...]] = {
     "on_bound": ("variable",),
     "maxcv": (),
 }
+
+
+def status_labels(status: ArrayLike) -> NDArray[np.str_]:
+    """Return the `Status.label` of each cell."""
+    return np.array([each.label for each in Status])[np.asarray(status)]
 
 
 class NamedArray(NamedTuple):

@@ -29,6 +29,7 @@ from gpu_anneal.results.records import (
     Progress,
     Surface,
 )
+from gpu_anneal.results.settings import settings_of_cell
 from gpu_anneal.results.tables import to_dataframe
 from gpu_anneal.results.text import printable
 from gpu_anneal.status import Status
@@ -219,6 +220,7 @@ class Result(OptimizeResult):
 
     def _fields_of_cell(self, at: tuple[int, ...]) -> dict[str, Any]:
         fields = {name: values[at] for name, values, _ in self.cell_arrays()}
+        fields["settings"] = settings_of_cell(self.settings, self.axes, at)
         return fields | {name: self[name].cell(at) for name in RECORDS if self[name] is not None}
 
     def groups(self) -> dict[str, list[NamedArray]]:

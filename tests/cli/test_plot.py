@@ -85,3 +85,9 @@ def test_a_refusal_leaves_no_file(options, exit_code, message):
     example(axes=GRID).save("run.h5")
     assert message in command(f"plot run.h5 {options}", exit_code).output
     assert [path.name for path in Path().iterdir()] == ["run.h5"]
+
+
+def test_where_takes_labels_that_look_like_numbers_as_text(drawn):
+    result = example(axes=[Axis("subject", np.array(["01", "02", "none"]))])
+    axes = drawn(result, "--kind fun --where subject=01,none")
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["01", "none"]

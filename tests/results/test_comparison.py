@@ -80,3 +80,21 @@ def test_the_command_ranks_each_problem_and_keeps_text_as_text(tmp_path):
     rows = list(csv.DictReader(output("--csv").splitlines()))
     assert (rows[-1]["objective"], rows[-1]["seed"]) == ("'=cmd|\\x1b[2J", str(2**100))
     assert [row["alpha"] for row in json.loads(output("--json"))] == [1, 2, None, None]
+
+
+def test_a_cell_has_its_own_settings():
+    assert SWEEP.cell(1).settings == CLASSIC | {"cooling": 0.7}
+    assert ga.compare([SWEEP.cell(0), SWEEP.cell(-1)])["cooling"].tolist() == [0.5, 0.7]
+
+
+def test_a_sweep_may_have_a_target_for_each_cell_beside_a_plain_run():
+    assert ga.compare([PLAIN, SWEEP], [4, np.array([5, 6])])["target"].tolist() == [4, 5, 6]
+    with pytest.raises(ValueError, match="target must be one number, or have the shape"):
+        ga.compare([SWEEP], [[1, 2, 3]])
+
+
+@pytest.mark.parametrize("name", ["seed", "method"])
+def test_an_axis_may_have_the_name_of_a_condition(name, tmp_path):
+    example(axes=[Axis(name, np.array(["first", "second"]))]).save(tmp_path / "run.h5")
+    output = CliRunner().invoke(program, ["compare", str(tmp_path / "run.h5")]).output
+    assert {f"sweep.{name}", "first", "second"} <= set(output.split())

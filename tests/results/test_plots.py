@@ -8,6 +8,7 @@ import pytest
 from matplotlib import pyplot
 
 import gpu_anneal as ga
+from gpu_anneal.results.plots.targets import is_one_problem
 from gpu_anneal.results.records import Attainment, Axis
 from gpu_anneal.status import Status
 from tests.results.example_results import GRID, example, result_at
@@ -417,3 +418,20 @@ def test_a_refusal_says_what_exists_and_leaves_no_figure(axes, keywords, message
     with pytest.raises(ValueError, match=message):
         study(*axes).plot(**keywords)
     assert not pyplot.get_fignums()
+
+
+def test_an_infinite_target_of_the_run_is_not_that_of_its_figures():
+    assert titles(study(target=-np.inf).plot("ecdf")) == titles(study().plot("ecdf"))
+
+
+def test_cells_are_one_problem_if_only_settings_are_swept():
+    settings = {"rejections": [1, 2], "swept": {"rejections": "speed"}}
+    speed, shift = Axis("speed", np.array(["fast", "slow"])), numbers("shift", 2)
+    assert is_one_problem(study(speed, settings=settings))
+    assert not is_one_problem(study(speed, shift, settings=settings))
+
+
+def test_a_cell_without_a_value_has_no_curve():
+    result = result_at(np.zeros((2, 1, 2)), [[1], [np.nan]], axes=[numbers("shift", 2)])
+    with pytest.raises(ValueError, match="No chain found a finite"):
+        result.plot("ecdf", where={"shift": 2})

@@ -78,7 +78,8 @@ def ecdf(result: Result, request: Request) -> list[Chart]:
     """The share of chains that have reached the target, over their evaluations."""
     target = target_or_default(result, request.target)
     has_begun = (result.nfev > 0) & np.isfinite(result.hit_rate(target).share)
-    panels = _panels(result, request, has_begun, NothingToDraw("No chain has begun"))
+    reason = NO_VALUE if np.all(has_begun) else "No chain has begun"
+    panels = _panels(result, request, has_begun & ~np.isnan(target), NothingToDraw(reason))
 
     def curve(cell: Result, own_target: float) -> Curve:
         lengths = cell.run_lengths(own_target)

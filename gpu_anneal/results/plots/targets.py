@@ -9,6 +9,7 @@ import numpy as np
 from gpu_anneal.results.minima import chain_costs
 from gpu_anneal.results.plots.charts import NO_VALUE, NothingToDraw
 from gpu_anneal.results.plots.scales import is_round, largest_tolerance, sign_of
+from gpu_anneal.results.settings import swept_settings
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -24,9 +25,11 @@ def target_or_default(result: Result, given: Any) -> Any:
 
     Cells that are different problems each get their own.
     """
-    for target in (given, result.settings.get("target")):
-        if target is not None:
-            return target
+    if given is not None:
+        return given
+    # An infinite target only keeps a run going.
+    if (own := result.settings.get("target")) is not None and np.isfinite(own):
+        return own
     costs = np.fmin(chain_costs(result), np.inf)
     best = costs.min(axis=-1)
     if not np.isfinite(best).any():
@@ -51,11 +54,8 @@ def out_of_reach(result: Result, target: Any) -> NothingToDraw:
 
 def is_one_problem(result: Result) -> bool:
     """Whether the cells differ only in how they search, so that their values can be compared."""
-    swept = {name: value for name, value in result.settings.items() if isinstance(value, list)}
-    return all(
-        axis.name in (*swept, "x0") or axis.values.tolist() in swept.values()
-        for axis in result.axes
-    )
+    of_settings = swept_settings(result.settings, result.axes).values()
+    return all(k in of_settings or axis.name == "x0" for k, axis in enumerate(result.axes))
 
 
 def wording(result: Result, target: Any) -> str:
