@@ -20,6 +20,7 @@ from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.reading import load_summary
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
+from gpu_anneal.results.result_text import hits_text
 from gpu_anneal.results.settings import chosen_settings
 from gpu_anneal.results.text import one_line, printable
 from gpu_anneal.status import UNFINISHED, Status
@@ -102,7 +103,7 @@ def _best_facts(result: Result) -> dict[str, str]:
     if result.maxcv is not None:
         facts["Violation"] = f"{result.maxcv:.3g}"
     facts["Hits"] = (
-        f"{result.hits_text()}, {percent(rate.share)} "
+        f"{hits_text(result)}, {percent(rate.share)} "
         f"(95% interval {percent(rate.low)} to {percent(rate.high)})"
     )
     if result.hits:

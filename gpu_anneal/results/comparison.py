@@ -13,6 +13,7 @@ from gpu_anneal.problem.discrete import space_from
 from gpu_anneal.results.reading import load
 from gpu_anneal.results.records import status_labels
 from gpu_anneal.results.result import Result
+from gpu_anneal.results.result_text import bounds_text
 from gpu_anneal.results.settings import chosen_settings, swept_settings
 
 if TYPE_CHECKING:
@@ -151,7 +152,7 @@ def _bounds(result: Result) -> str:
         return type(space).__name__
     if (result.low == result.low.flat[0]).all() and (result.high == result.high.flat[0]).all():
         return f"({result.low.flat[0]:.8g}, {result.high.flat[0]:.8g})"
-    return result.bounds_text().replace("\n", " ")
+    return bounds_text(result).replace("\n", " ")
 
 
 def _swept(result: Result, taken: Collection[str]) -> dict[str, Any]:

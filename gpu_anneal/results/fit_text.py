@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gpu_anneal.results.fit_tables import marks, notes
+from gpu_anneal.results.result_text import bounds_text
 from gpu_anneal.results.text import one_line
 from gpu_anneal.status import Status
 
@@ -109,7 +110,7 @@ def _of_sweep(fit: Result) -> Report:
         facts["others"] = ", ".join(f"{Status(code).label} ({n:,})" for code, n in failures)
     if marked := np.count_nonzero(remarks):
         facts["notes"] = f"on {marked:,} of {count:,} fits"
-    return Report(rows, facts | {"bounds": fit.bounds_text()})
+    return Report(rows, facts | {"bounds": bounds_text(fit)})
 
 
 def _with_error(value: float, error: float) -> str:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
-from operator import itemgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
 from gpu_anneal.problem.discrete import as_points, space_from
-from gpu_anneal.results import study
+from gpu_anneal.results import result_text, study
 from gpu_anneal.results.minima import HitRate, Minima, find_minima
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.records import (
@@ -31,16 +29,12 @@ from gpu_anneal.results.records import (
 )
 from gpu_anneal.results.settings import settings_of_cell
 from gpu_anneal.results.tables import to_dataframe
-from gpu_anneal.results.text import printable
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
-
-_BOUNDS_IN_REPR = 6
-_BOUNDS_IN_A_LINE = 3
 
 
 class Result(OptimizeResult):
@@ -286,11 +280,6 @@ class Result(OptimizeResult):
         """
         return study.at_best_length(self.run_lengths(target))
 
-    def hits_text(self) -> str:
-        """Return the hits of a plain run in words, such as "3 of 64 chains"."""
-        unit = "chains" if self.group_size == 1 else "groups of chains"
-        return f"{self.hits:,} of {self.trials:,} {unit}"
-
     @property
     def group_size(self) -> int:
         """The number of chains that cooperate; 1 if all are independent."""
@@ -424,46 +413,9 @@ class Result(OptimizeResult):
         with claim_output(path, overwrite=overwrite) as claimed:
             write_result(claimed, self)
 
-    def bounds_text(self) -> str:
-        """Return the bounds in a line or two. Neighbours with the same bounds share an entry."""
-        if space := space_from(self.settings):
-            return repr(space)
-        cells = np.stack([self.low, self.high], axis=-1).reshape(-1, len(self.names), 2)
-        if (cells != cells[0]).any():
-            return "differ from cell to cell"
-        entries = []
-        for (low, high), group in groupby(
-            zip(self.names, cells[0].tolist(), strict=True), key=itemgetter(1)
-        ):
-            names = [name for name, _ in group]
-            label = " and ".join(names) if len(names) <= 2 else f"{names[0]} to {names[-1]}"
-            entries.append(f"{label} in ({low:.8g}, {high:.8g})")
-        if len(entries) > _BOUNDS_IN_REPR:
-            entries[_BOUNDS_IN_REPR - 2 : -1] = ["..."]
-        starts = range(0, len(entries), _BOUNDS_IN_A_LINE)
-        return ",\n".join(", ".join(entries[at : at + _BOUNDS_IN_A_LINE]) for at in starts)
-
     def __dir__(self) -> list[str]:
         own = {*vars(Result), *vars(type(self))}
         return [*self, *(name for name in own if not name.startswith("_"))]
 
     def __repr__(self) -> str:
-        if self.axes:
-            shown = {
-                "sweep": " x ".join(f"{axis.name} ({len(axis)})" for axis in self.axes),
-                "success": f"{np.count_nonzero(self.success)} of {self.success.size} cells",
-                "fun": self.fun,
-                "x": f"array of shape {self.x.shape}",
-                "bounds": self.bounds_text(),
-                "nfev": int(self.nfev.sum()),
-            }
-        else:
-            shown = {name: self[name] for name in ("message", "success", "fun", "x")}
-            shown["bounds"] = self.bounds_text()
-            if self.maxcv is not None:
-                shown["maxcv"] = self.maxcv
-            shown |= {"hits": self.hits_text(), "nfev": self.nfev}
-        shown |= {"backend": self.backend, "seed": self.seed, "seconds": f"{self.seconds:.3g}"}
-        with np.printoptions(threshold=12, edgeitems=3, linewidth=88):
-            lines = [f"{name:>8}: {printable(value)}" for name, value in shown.items()]
-        return "\n".join(line.replace("\n", "\n" + " " * 10) for line in lines)
+        return result_text.as_text(self)
