@@ -110,10 +110,7 @@ class SavedRun:
             with_starts = not (is_foreign and plan.problem.constraints)
             found = identity.value_differences(plan, self.base, with_starts)
         if found:
-            raise ValueError(
-                f"Cannot resume {path}, as its run differs from this one in "
-                f"{'; '.join(found)}. Restore that, choose another name, or overwrite the file"
-            )
+            identity.refuse_to_resume(path, found)
         if is_foreign and self.batches_to_run(plan):
             warn_user(
                 f"gpu-anneal {self.meta['version']} began {path}, so this version cannot continue "

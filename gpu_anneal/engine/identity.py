@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -84,6 +85,14 @@ def differences(stored: Mapping[str, str], given: Mapping[str, str]) -> list[str
                 name if DIGEST_PREFIX in old + new else f"{name} ({old} there, {new} here)"
             )
     return found
+
+
+def refuse_to_resume(path: Path, found: Sequence[str]) -> NoReturn:
+    """Raise the error for a file that has these `differences`."""
+    raise ValueError(
+        f"Cannot resume {path}, as its run differs from this one in "
+        f"{'; '.join(found)}. Restore that, choose another name, or overwrite the file"
+    )
 
 
 def value_differences(plan: Plan, stored: Result, with_starts: bool) -> list[str]:
