@@ -24,12 +24,13 @@ from .correlation import Whitening
 from .covariance import Estimates
 from .curves import fitted_curve
 from .data_sets import DataSets, Source, from_arrays, without_nan
-from .errors import Batch, errors_at_best, in_a_row
+from .errors import Residuals, errors_at_best, in_a_row
 from .linear import solve_if_linear
 from .losses import LOSSES, Loss
+from .parts import Part
 from .poles import name_poles
 from .residuals import Misfit, Model
-from .search import Part, search
+from .search import search
 
 # Padding is tried at so many random points before the search.
 _PADDING_TRIALS = 16
@@ -119,15 +120,15 @@ def fit(
         whole, method, options = checked_call(misfit, bounds, (sets.axis,), keywords)
         parts, tried = _parts(wrapped, sets, whole, method)
         with parameters.explaining_errors(whole.box.names):
-            result = search(whole, parts, options)
+            result = search(Part.whole(whole, method), parts, options)
         _require_harmless_padding(wrapped, sets, tried, whole, result)
 
         numbers = sets.of_cells(whole.sweep)
         name_poles(result, misfit, parts, sets, numbers)
         counts = sets.counts[numbers]
         real_counts = 2 * counts if wrapped.has_complex_y else counts
-        estimates, batches = _estimated(result, misfit, parts, absolute_sigma, real_counts)
-        residuals = in_a_row(batches, counts, sets.y.dtype)
+        estimates, chunks = _estimated(result, misfit, parts, absolute_sigma, real_counts)
+        residuals = in_a_row(chunks, counts, sets.y.dtype)
         residuals = residuals if whitening is None else whitening.undone(residuals)
         points = _points(sets, sets.positions(numbers), residuals)
         curve = fitted_curve(wrapped, sets, whole, result)
@@ -182,12 +183,12 @@ def least_squares(
     with np.errstate(all="ignore"):
         problem, method, options = checked_call(misfit, bounds, args, keywords)
         parts = [Part.whole(problem, method)]
-        result = search(problem, parts, options)
-        estimates, batches = _estimated(result, misfit, parts, absolute_sigma)
+        result = search(parts[0], parts, options)
+        estimates, chunks = _estimated(result, misfit, parts, absolute_sigma)
     counts = np.zeros(problem.sweep.cells, np.int64)
-    for cells, values in batches:
+    for cells, values in chunks:
         counts[cells] = values.shape[1]
-    points = Points(in_a_row(batches, counts, np.dtype(float)))
+    points = Points(in_a_row(chunks, counts, np.dtype(float)))
     result.settings.update(settings)
     return _finished(Fit(**result, **estimates._asdict(), points=counts, data=points), options)
 
@@ -260,12 +261,12 @@ def _estimated(
     parts: Sequence[Part],
     absolute_sigma: bool,
     counts: np.ndarray | None = None,
-) -> tuple[Estimates, list[Batch]]:
+) -> tuple[Estimates, list[Residuals]]:
     """The `errors_at_best`, after any linear fit in `result` that needs it has been solved."""
-    estimates, batches = errors_at_best(result, misfit, parts, absolute_sigma, counts)
+    estimates, chunks = errors_at_best(result, misfit, parts, absolute_sigma, counts)
     if solve_if_linear(result, misfit, parts, estimates.undetermined):
         return errors_at_best(result, misfit, parts, absolute_sigma, counts)
-    return estimates, batches
+    return estimates, chunks
 
 
 def _points(sets: DataSets, positions: np.ndarray, residuals: np.ndarray) -> Points:

@@ -43,8 +43,8 @@ def fitted_curve(model: Model, sets: DataSets, whole: Problem, result: Result) -
     values = np.full((len(points), grids.shape[1]), np.nan, sets.y.dtype)
     try:
         function = VectorFunction(model.flat_values, on_grid, result.traced and len(cells) > 1)
-        for batch in function.batches(cells):
-            values[batch] = unflattened(function.values(points[batch], batch), model.has_complex_y)
+        for chunk in function.chunks(cells):
+            values[chunk] = unflattened(function.values(points[chunk], chunk), model.has_complex_y)
     except Exception:  # the model need not be defined between the data, nor for their number
         return None
     return Curve(*(array.reshape(*result.shape, -1) for array in (grids[numbers], values)))

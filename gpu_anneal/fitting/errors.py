@@ -1,6 +1,7 @@
 """The residuals and errors at the best points of a search."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,15 @@ from gpu_anneal.results.result import Result
 
 from .covariance import Estimates, Minima, estimate
 from .evaluation import VectorFunction
+from .parts import Part
 from .residuals import Misfit, unflattened
-from .search import Part
 
-# Some cells, with their real residuals as (cell, residual), padding included.
-Batch = tuple[np.ndarray, np.ndarray]
+
+class Residuals(NamedTuple):
+    """The real residuals of some `cells`, as (cell, residual), padding included."""
+
+    cells: np.ndarray
+    values: np.ndarray
 
 
 def errors_at_best(
@@ -22,18 +27,18 @@ def errors_at_best(
     parts: Sequence[Part],
     absolute_sigma: bool,
     counts: np.ndarray | None = None,
-) -> tuple[Estimates, list[Batch]]:
+) -> tuple[Estimates, list[Residuals]]:
     """The estimates of all cells, and the residuals of those that have a best point.
 
     `counts` has each cell's number of real residuals, if some are padding.
     """
     size = len(result.names)
     x, on_bound = np.reshape(result.x, (-1, size)), np.reshape(result.on_bound, (-1, size))
-    estimates, batches = Estimates.unknown(len(x), size), []
+    estimates, chunks = Estimates.unknown(len(x), size), []
     for part in parts:
         box, has_best = part.problem.box, np.isfinite(np.ravel(result.fun)[part.cells])
         function = VectorFunction(misfit.flat_residuals, part.problem, result.traced)
-        for own in function.batches(np.flatnonzero(has_best)):
+        for own in function.chunks(np.flatnonzero(has_best)):
             cells = part.cells[own]
             residuals, is_fixed = function.values(x[cells], own), box.low[own] == box.high[own]
             is_continuous, rows = ~(is_fixed | box.integer), residuals.shape[1]
@@ -52,8 +57,8 @@ def errors_at_best(
             found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)
             for array, values in zip(estimates, found, strict=True):
                 array[cells] = values
-            batches.append((cells, residuals))
-    return estimates, batches
+            chunks.append(Residuals(cells, residuals))
+    return estimates, chunks
 
 
 def _is_scattered(result: Result, cells: np.ndarray, box: Box, own: np.ndarray) -> np.ndarray:
@@ -66,10 +71,10 @@ def _is_scattered(result: Result, cells: np.ndarray, box: Box, own: np.ndarray) 
     return (is_best[..., None] & (distances > SAME_PLACE)).any(axis=1)
 
 
-def in_a_row(batches: Sequence[Batch], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def in_a_row(chunks: Sequence[Residuals], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The first `counts` residuals of every cell, one after another; NaN where it has none."""
     row, starts = np.full(counts.sum(), np.nan, dtype), counts.cumsum() - counts
-    for cells, residuals in batches:
+    for cells, residuals in chunks:
         values = unflattened(residuals, dtype.kind == "c")
         places = np.arange(values.shape[1])
         is_real = places < counts[cells, None]

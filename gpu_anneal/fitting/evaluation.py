@@ -61,8 +61,8 @@ class VectorFunction:
         """Whether the graph shows that the values are linear in the point, but for a constant."""
         return self._traced is not None and is_affine(self._traced.value, self._traced.point)
 
-    def batches(self, cells: np.ndarray) -> list[np.ndarray]:
-        """Divide cells into runs that are small enough to evaluate at once."""
+    def chunks(self, cells: np.ndarray) -> list[np.ndarray]:
+        """Divide cells into chunks that are small enough to evaluate at once."""
         size = _BLACK_BOX_CELLS_AT_ONCE
         if self._traced is not None:
             largest = max(node.size for node, _ in walk([self._traced.value]))

@@ -14,8 +14,8 @@ from gpu_anneal.tracing import call_objective
 
 from .covariance import column_lengths
 from .evaluation import VectorFunction
+from .parts import Part
 from .residuals import Misfit
-from .search import Part
 
 _FAILURES = (Status.BUDGET_SPENT, Status.UNCONFIRMED, Status.MAXTIME, Status.MAXFUN)
 _MESSAGE = "The fit is linear in its parameters, so it has one minimum, which was solved for."

@@ -10,8 +10,8 @@ from gpu_anneal.status import Status
 from gpu_anneal.tracing import call_vector
 
 from .data_sets import DataSets
+from .parts import Part
 from .residuals import Misfit
-from .search import Part
 
 _TRIALS = 16
 

@@ -93,7 +93,9 @@ def test_a_data_set_without_points_fails_alone():
 def test_groups_combine_with_other_axes():
     limits = ga.Each([(0, 5), (0, 0.5)], "limit")
     method = ga.Adaptive(effort=ga.Each([1, 2], "limit"))
-    fits = fit_all(bounds={"k": limits}, method=method)
+    fits = fit_all(bounds={"k": limits}, method=method, maxtime=1000)
+    assert (fits.settings["swept"], fits.settings["maxtime"]) == ({"effort": "limit"}, 1000)
+    assert ga.compare(fits)["effort"].tolist() == [1, 1, 1, 2, 2, 2]
     assert fits.to_dataframe().index.names == ["limit", "who"]
     assert fits.on_bound[..., 1].tolist() == [[False] * 3, [True] * 3]
     for name in XS:
@@ -117,6 +119,8 @@ def test_a_stopped_fit_resumes(free_padding, tmp_path, monkeypatch):
         assert [path.name for path in tmp_path.iterdir()] == ["fits.h5"]
     with pytest.raises(ValueError, match="Cannot resume"):
         fit_all(ys=YS | {"v": YS["v"] + 1}, out=out, resume=True)
+    with pytest.raises(ValueError, match=r"effort .*the seed \(1 there, 2 here\)"):
+        fit_all(out=out, resume=True, rng=2, method=ga.Adaptive(effort=2))
     with pytest.raises(FileExistsError):
         fit_all(out=out)
 
