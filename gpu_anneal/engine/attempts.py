@@ -81,7 +81,7 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
             if not saved.batches_to_run(plan):
                 return _unchanged(saved, path)
         # A fallback may change the options, but a resumed run is compared with what was asked.
-        settings = settings_identity(plan) if path else {}
+        settings = settings_identity(problem, method, options) if path else {}
         began -= saved.seconds
         while True:
             try:

@@ -60,10 +60,9 @@ class SavedRun:
 
         result, state = load_search(path), load_state(path)
         if state is None:
-            raise ValueError(
-                f"Cannot resume {path}: it was saved from a result, so it does not say what was "
-                "minimised. Choose another name, or overwrite it"
-            )
+            identity.refuse_saved_result(path)
+        if "choices" not in state.meta:  # the joined result of a fit in groups
+            identity.refuse_to_resume(path, ["the model or the data"])
         saved = cls(result, choices=state.meta["choices"], seconds=result.seconds, meta=state.meta)
         if saved.is_from_other_version:
             saved.choices = {name: saved.choices[name] for name in ("seed", "chains")}
@@ -97,13 +96,12 @@ class SavedRun:
         assert self.meta is not None
         assert self.base is not None
         options, is_foreign = plan.options, self.is_from_other_version
-        stored = {"the seed": self.choices["seed"], "chains": self.choices["chains"]}
-        given = {"the seed": options.seed, "chains": options.chains}
+        stored_choices = identity.choices_identity(self.choices["seed"], self.choices["chains"])
         found = identity.differences(
-            self.meta["identity"] | {name: str(value) for name, value in stored.items()},
-            identity.settings_identity(plan)
+            self.meta["identity"] | stored_choices,
+            identity.settings_identity(plan.problem, plan.method, options)
             | ({} if is_foreign else identity.function_identity(plan))
-            | {name: str(value) for name, value in given.items() if value is not None},
+            | identity.choices_identity(options.seed, options.chains),
         )
         if not found and (is_foreign or not plan.objective.is_traced):
             # In the paths of older releases, the value included the penalty.

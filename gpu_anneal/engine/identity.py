@@ -8,25 +8,27 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from gpu_anneal.methods.base import Method
 from gpu_anneal.objective.digest import DIGEST_PREFIX, digest, graph_digests
+from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
 from gpu_anneal.results.result import Result
 
 from .hardware import warn_user
+from .options import Options
 from .plan import Plan
 
 # A value near zero may differ by this share of the value at the cell's first point.
 _ROUNDING_OF_SCALE = 1e-12
 
 
-def settings_identity(plan: Plan) -> dict[str, str]:
+def settings_identity(problem: Problem, method: Method, options: Options) -> dict[str, str]:
     """The settings that must match to resume a run, each as text or as a hash.
 
     The function and the time and evaluation limits are left out.
 
     They are keyed by their names in an error message. Every release must describe them alike.
     """
-    problem, options = plan.problem, plan.options
     functions = problem.constraints.functions if problem.constraints else ()
     shown = {
         "maximize": problem.sign < 0,
@@ -34,8 +36,8 @@ def settings_identity(plan: Plan) -> dict[str, str]:
         "the space": problem.discrete,
         "the number of args": len(problem.args),
         "the shape of the sweep": problem.sweep.shape,
-        "method": plan.method.name,
-        **vars(plan.method),
+        "method": method.name,
+        **vars(method),
         "target": options.target,
         "dtype": options.real.name,
         "record": options.record,
@@ -52,6 +54,12 @@ def settings_identity(plan: Plan) -> dict[str, str]:
         **{name: _text(value) for name, value in shown.items()},
         **{name: digest(value) for name, value in digested.items()},
     }
+
+
+def choices_identity(seed: int | None, chains: int | None) -> dict[str, str]:
+    """The seed and the number of chains as text. A call that leaves one open takes the file's."""
+    named = {"the seed": seed, "chains": chains}
+    return {name: str(value) for name, value in named.items() if value is not None}
 
 
 def function_identity(plan: Plan) -> dict[str, str]:
@@ -92,6 +100,14 @@ def refuse_to_resume(path: Path, found: Sequence[str]) -> NoReturn:
     raise ValueError(
         f"Cannot resume {path}, as its run differs from this one in "
         f"{'; '.join(found)}. Restore that, choose another name, or overwrite the file"
+    )
+
+
+def refuse_saved_result(path: Path) -> NoReturn:
+    """Raise the error for a file that has no identity to compare."""
+    raise ValueError(
+        f"Cannot resume {path}: it was saved from a result, so it does not say what was "
+        "minimised. Choose another name, or overwrite it"
     )
 
 

@@ -1,7 +1,7 @@
 """The search of a fit: one run of the engine, or one for each group of data sets, joined.
 
 With an output file, each group keeps its checkpoints in the folder `NAME.groups`, which is removed
-when no cell can go on.
+when no cell can go on. The joined file then keeps the identity of the call in their place.
 """
 
 from __future__ import annotations
@@ -14,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gpu_anneal.engine import identity
 from gpu_anneal.engine.attempts import solve
-from gpu_anneal.engine.identity import differences, refuse_to_resume
 from gpu_anneal.engine.options import Options
 from gpu_anneal.problem.problem import Problem
+from gpu_anneal.results.layout import State
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.parts import remove_parts
 from gpu_anneal.results.result import Result
@@ -41,12 +42,12 @@ def search(whole: Part, parts: Sequence[Part], options: Options) -> Result:
         return _in_turn(whole, parts, options, None)
     with claim_output(options.out, overwrite=options.overwrite, resume=options.resume) as path:
         if options.resume and path.exists() and not _folder(path).exists():
-            return _finished(whole, parts, options, path)
+            return _stored_result(whole, parts, options, path)
         if not options.resume:
             _remove_groups(path)
         _folder(path).mkdir(exist_ok=True)
         result = _in_turn(whole, parts, options, path)
-        if not np.isin(result.status, UNFINISHED).any():
+        if _is_finished(result):
             _remove_groups(path)
         return result
 
@@ -61,7 +62,9 @@ def _in_turn(whole: Part, parts: Sequence[Part], options: Options, path: Path | 
         result = joined(whole, parts, results, waiting)
         result.settings["maxtime"] = options.maxtime  # each part had a share
         if path is not None:
-            write_result(path, result)
+            settings = identity.settings_identity(whole.problem, whole.method, options)
+            state = State({}, {"identity": settings}) if _is_finished(result) else None
+            write_result(path, result, state)
         return result
 
     for number, part in enumerate(parts):
@@ -103,28 +106,29 @@ def _options_of_next(
     return options
 
 
-def _finished(whole: Part, parts: Sequence[Part], options: Options, path: Path) -> Result:
+def _is_finished(result: Result) -> bool:
+    return not np.isin(result.status, UNFINISHED).any()
+
+
+def _stored_result(whole: Part, parts: Sequence[Part], options: Options, path: Path) -> Result:
     """The result in a file that needs no resuming, if it is of this very call."""
-    from gpu_anneal.results.reading import load_search
+    from gpu_anneal.results.reading import load_search, load_state
 
-    stored = load_search(path)
-    given = {"the seed": options.seed, "chains": options.chains}
-    given = {name: value for name, value in given.items() if value is not None}
-    found = differences(
-        _as_texts(stored.settings | {"the seed": stored.seed}),
-        _as_texts(given | whole.method.described() | {"dtype": options.real.name}),
-    )
+    stored, state = load_search(path), load_state(path)
     if not (_has_cells_of(stored, whole.problem) and all(_has_values_of(stored, p) for p in parts)):
-        found.append("the model, the data or the bounds")
-    if found:
-        refuse_to_resume(path, found)
-    if np.isin(stored.status, UNFINISHED).any():
+        identity.refuse_to_resume(path, ["the model, the data or the bounds"])
+    if not _is_finished(stored):
         raise ValueError(f"Cannot resume {path} without the folder {_folder(path)}")
+    if state is None:
+        identity.refuse_saved_result(path)
+    found = identity.differences(
+        state.meta["identity"] | identity.choices_identity(stored.seed, stored.settings["chains"]),
+        identity.settings_identity(whole.problem, whole.method, options)
+        | identity.choices_identity(options.seed, options.chains),
+    )
+    if found:
+        identity.refuse_to_resume(path, found)
     return stored
-
-
-def _as_texts(settings: dict[str, object]) -> dict[str, str]:
-    return {name: repr(value) for name, value in settings.items()}
 
 
 def _has_cells_of(stored: Result, whole: Problem) -> bool:

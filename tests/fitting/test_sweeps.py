@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import LinearConstraint
 
 import gpu_anneal as ga
 from gpu_anneal.fitting import padding
@@ -123,6 +124,23 @@ def test_a_stopped_fit_resumes(free_padding, tmp_path, monkeypatch):
         fit_all(out=out, resume=True, rng=2, method=ga.Adaptive(effort=2))
     with pytest.raises(FileExistsError):
         fit_all(out=out)
+
+
+@pytest.mark.usefixtures("in_groups")
+def test_a_finished_fit_in_groups_is_not_the_answer_to_another_call(tmp_path):
+    out = tmp_path / "fits.h5"
+    fits = fit_all(out=out)
+    for difference, keywords in {
+        "the constraints": {"constraints": LinearConstraint([[1, 0, 0]], 0, 1)},
+        "integrality": {"integrality": [True, False, False]},
+        "target": {"target": 1e-9},
+        "x0": {"p0": [1, 1, 1]},
+    }.items():
+        with pytest.raises(ValueError, match=f"differs from this one in {difference}"):
+            fit_all(out=out, resume=True, **keywords)
+    with pytest.raises(ValueError, match="Cannot resume"):
+        ga.fit(decay, XS["u"], YS["u"], out=out, resume=True)
+    np.testing.assert_array_equal(fit_all(out=out, resume=True).x, fits.x)
 
 
 @pytest.mark.usefixtures("in_groups")
