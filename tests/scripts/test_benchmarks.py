@@ -12,9 +12,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy.stats import ks_2samp
 
 import gpu_anneal as ga
+from gpu_anneal.cli import program
+from scripts.benchmark_results import result_at
 from scripts.benchmarks import constraints, discrete, estimates, everyday, nist, throughput
 from scripts.benchmarks.cases import median_of_seeds
 from scripts.benchmarks.options import Options
@@ -215,3 +218,10 @@ def test_discrete_instances_are_measured_and_judged(tmp_path):
     discrete.run(options)
     assert options.tables[0].column("Reached") == [1, 0]
     assert options.tables[-1].column("False successes") == [0, 1]
+
+
+def test_the_commands_take_the_made_up_result_that_they_are_timed_on(tmp_path):
+    path = tmp_path / "run.h5"
+    result_at(np.random.default_rng(0).standard_normal((10, 3))).save(path)
+    for command in (["show"], ["plot", "-o", str(tmp_path / "run.png")], ["export"]):
+        assert CliRunner().invoke(program, [*command, str(path)]).exit_code == 0
