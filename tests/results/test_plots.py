@@ -269,6 +269,15 @@ def test_categories_have_bars_and_no_line():
     np.testing.assert_allclose(bars * 299, [[6, 15], [12, 30]])
 
 
+def test_the_bars_of_many_cells_share_a_few_paths():
+    (axes,) = study(numbers("cooling", 5000)).plot("median").axes
+    paths = axes.collections[0].get_paths()
+    assert len(paths) <= 1000
+    heights = np.concatenate([path.vertices[:, 1] for path in paths]).reshape(-1, 3)
+    np.testing.assert_allclose(heights * 299, np.arange(1, 5001)[:, None] * [6, 15, np.nan])
+    assert axes.get_ylim()[0] < np.nanmin(heights) < np.nanmax(heights) < axes.get_ylim()[1]
+
+
 def test_values_over_decades_are_drawn_as_they_are_on_a_log_axis():
     values = np.array([[1e-6], [0.5], [2]])
     (axes,) = result_at(np.zeros((3, 1, 1)), values, axes=[COOLING]).plot("fun").axes
@@ -303,6 +312,12 @@ def test_what_has_no_room_is_admitted_and_where_reaches_it():
     np.testing.assert_equal(axes.images[0].get_array().data, result.fun[..., 1])
     assert "c = 2" in axes.get_title()
     assert "8 of 20 curves" in titles(result.plot("ecdf", where={"b": [3, 4], "c": 2}))[0]
+
+
+def test_where_prefers_a_value_to_one_that_is_only_written_alike():
+    result = study(Axis("cooling", np.array([1 - 1e-9, 1.0])))
+    (axes,) = result.plot("fun", where={"cooling": 1}).axes
+    np.testing.assert_equal(axes.lines[0].get_ydata(), result.fun[1:])
 
 
 def test_a_panel_without_data_is_left_out():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
@@ -31,6 +32,8 @@ MOST_PANELS, MOST_COLUMNS = 12, 4
 MOST_CURVES = 8
 # More points than this are small dots, which no line joins.
 MOST_JOINED_POINTS = 100
+# The bars of a curve are drawn as so many paths at most.
+MOST_PATHS = 1000
 BAND_ALPHA = 0.28
 # The end of the colour map is too pale for a line.
 PALEST = 0.85
@@ -182,7 +185,19 @@ def draw_interval(axes: Axes, line: Line2D, band: Sequence[Floats], curves: int)
         if len(x) > MOST_JOINED_POINTS:
             # Many bars would hide their points, even if they were transparent.
             colour = 1 - BAND_ALPHA * (1 - np.array(to_rgb(colour)))
-        axes.vlines(x[is_alone], low[is_alone], high[is_alone], color=colour, zorder=1)
+        _draw_bars(axes, x[is_alone], low[is_alone], high[is_alone], colour)
+
+
+def _draw_bars(axes: Axes, x: Floats, low: Floats, high: Floats, colour: Any) -> None:
+    """Draw vertical bars. Each path costs Matplotlib time, so many bars share one, with gaps."""
+    if len(x) <= MOST_PATHS:
+        axes.vlines(x, low, high, color=colour, zorder=1)
+        return
+    ends_and_gaps = np.column_stack([x, low, x, high, x, np.full(len(x), np.nan)])
+    paths = [part.reshape(-1, 2) for part in np.array_split(ends_and_gaps, MOST_PATHS)]
+    axes.add_collection(LineCollection(paths, color=colour, zorder=1), autolim=False)
+    axes.update_datalim(ends_and_gaps.reshape(-1, 2))
+    axes.autoscale_view()
 
 
 def is_numeric(axis: Axis) -> bool:
@@ -221,8 +236,10 @@ def describe(axis: Axis, position: int) -> str:
 
 def _position(axis: Axis, label: Any) -> int:
     """Return the position that has a value, or whose value is written so."""
+    if label in (values := axis.values.tolist()):
+        return values.index(label)
     texts = labels_along(axis)
-    for position, (value, text) in enumerate(zip(axis.values.tolist(), texts, strict=True)):
-        if label == value or str(label) in (text, axis.label(position)):
+    for position, text in enumerate(texts):
+        if str(label) in (text, axis.label(position)):
             return position
     raise ValueError(f"where: {axis.name!r} has no value {label!r}, only {listed(texts)}")
