@@ -40,7 +40,7 @@ def show(
 ) -> None:
     """Print the result in FILE, finished or not."""
     from gpu_anneal.cli.report import print_result
-    from gpu_anneal.results.layout import STORED_MINIMA
+    from gpu_anneal.results.file_format import STORED_MINIMA
     from gpu_anneal.results.reading import load_summary
 
     if cell or by or limit:

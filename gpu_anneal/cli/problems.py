@@ -27,7 +27,7 @@ Start = list[float] | dict[str, float] | Result | None
 MODEL_ARGUMENTS = ("bounds", "args", "x0", "integrality", "constraints")
 
 
-class Problem(NamedTuple):
+class NamedProblem(NamedTuple):
     """A name for output files, and the arguments of `minimize` that define the problem."""
 
     name: str
@@ -40,7 +40,7 @@ def read_problem(
     dimension: int | None,
     integers: tuple[str, ...],
     x0: Start,
-) -> Problem:
+) -> NamedProblem:
     """Return the problem that `text` names, with the options that change it applied."""
     name, arguments = _named_problem(text, variables, dimension, x0)
     is_discrete = isinstance(arguments["bounds"], DiscreteSpace)
@@ -56,10 +56,12 @@ def read_problem(
         )
     if x0 is not None:
         arguments["x0"] = x0
-    return Problem(name, arguments)
+    return NamedProblem(name, arguments)
 
 
-def _named_problem(text: str, variables: Variables, dimension: int | None, x0: Start) -> Problem:
+def _named_problem(
+    text: str, variables: Variables, dimension: int | None, x0: Start
+) -> NamedProblem:
     if dimension is not None and (variables or text not in BUILTINS):
         raise click.UsageError(f"--dim goes, without --var, with one of {', '.join(BUILTINS)}")
     if text in BUILTINS:
@@ -67,7 +69,7 @@ def _named_problem(text: str, variables: Variables, dimension: int | None, x0: S
         if isinstance(x0, Result):
             dimension = dimension or len(x0.names)
         bounds = builtin.bounds(len(variables) or dimension)
-        return Problem(text, {"func": builtin.function, "bounds": variables or bounds})
+        return NamedProblem(text, {"func": builtin.function, "bounds": variables or bounds})
     if model := re.fullmatch(r"(.+\.py)(?::(\w+))?", text):
         return _read_model(Path(model[1]), model[2] or "objective", variables, x0)
     if isinstance(x0, Result):
@@ -78,7 +80,7 @@ def _named_problem(text: str, variables: Variables, dimension: int | None, x0: S
     if variables:
         function = parse_formula(text, list(variables))
         function.__name__ = text.strip()
-        return Problem("formula", {"func": function, "bounds": variables})
+        return NamedProblem("formula", {"func": function, "bounds": variables})
 
     if similar := difflib.get_close_matches(text, BUILTINS, n=1):
         raise click.UsageError(
@@ -90,7 +92,7 @@ def _named_problem(text: str, variables: Variables, dimension: int | None, x0: S
     )
 
 
-def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> Problem:
+def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> NamedProblem:
     path = path.resolve()
     if not path.is_file():
         raise click.UsageError(f"There is no file {path}")
@@ -122,7 +124,7 @@ def _read_model(path: Path, function: str, variables: Variables, x0: Start) -> P
     # Most model files call their function `objective`, so a result names the file too.
     func = partial(defined[function])
     vars(func)["__name__"] = f"{path.name}:{function}"
-    return Problem(path.stem, {"func": func, **arguments, "bounds": bounds})
+    return NamedProblem(path.stem, {"func": func, **arguments, "bounds": bounds})
 
 
 def _model_bounds(bounds: Any, variables: Variables) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from rich.table import Column, Table
 
 from gpu_anneal.cli.paths import announce_saved
 from gpu_anneal.results.export import summary, to_json
+from gpu_anneal.results.file_format import STORED_MINIMA
 from gpu_anneal.results.fit import Fit
-from gpu_anneal.results.layout import STORED_MINIMA
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.reading import load_summary
 from gpu_anneal.results.records import Floats

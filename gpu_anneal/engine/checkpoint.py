@@ -16,7 +16,7 @@ import numpy as np
 
 from gpu_anneal._version import __version__
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.results.layout import State
+from gpu_anneal.results.file_format import State
 from gpu_anneal.results.parts import merged, part_file, part_files, parts_folder, remove_parts
 from gpu_anneal.results.result import Result
 

@@ -72,8 +72,8 @@ class Plan:
     def first_step(self) -> int:
         """The step to begin at. SciPy's smallest limits leave no evaluations for a preparation."""
         first, options = self.algorithm.first_step, self.options
-        is_too_dear = -first * self.algorithm.chains > (options.maxfun or math.inf) / 2
-        return 0 if options.is_drop_in and is_too_dear else first
+        is_too_expensive = -first * self.algorithm.chains > (options.maxfun or math.inf) / 2
+        return 0 if options.is_drop_in and is_too_expensive else first
 
     @cached_property
     def stepper(self) -> Stepper:

@@ -24,7 +24,7 @@ from .correlation import Whitening
 from .covariance import Estimates
 from .curves import fitted_curve
 from .data_sets import DataSets, Source, from_arrays, without_nan
-from .errors import Residuals, errors_at_best, in_a_row
+from .errors import Residuals, concatenated, errors_at_best
 from .linear import solve_if_linear
 from .losses import LOSSES, Loss
 from .parts import Part
@@ -127,8 +127,8 @@ def fit(
         name_poles(result, misfit, parts, sets, numbers)
         counts = sets.counts[numbers]
         real_counts = 2 * counts if wrapped.has_complex_y else counts
-        estimates, chunks = _estimated(result, misfit, parts, absolute_sigma, real_counts)
-        residuals = in_a_row(chunks, counts, sets.y.dtype)
+        estimates, chunks = _estimate_errors(result, misfit, parts, absolute_sigma, real_counts)
+        residuals = concatenated(chunks, counts, sets.y.dtype)
         residuals = residuals if whitening is None else whitening.undone(residuals)
         points = _points(sets, sets.positions(numbers), residuals)
         curve = fitted_curve(wrapped, sets, whole, result)
@@ -184,11 +184,11 @@ def least_squares(
         problem, method, options = checked_call(misfit, bounds, args, keywords)
         parts = [Part.whole(problem, method)]
         result = search(parts[0], parts, options)
-        estimates, chunks = _estimated(result, misfit, parts, absolute_sigma)
+        estimates, chunks = _estimate_errors(result, misfit, parts, absolute_sigma)
     counts = np.zeros(problem.sweep.cells, np.int64)
     for cells, values in chunks:
         counts[cells] = values.shape[1]
-    points = Points(in_a_row(chunks, counts, np.dtype(float)))
+    points = Points(concatenated(chunks, counts, np.dtype(float)))
     result.settings.update(settings)
     return _finished(Fit(**result, **estimates._asdict(), points=counts, data=points), options)
 
@@ -255,7 +255,7 @@ def _require_harmless_padding(
             )
 
 
-def _estimated(
+def _estimate_errors(
     result: Result,
     misfit: Misfit,
     parts: Sequence[Part],

@@ -48,7 +48,7 @@ class Estimates(NamedTuple):
         )
 
 
-class Minima(NamedTuple):
+class BestPoints(NamedTuple):
     """The best points of some cells, with the cell as the first axis of each array.
 
     `counts` are the numbers of residuals that are no padding. `is_free` marks the variables that
@@ -65,24 +65,24 @@ class Minima(NamedTuple):
     is_scattered: np.ndarray
 
 
-def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: bool) -> Estimates:
+def estimate(best: BestPoints, loss: Loss, absolute_sigma: bool, is_constrained: bool) -> Estimates:
     """The errors of the free parameters, with the others held where they are."""
-    jacobians = minima.jacobians.values * loss.row_weights(minima.residuals)[..., None]
+    jacobians = best.jacobians.values * loss.row_weights(best.residuals)[..., None]
     lengths = column_lengths(jacobians)
-    terms = (lengths * abs(minima.x)).max(axis=1, keepdims=True)  # the size of the model
+    terms = (lengths * abs(best.x)).max(axis=1, keepdims=True)  # the size of the model
     rounding = _EPSILON * terms
-    has_effect = lengths * np.maximum(abs(minima.x), 1) > _ROUNDINGS * rounding
-    lengths, errors = np.where(has_effect, lengths, np.inf), minima.jacobians.errors
+    has_effect = lengths * np.maximum(abs(best.x), 1) > _ROUNDINGS * rounding
+    lengths, errors = np.where(has_effect, lengths, np.inf), best.jacobians.errors
     inverse, rank, is_loose = _inverse(jacobians / lengths[:, None], errors)
-    if (has_effect & ~minima.is_free).any():
+    if (has_effect & ~best.is_free).any():
         # A variable on a bound is held for the errors, but a valley may just end there.
-        lengths = np.where(minima.is_free, lengths, np.inf)
+        lengths = np.where(best.is_free, lengths, np.inf)
         inverse, rank, _ = _inverse(jacobians / lengths[:, None], errors)
-    undetermined = is_loose & minima.is_free
+    undetermined = is_loose & best.is_free
     # A valley of equal fits may bend, and so move variables that are firm at this point of it.
-    undetermined |= undetermined.any(axis=1, keepdims=True) & minima.is_scattered & minima.is_free
+    undetermined |= undetermined.any(axis=1, keepdims=True) & best.is_scattered & best.is_free
 
-    dof, fun = minima.counts - rank, loss(minima.residuals).sum(axis=1)
+    dof, fun = best.counts - rank, loss(best.residuals).sum(axis=1)
     variance = np.ones(len(dof))
     if not absolute_sigma:
         # Residuals of exactly 0 do not make the parameters any more certain than rounding allows.
@@ -91,17 +91,17 @@ def estimate(minima: Minima, loss: Loss, absolute_sigma: bool, is_constrained: b
     stderr = scales * np.sqrt(np.einsum("cii->ci", inverse))
     cov = inverse * scales[:, :, None] * scales[:, None, :]
 
-    slopes = np.einsum("crv,cr->cv", minima.jacobians.values, loss.slopes(minima.residuals))
+    slopes = np.einsum("crv,cr->cv", best.jacobians.values, loss.slopes(best.residuals))
     gain = np.einsum("ci,cij,cj->c", slopes / lengths, inverse, slopes / lengths)
     allowed = fun * (_GAIN_AT_CONSTRAINT if is_constrained else 1 / np.maximum(dof, 1))
     is_no_minimum = gain > allowed + (_CONVERGED * terms[:, 0]) ** 2
-    is_in_valley = is_no_minimum & minima.is_scattered.any(axis=1) & (not is_constrained)
-    is_boundless = (stderr > _BOUNDLESS_ERROR * abs(minima.x)) & is_in_valley[:, None]
+    is_in_valley = is_no_minimum & best.is_scattered.any(axis=1) & (not is_constrained)
+    is_boundless = (stderr > _BOUNDLESS_ERROR * abs(best.x)) & is_in_valley[:, None]
     undetermined |= is_boundless
 
     stderr[undetermined | ((dof <= 0) & (not absolute_sigma))[:, None]] = np.inf
-    stderr[~minima.is_free | (is_no_minimum[:, None] & ~is_boundless)] = np.nan
-    stderr[minima.is_fixed] = 0
+    stderr[~best.is_free | (is_no_minimum[:, None] & ~is_boundless)] = np.nan
+    stderr[best.is_fixed] = 0
     return Estimates(stderr, _marked(cov, stderr), undetermined, dof)
 
 

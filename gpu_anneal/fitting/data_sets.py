@@ -55,9 +55,9 @@ class DataSets:
     """The points of all data sets, one after another. `counts` has their number in each.
 
     `x` is (variable, point). It and `layout` are `None` if x has no value for each point, which
-    only the model can then interpret. `whole` is (x, y, sigma) in the user's shapes, with a first
-    axis for the data sets where they are `Each`; it is `None` if the points must be laid out anew.
-    `axis` stands for the data sets in a sweep. Any `correlations` hold in each data set.
+    only the model can then interpret. `as_given` is (x, y, sigma) in the user's shapes, with a
+    first axis for the data sets where they are `Each`; it is `None` if the points must be laid out
+    anew. `axis` stands for the data sets in a sweep. Any `correlations` hold in each data set.
     """
 
     x: np.ndarray | None
@@ -65,7 +65,7 @@ class DataSets:
     sigma: np.ndarray | None
     counts: np.ndarray
     layout: XLayout | None
-    whole: tuple[Any, Any, Any] | None
+    as_given: tuple[Any, Any, Any] | None
     axis: Each | None
     correlations: np.ndarray | None = None
 
@@ -75,7 +75,7 @@ class DataSets:
 
     @property
     def has_complex_x(self) -> bool:
-        x = self.x if self.whole is None else self.whole[0]
+        x = self.x if self.as_given is None else self.as_given[0]
         values = x.items if isinstance(x, Each) else x
         return isinstance(values, np.ndarray) and values.dtype.kind == "c"
 
@@ -133,7 +133,7 @@ def from_arrays(x: Any, y: Any, sigma: Any) -> Source:
         sigma=None if sigma is None else _flat_sigma(sigmas, ys, axis),
         counts=np.array([each.size for each in ys]),
         layout=layout,
-        whole=None if is_ragged else (x, y, sigma),
+        as_given=None if is_ragged else (x, y, sigma),
         axis=axis,
         correlations=correlations,
     )
@@ -151,8 +151,8 @@ def without_nan(source: Source, omit: bool, model: Callable[[Any], Any]) -> Data
     if sets.sigma is not None and np.iscomplexobj(sets.sigma):
         raise TypeError("sigma must be real: it holds for both parts of a complex y")
     gaps = {}
-    if sets.x is None and sets.whole is not None:
-        found = tables.harmful_gaps(sets.whole[0], sets.counts[0], model)
+    if sets.x is None and sets.as_given is not None:
+        found = tables.harmful_gaps(sets.as_given[0], sets.counts[0], model)
         gaps = {name: np.tile(mask, len(sets.counts)) for name, mask in found.items()}
     for role, array in {"x": sets.x, "y": sets.y, "sigma": sets.sigma}.items():
         if array is None:
@@ -189,11 +189,11 @@ def _only(sets: DataSets, keep: np.ndarray) -> DataSets:
             raise ValueError('nan_policy="omit" takes a covariance matrix only with one data set')
         kept = replace(kept, correlations=sets.correlations[np.ix_(keep, keep)])
     if sets.x is not None:
-        return replace(kept, x=sets.x[:, keep], whole=None)
-    assert sets.whole is not None
-    if sets.axis is not None or not tables.columns_of(sets.whole[0], len(keep)):
+        return replace(kept, x=sets.x[:, keep], as_given=None)
+    assert sets.as_given is not None
+    if sets.axis is not None or not tables.columns_of(sets.as_given[0], len(keep)):
         raise ValueError('nan_policy="omit" needs an array x with values for each point of y')
-    return replace(kept, whole=(tables.with_rows(sets.whole[0], keep), y, sigma))
+    return replace(kept, as_given=(tables.with_rows(sets.as_given[0], keep), y, sigma))
 
 
 def _axis(arguments: Mapping[str, Any]) -> Each | None:

@@ -8,7 +8,7 @@ import numpy as np
 from gpu_anneal.problem.space import SAME_PLACE, Box
 from gpu_anneal.results.result import Result
 
-from .covariance import Estimates, Minima, estimate
+from .covariance import BestPoints, Estimates, estimate
 from .evaluation import VectorFunction
 from .parts import Part
 from .residuals import Misfit, unflattened
@@ -44,7 +44,7 @@ def errors_at_best(
             is_continuous, rows = ~(is_fixed | box.integer), residuals.shape[1]
             jacobians = function.jacobians(x[cells], own, is_continuous, rows)
             is_free = is_continuous & ~on_bound[cells]
-            minima = Minima(
+            best = BestPoints(
                 x[cells],
                 residuals,
                 jacobians,
@@ -54,7 +54,7 @@ def errors_at_best(
                 _is_scattered(result, cells, box, own),
             )
             is_constrained = part.problem.constraints is not None
-            found = estimate(minima, misfit.loss, absolute_sigma, is_constrained)
+            found = estimate(best, misfit.loss, absolute_sigma, is_constrained)
             for array, values in zip(estimates, found, strict=True):
                 array[cells] = values
             chunks.append(Residuals(cells, residuals))
@@ -71,7 +71,7 @@ def _is_scattered(result: Result, cells: np.ndarray, box: Box, own: np.ndarray) 
     return (is_best[..., None] & (distances > SAME_PLACE)).any(axis=1)
 
 
-def in_a_row(chunks: Sequence[Residuals], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def concatenated(chunks: Sequence[Residuals], counts: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """The first `counts` residuals of every cell, one after another; NaN where it has none."""
     row, starts = np.full(counts.sum(), np.nan, dtype), counts.cumsum() - counts
     for cells, residuals in chunks:

@@ -36,8 +36,8 @@ def length_groups(counts: np.ndarray, can_pad: bool) -> list[np.ndarray]:
 def arguments(sets: DataSets, group: np.ndarray) -> tuple[Any, Any, Any]:
     """The x, y and weights of a group, as `Model.residuals` takes them."""
     weights = None if sets.sigma is None else 1 / sets.sigma
-    if sets.whole is not None:
-        x, y, _ = sets.whole
+    if sets.as_given is not None:
+        x, y, _ = sets.as_given
         shape = (len(sets.counts), *(y.items[0] if isinstance(y, Each) else y).shape)
         if isinstance(x, Each | np.ndarray):
             x = argument(x.items if isinstance(x, Each) else x[None], sets)

@@ -18,7 +18,7 @@ from gpu_anneal.engine import identity
 from gpu_anneal.engine.attempts import solve
 from gpu_anneal.engine.options import Options
 from gpu_anneal.problem.problem import Problem
-from gpu_anneal.results.layout import State
+from gpu_anneal.results.file_format import State
 from gpu_anneal.results.output import claim_output
 from gpu_anneal.results.parts import remove_parts
 from gpu_anneal.results.result import Result

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 import h5py
 import numpy as np
 
-from gpu_anneal.results import layout
+from gpu_anneal.results import file_format
 from gpu_anneal.results.fit import Fit
 from gpu_anneal.results.minima import Minima
 from gpu_anneal.results.parts import merged, part_files
@@ -95,7 +95,7 @@ def _load_with_parts(path: str | PathLike[str], summary: bool) -> tuple[Result, 
     return merged(_search_of(result), parts, summary), None
 
 
-def load_state(path: str | PathLike[str]) -> layout.State | None:
+def load_state(path: str | PathLike[str]) -> file_format.State | None:
     """Read what a checkpoint stored for resuming; None if the file has no such state."""
     with _open(path) as file:
         if "state" not in file:
@@ -103,7 +103,7 @@ def load_state(path: str | PathLike[str]) -> layout.State | None:
         group = file["state"]
         datasets = {unquote(name): data for name, data in group.items() if not data.is_scale}
         arrays = {name: np.asarray(_read(dataset)) for name, dataset in datasets.items()}
-        return layout.State(arrays, json.loads(group.attrs["meta"]))
+        return file_format.State(arrays, json.loads(group.attrs["meta"]))
 
 
 @contextmanager
@@ -126,26 +126,26 @@ def _open(path: str | PathLike[str]) -> Iterator[h5py.File]:
 
 
 def _check_format(file: h5py.File, path: Path) -> None:
-    if str(file.attrs.get("format")) != layout.FORMAT:
+    if str(file.attrs.get("format")) != file_format.FORMAT:
         raise FileFormatError(f"{path} is HDF5, but not a gpu-anneal file")
     version = file.attrs["format_version"]
-    if version > layout.FORMAT_VERSION:
+    if version > file_format.FORMAT_VERSION:
         raise FileFormatError(
             f"{path} has format version {version}, newer than the version "
-            f"{layout.FORMAT_VERSION} that this release reads: upgrade gpu-anneal"
+            f"{file_format.FORMAT_VERSION} that this release reads: upgrade gpu-anneal"
         )
 
 
 def _read_result(file: h5py.File, read_large: DatasetReader) -> Result:
     best = file["best"]
     sweep = [file[name] for name in json.loads(file.attrs["sweep"])]
-    attributes = {**layout.ABSENT_IN_VERSION_1, **file.attrs}
+    attributes = {**file_format.ABSENT_IN_VERSION_1, **file.attrs}
     search = Result(
         names=_read(file["variable"]).tolist(),
         axes=[Axis(scale.attrs["long_name"], _read(scale)) for scale in sweep],
         seed=int(file.attrs["seed"]),
         settings=json.loads(file.attrs["settings"]),
-        **{name: attributes[name] for name in layout.ROOT_ATTRIBUTES},
+        **{name: attributes[name] for name in file_format.ROOT_ATTRIBUTES},
         **{name: _read(best[name]) for name in CELL_FIELDS if name in best},
         **_read_records(file, RECORDS, read_large),
     )

@@ -17,7 +17,7 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from gpu_anneal._version import __version__
-from gpu_anneal.results import layout
+from gpu_anneal.results import file_format
 from gpu_anneal.results.export import to_json
 from gpu_anneal.results.output import replacing
 from gpu_anneal.results.records import Axis, NamedArray
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable."
 
 
-def write_result(path: Path, result: Result, state: layout.State | None = None) -> None:
+def write_result(path: Path, result: Result, state: file_format.State | None = None) -> None:
     """Write a result to `path` atomically. The caller holds `claim_output(path)`.
 
     With a `state` the file is a checkpoint, and `reading.load_state` gives that state back.
@@ -66,14 +66,14 @@ def _write_attributes(file: h5py.File, result: Result) -> None:
         **{module.__name__: module.__version__ for module in (np, scipy, h5py)},
     }
     file.attrs.update(
-        format=layout.FORMAT,
-        format_version=layout.FORMAT_VERSION,
+        format=file_format.FORMAT,
+        format_version=file_format.FORMAT_VERSION,
         status=", ".join(Status(code).label for code in np.unique(result.status)),
         seed=str(result.seed),
         settings=to_json(result.settings),
         versions=to_json(versions),
     )
-    for name in layout.ROOT_ATTRIBUTES:
+    for name in file_format.ROOT_ATTRIBUTES:
         # Other readers refuse boolean attributes.
         file.attrs[name] = int(result[name]) if isinstance(result[name], bool) else result[name]
 
@@ -82,7 +82,7 @@ def _write_groups(file: h5py.File, result: Result) -> None:
     groups = result.groups()
     # Clustering would cost a checkpoint more time than writing it does.
     if not result.axes and result.status != Status.RUNNING:
-        groups["minima"] = list(result.minima(limit=layout.STORED_MINIMA).arrays())
+        groups["minima"] = list(result.minima(limit=file_format.STORED_MINIMA).arrays())
 
     taken_names = {*groups, "minima", "state"}
     for arrays in groups.values():
@@ -106,7 +106,7 @@ def _write_sweep_axes(file: h5py.File, axes: Sequence[Axis], taken_names: set[st
     return names
 
 
-def _write_state(group: h5py.Group, state: layout.State) -> None:
+def _write_state(group: h5py.Group, state: file_format.State) -> None:
     # Python's own JSON, not the strict kind: infinity has to come back as it went in.
     group.attrs["meta"] = json.dumps(state.meta, default=lambda value: value.tolist())
     arrays = [

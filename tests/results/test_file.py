@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import xarray
 
-from gpu_anneal.results.layout import State
+from gpu_anneal.results.file_format import State
 from gpu_anneal.results.reading import FileFormatError, load, load_state, load_summary
 from gpu_anneal.results.records import Axis
 from gpu_anneal.results.writing import write_result

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
 
-class Kind(NamedTuple):
+class FigureKind(NamedTuple):
     """A kind of figure, and the fields of a `Request` that it heeds."""
 
     charts: Callable[[Result, Request], list[Chart]]
@@ -36,28 +36,28 @@ class Kind(NamedTuple):
 
 
 KINDS_OF_RUN = {
-    "surface": Kind(surface.surface, ("variables", "func", "args")),
-    "path": Kind(course.path),
-    "progress": Kind(course.progress),
-    "distribution": Kind(histograms.distribution),
-    "waterfall": Kind(curves.waterfall),
-    "minima": Kind(points.minima, ("variables",)),
-    "ecdf": Kind(curves.ecdf, ("target",)),
-    "tts": Kind(curves.time_by_length, ("target",)),
-    "length": Kind(curves.time_by_length, ("target",), is_in_overview=False),
+    "surface": FigureKind(surface.surface, ("variables", "func", "args")),
+    "path": FigureKind(course.path),
+    "progress": FigureKind(course.progress),
+    "distribution": FigureKind(histograms.distribution),
+    "waterfall": FigureKind(curves.waterfall),
+    "minima": FigureKind(points.minima, ("variables",)),
+    "ecdf": FigureKind(curves.ecdf, ("target",)),
+    "tts": FigureKind(curves.time_by_length, ("target",)),
+    "length": FigureKind(curves.time_by_length, ("target",), is_in_overview=False),
 }
 KINDS_OF_SWEEP = {
-    "fun": Kind(sweeps.fun),
-    "median": Kind(sweeps.median),
-    "hits": Kind(sweeps.hits, ("target",)),
-    "tts": Kind(sweeps.time_to_solution, ("target",)),
-    "length": Kind(curves.time_by_length, ("target",)),
-    "ecdf": Kind(curves.ecdf, ("target",)),
-    "success": Kind(sweeps.success),
-    "nfev": Kind(sweeps.evaluations),
-    "steps": Kind(sweeps.best_steps, ("target",), is_in_overview=False),
-    "waterfall": Kind(curves.waterfall, is_in_overview=False),
-    "params": Kind(sweeps.parameters, ("variables",), is_in_overview=False),
+    "fun": FigureKind(sweeps.fun),
+    "median": FigureKind(sweeps.median),
+    "hits": FigureKind(sweeps.hits, ("target",)),
+    "tts": FigureKind(sweeps.time_to_solution, ("target",)),
+    "length": FigureKind(curves.time_by_length, ("target",)),
+    "ecdf": FigureKind(curves.ecdf, ("target",)),
+    "success": FigureKind(sweeps.success),
+    "nfev": FigureKind(sweeps.evaluations),
+    "steps": FigureKind(sweeps.best_steps, ("target",), is_in_overview=False),
+    "waterfall": FigureKind(curves.waterfall, is_in_overview=False),
+    "params": FigureKind(sweeps.parameters, ("variables",), is_in_overview=False),
 }
 
 
@@ -77,15 +77,15 @@ def plot(result: Result, kind: str, request: Request, axes: Axes | None = None) 
     return figure
 
 
-def _kinds(result: Result) -> dict[str, Kind]:
+def _kinds(result: Result) -> dict[str, FigureKind]:
     kinds = KINDS_OF_SWEEP if result.axes else KINDS_OF_RUN
     shown = [kind for kind in kinds.values() if kind.is_in_overview]
     keywords = tuple(keyword for kind in shown for keyword in kind.keywords)
-    of_fit = {"fit": Kind(fits.fit)} if "stderr" in result else {}
-    return {**of_fit, "overview": Kind(partial(_overview, shown), keywords), **kinds}
+    of_fit = {"fit": FigureKind(fits.fit)} if "stderr" in result else {}
+    return {**of_fit, "overview": FigureKind(partial(_overview, shown), keywords), **kinds}
 
 
-def _overview(kinds: list[Kind], result: Result, request: Request) -> list[Chart]:
+def _overview(kinds: list[FigureKind], result: Result, request: Request) -> list[Chart]:
     """The charts that inform; or else the first that can be drawn, or the reason why none can."""
     charts, reasons = [], []
     if result.axes and is_one_problem(result):
@@ -103,7 +103,7 @@ def _overview(kinds: list[Kind], result: Result, request: Request) -> list[Chart
     return informative or charts[:1] or [Chart(partial(draw_message, reasons[0]))]
 
 
-def _refuse_unheeded(result: Result, name: str, kind: Kind, request: Request) -> None:
+def _refuse_unheeded(result: Result, name: str, kind: FigureKind, request: Request) -> None:
     """Raise an error for a keyword that would have no effect."""
     heeded = ("chain", *kind.keywords, *(["where"] if result.axes else []))
     for field in fields(request):

@@ -19,8 +19,8 @@ from gpu_anneal.results.plots.panels import (
     Cells,
     Panels,
     draw_interval,
+    evenly_spaced,
     is_numeric,
-    spread,
     styles_along,
 )
 from gpu_anneal.results.plots.request import Request
@@ -55,7 +55,7 @@ MOST_DOTS = 100
 STAR: dict[str, Any] = {"marker": "*", "markersize": 12, "mec": "black", "mew": 0.5, "zorder": 3}
 
 
-class Curve(NamedTuple):
+class Line(NamedTuple):
     """Points, with any 95% interval of `y` and the `x` of one that is marked."""
 
     x: Floats
@@ -69,7 +69,7 @@ class Family:
     """The curves of some cells, by each cell's number. `settings` are for `Axes.set`."""
 
     title: str
-    curves: dict[int, Curve]
+    curves: dict[int, Line]
     settings: dict[str, Any]
     is_share: bool = False
 
@@ -81,9 +81,9 @@ def ecdf(result: Result, request: Request) -> list[Chart]:
     reason = NO_VALUE if np.all(has_begun) else "No chain has begun"
     panels = _panels(result, request, has_begun & ~np.isnan(target), NothingToDraw(reason))
 
-    def curve(cell: Result, own_target: float) -> Curve:
+    def curve(cell: Result, own_target: float) -> Line:
         lengths = cell.run_lengths(own_target)
-        return Curve(lengths.nfev, lengths.share, (lengths.low, lengths.high))
+        return Line(lengths.nfev, lengths.share, (lengths.low, lengths.high))
 
     curves = _curves(result, panels, curve, target)
     unit = "chain" if result.group_size == 1 else "group of chains"
@@ -99,10 +99,10 @@ def time_by_length(result: Result, request: Request) -> list[Chart]:
     has_hit = result.hit_rate(target).share > 0
     panels = _panels(result, request, has_hit, out_of_reach(result, target))
 
-    def curve(cell: Result, own_target: float) -> Curve:
+    def curve(cell: Result, own_target: float) -> Line:
         times = cell.run_lengths(own_target).time_to_solution()
         best = cell.time_to_solution(own_target).steps
-        return Curve(times.steps, drawable(times.evaluations), (times.low, times.high), best)
+        return Line(times.steps, drawable(times.evaluations), (times.low, times.high), best)
 
     curves = _curves(result, panels, curve, target)
     steps = np.concatenate([curve.x[np.isfinite(curve.y)] for curve in curves.values()])
@@ -124,8 +124,8 @@ def waterfall(result: Result, request: Request) -> list[Chart]:
     if is_thinned:
         ranks = np.unique(np.geomspace(1, count, MOST_RANKS).round().astype(int)) - 1
 
-    def curve(cell: Result, _: float) -> Curve:
-        return Curve(ranks + 1.0, drawable(sign_of(cell) * np.sort(chain_costs(cell))[ranks]))
+    def curve(cell: Result, _: float) -> Line:
+        return Line(ranks + 1.0, drawable(sign_of(cell) * np.sort(chain_costs(cell))[ranks]))
 
     curves = _curves(result, panels, curve)
     values = np.concatenate([curve.y for curve in curves.values()])
@@ -160,7 +160,7 @@ def _panels(result: Result, request: Request, has_data: Any, if_empty: NothingTo
     if cells.axes:
         k = min(reversed(range(len(cells.axes))), key=preference)
         inner, count = [k], len(cells.axes[k])
-        cells = cells.taken(k, spread(count, MOST_CURVES))
+        cells = cells.taken(k, evenly_spaced(count, MOST_CURVES))
     if not cells.pick(has_data).any():
         raise if_empty
     panels = Panels.of(cells, inner, has_data)
@@ -171,8 +171,8 @@ def _panels(result: Result, request: Request, has_data: Any, if_empty: NothingTo
 
 
 def _curves(
-    result: Result, panels: Panels, curve_of: Callable[[Result, float], Curve], target: Any = 0.0
-) -> dict[int, Curve]:
+    result: Result, panels: Panels, curve_of: Callable[[Result, float], Line], target: Any = 0.0
+) -> dict[int, Line]:
     """Return the curve of each cell in the panels that has begun, from the cell and its target."""
     curves = {}
     for number in panels.numbers.ravel().tolist():

@@ -105,7 +105,7 @@ class Panels:
         numbers = cells.numbers.transpose(*outer, *inner)
         numbers = numbers.reshape(count, *numbers.shape[len(outer) :])
         filled = np.flatnonzero(np.ravel(has_data)[numbers].reshape(count, -1).any(axis=1))
-        shown = filled[spread(len(filled), MOST_PANELS)]
+        shown = filled[evenly_spaced(len(filled), MOST_PANELS)]
         titles = [
             ", ".join(describe(cells.axes[k], int(at)) for k, at in zip(outer, place, strict=True))
             for place in (np.unravel_index(panel, shape) for panel in shown)
@@ -225,8 +225,8 @@ def labels_along(axis: Axis) -> list[str]:
     return labels
 
 
-def spread(count: int, most: int) -> list[int]:
-    """Return all positions below `count`, or so many that are evenly spread over them."""
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """Return all positions below `count`, or so many that are evenly spaced over them."""
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
