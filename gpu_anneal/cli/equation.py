@@ -3,7 +3,6 @@
 import difflib
 import keyword
 import re
-import textwrap
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -160,6 +159,6 @@ def _resembles(name: str, column: str, is_used: bool) -> bool:
 
 def _no_column(table: TableFile, subject: str, name: str) -> click.UsageError:
     spelled = list(filter(None, map(_spelled, table.headings)))
-    listed = textwrap.shorten(", ".join(spelled), _LISTED_WIDTH, placeholder=" ...")
+    listed = checks.listed(spelled, _LISTED_WIDTH)
     hint = checks.suggestion(name, spelled) or "."
     return click.UsageError(f"{subject}, but the columns of {table.path} are {listed}{hint}")

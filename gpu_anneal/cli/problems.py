@@ -4,7 +4,6 @@ import difflib
 import re
 import runpy
 import sys
-import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 
 from gpu_anneal.problem.bounds import named_pairs, unbounded_like
 from gpu_anneal.problem.builtins import BUILTINS
+from gpu_anneal.problem.checks import listed
 from gpu_anneal.problem.discrete import DiscreteSpace
 from gpu_anneal.problem.formula import parse_formula
 from gpu_anneal.results.result import Result
@@ -163,5 +163,6 @@ def _with_integers(integrality: Any, integers: tuple[str, ...], names: list[str]
 def _check_names(option: str, given: Iterable[str], names: list[str]) -> None:
     for name in given:
         if name not in names:
-            listed = textwrap.shorten(", ".join(names), 200, placeholder=" ...")
-            raise click.UsageError(f"{option} {name}: no such variable. The problem has {listed}")
+            raise click.UsageError(
+                f"{option} {name}: no such variable. The problem has {listed(names)}"
+            )

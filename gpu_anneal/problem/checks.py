@@ -4,7 +4,8 @@ import difflib
 import math
 import numbers
 import reprlib
-from collections.abc import Callable, Collection
+import textwrap
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -50,8 +51,8 @@ def flag(name: str, value: Any) -> bool:
 
 def choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value.lower() not in choices:
-        listed = " or ".join(map(repr, choices))
-        raise ValueError(f"{name} must be {listed}, not {value!r}{suggestion(value, choices)}")
+        allowed = " or ".join(map(repr, choices))
+        raise ValueError(f"{name} must be {allowed}, not {value!r}{suggestion(value, choices)}")
     return value.lower()
 
 
@@ -59,6 +60,11 @@ def suggestion(value: Any, choices: Collection[str]) -> str:
     """The text "; did you mean ...?" with the closest choice, or "" if none is close."""
     close = difflib.get_close_matches(str(value), choices, n=1)
     return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def listed(names: Iterable[str], most_letters: int = 200) -> str:
+    """The first of some names, for an error message."""
+    return textwrap.shorten(", ".join(names), most_letters, placeholder=" ...")
 
 
 def named_function(name: str, value: Any, known: Collection[str]) -> Any:

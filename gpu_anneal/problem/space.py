@@ -65,11 +65,15 @@ class Box:
     def is_same_in_all_cells(self) -> bool:
         return bool((self.low == self.low[0]).all() and (self.high == self.high[0]).all())
 
+    @property
+    def _largest(self) -> np.ndarray:
+        """By variable, the size beyond which a bound counts as infinite."""
+        return np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
+
     @cached_property
     def open_sides(self) -> tuple[np.ndarray, np.ndarray]:
         """As (cell, variable), where `low` and `high` are infinite, or as good as infinite."""
-        largest = np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
-        return self.low < -largest, self.high > largest
+        return self.low < -self._largest, self.high > self._largest
 
     @cached_property
     def is_open(self) -> np.ndarray:
@@ -89,10 +93,9 @@ class Box:
 
     def walls(self, real: Any = np.float64) -> tuple[np.ndarray, np.ndarray]:
         """The finite bounds that the search keeps to, rounded inwards to a precision."""
-        largest = np.where(self.integer, LARGEST_INTEGER, LARGEST_BOUND)
         far = _FAR * (1 + abs(self.origin))
-        exact_low = np.where(self.low == -np.inf, -far, self.low).clip(min=-largest)
-        exact_high = np.where(self.high == np.inf, far, self.high).clip(max=largest)
+        exact_low = np.where(self.low == -np.inf, -far, self.low).clip(min=-self._largest)
+        exact_high = np.where(self.high == np.inf, far, self.high).clip(max=self._largest)
         low, high = exact_low.astype(real), exact_high.astype(real)
         low = np.where(low < exact_low, np.nextafter(low, high), low)
         return low, np.where(high > exact_high, np.nextafter(high, low), high)

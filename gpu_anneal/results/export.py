@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpu_anneal.results.minima import Minima
-from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS, status_labels
+from gpu_anneal.results.records import CELL_FIELDS, FIT_FIELDS, is_fit, status_labels
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -32,7 +32,7 @@ def _to_builtins(value: Any) -> Any:
 def summary(result: "Result", minima: Minima | None) -> dict[str, Any]:
     """Return the dictionary that `--json` prints: the result and `minima`, without records."""
     run_fields = ("names", "maximize", "backend", "device", "traced", "seconds", "compile_seconds")
-    of_fit = ("params", *FIT_FIELDS) if "stderr" in result else ()
+    of_fit = ("params", *FIT_FIELDS) if is_fit(result) else ()
     return {
         **{name: getattr(result, name) for name in of_fit},
         **{name: result[name] for name in (*CELL_FIELDS, *run_fields, "settings")},

@@ -23,6 +23,8 @@ _INTERVAL_TAIL = 0.025
 # The probability that `chains_needed` chains all miss the minimum.
 _RISK_OF_MISSING = 0.01
 _MINIMA_IN_REPR = 10
+# A projection on a line is exact to this share of the largest coordinate.
+_ROUNDING = 1e-12
 
 
 class HitRate(NamedTuple):
@@ -135,13 +137,18 @@ class Minima(Record):
         return "\n".join(lines)
 
 
+def sign_of(result: "Result") -> float:
+    """Return the factor that turns a result's values into costs, of which lower is better."""
+    return -1.0 if result.maximize else 1.0
+
+
 def chain_costs(result: "Result", most_violation: float = FEASIBLE) -> Floats:
     """Return the chains' best values in the sign that is minimised; infinite where infeasible."""
     chains = result.chains
-    costs = -chains.fun if result.maximize else chains.fun
-    return (
-        costs if chains.maxcv is None else np.where(chains.maxcv <= most_violation, costs, np.inf)
-    )
+    costs = sign_of(result) * chains.fun
+    if chains.maxcv is None:
+        return costs
+    return np.where(chains.maxcv <= most_violation, costs, np.inf)
 
 
 def find_minima(
@@ -228,7 +235,7 @@ def _clusters_by_position(points: Floats, radius: float) -> Iterator[tuple[int, 
     """
     direction = np.random.default_rng(0).standard_normal((points.shape[1],))
     projections = points @ direction
-    rounding = 1e-12 * max(points.max(initial=0), -points.min(initial=0))
+    rounding = _ROUNDING * max(points.max(initial=0), -points.min(initial=0))
     half_width = (radius + rounding) * np.abs(direction).sum()
     order = np.argsort(projections)
     points, projections = points[order], projections[order]

@@ -5,7 +5,7 @@ use. In a sweep, an array has the sweep's axes in front of those, unless all cel
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Self, get_args
 
@@ -239,6 +239,11 @@ FIT_FIELDS: dict[str, tuple[str, ...]] = {
     "points": (),
     "dof": (),
 }
+
+
+def is_fit(result: Mapping[str, Any]) -> bool:
+    """Return whether a result is a `Fit`, for the modules that lie below that class."""
+    return FIT_FIELDS.keys() <= result.keys()
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -11,6 +11,7 @@ from gpu_anneal.problem.bounds import default_names
 from gpu_anneal.problem.discrete import DiscreteBox, space_from
 from gpu_anneal.problem.space import Box
 from gpu_anneal.problem.sweep import Sweep
+from gpu_anneal.results.minima import sign_of
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.result import Result
 from gpu_anneal.status import FEASIBLE
@@ -33,7 +34,7 @@ def earlier_starts(earlier: Result, box: Box, sweep: Sweep) -> Floats:
     have. If none of those found a point, it gets the best of all.
     """
     points = earlier.x.reshape(-1, len(earlier.names))[:, _variable_order(earlier, box)]
-    costs = np.ravel(-earlier.fun if earlier.maximize else earlier.fun)
+    costs = np.ravel(sign_of(earlier) * earlier.fun)
     violations = np.zeros(len(costs)) if earlier.maxcv is None else np.ravel(earlier.maxcv)
     ranked = np.lexsort([costs, np.where(violations > FEASIBLE, violations, 0)])
     ranked = ranked[~np.isnan(costs[ranked])]

@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 
 from gpu_anneal.problem import checks
-from gpu_anneal.results.minima import HitRate, chain_costs, lowest_share, trials_needed
+from gpu_anneal.results.minima import HitRate, chain_costs, lowest_share, sign_of, trials_needed
 from gpu_anneal.results.records import Floats, Integers
 
 if TYPE_CHECKING:
@@ -158,7 +158,7 @@ def at_best_length(lengths: RunLengths) -> TimeToSolution:
 def _hits_by_sample(result: Result, target: ArrayLike) -> tuple[Integers, Integers, Integers]:
     """The fewest and the most hits that agree with the ranks of each sample, and the trials."""
     record = result.attainment
-    costs = -record.fun if result.maximize else record.fun
+    costs = sign_of(result) * record.fun
     reached = (costs <= _highest_cost(result, target)[..., None, None]).sum(axis=-1)
     trials = record.ranks.max(axis=-1, keepdims=True, initial=0)
     # The hits lie between the last rank that reached the target and the next one.
@@ -183,5 +183,5 @@ def _highest_cost(result: Result, target: Any) -> Floats:
             f"target must be one number, or have the shape {result.shape} of the result's cells, "
             f"not {reprlib.repr(target)}"
         )
-    costs = targets * (-1.0 if result.maximize else 1.0)
+    costs = sign_of(result) * targets
     return np.broadcast_to(costs + _ROUNDING * abs(costs), result.shape)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpu_anneal.problem import checks
 from gpu_anneal.results.fit_tables import FIT_TABLES, Columns, sweep_columns
-from gpu_anneal.results.records import Floats, Integers
+from gpu_anneal.results.records import Floats, Integers, is_fit
 from gpu_anneal.results.text import printable
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ def to_dataframe(result: Result, table: str) -> DataFrame:
 
 def _table(result: Result, table: str) -> tuple[Columns, tuple[int, ...], Integers]:
     """Return a table's columns, their common shape, and the flat positions that are no padding."""
-    table = checks.choice("table", table, [*TABLES, *(FIT_TABLES if "stderr" in result else ())])
+    table = checks.choice("table", table, [*TABLES, *(FIT_TABLES if is_fit(result) else ())])
     columns = FIT_TABLES[table](result) if table in FIT_TABLES else list(_columns(result, table))
     shape = np.broadcast_shapes((1,), *(column.shape for _, column in columns))
     is_real = dict(columns)["step"] >= 0 if table in ("history", "progress") else True

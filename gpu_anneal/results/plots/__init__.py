@@ -22,6 +22,7 @@ from gpu_anneal.results.plots.charts import (
 )
 from gpu_anneal.results.plots.request import Request
 from gpu_anneal.results.plots.targets import is_one_problem, target_or_default
+from gpu_anneal.results.records import is_fit
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -81,7 +82,7 @@ def _kinds(result: Result) -> dict[str, FigureKind]:
     kinds = KINDS_OF_SWEEP if result.axes else KINDS_OF_RUN
     shown = [kind for kind in kinds.values() if kind.is_in_overview]
     keywords = tuple(keyword for kind in shown for keyword in kind.keywords)
-    of_fit = {"fit": FigureKind(fits.fit)} if "stderr" in result else {}
+    of_fit = {"fit": FigureKind(fits.fit)} if is_fit(result) else {}
     return {**of_fit, "overview": FigureKind(partial(_overview, shown), keywords), **kinds}
 
 

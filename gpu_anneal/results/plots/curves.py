@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
-from gpu_anneal.results.minima import chain_costs
+from gpu_anneal.results.minima import chain_costs, sign_of
 from gpu_anneal.results.plots.charts import NO_VALUE, Chart, NothingToDraw
 from gpu_anneal.results.plots.panels import (
     MOST_CURVES,
@@ -31,7 +31,6 @@ from gpu_anneal.results.plots.scales import (
     drawable,
     largest_tolerance,
     set_x_scale,
-    sign_of,
     varies,
 )
 from gpu_anneal.results.plots.sweeps import INTERVAL

@@ -14,6 +14,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 
+from gpu_anneal.problem.checks import listed
 from gpu_anneal.results.plots.charts import (
     SHARED_GAPS,
     legend_beside,
@@ -21,7 +22,6 @@ from gpu_anneal.results.plots.charts import (
     set_title,
     split,
 )
-from gpu_anneal.results.plots.request import listed
 from gpu_anneal.results.plots.scales import drawable, is_round, plain_label
 from gpu_anneal.results.records import Axis, Floats, Integers
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from gpu_anneal.problem.discrete import space_from
-from gpu_anneal.results.minima import Minima, positions
+from gpu_anneal.results.minima import Minima, positions, sign_of
 from gpu_anneal.results.plots.charts import NO_VALUE, Chart, NothingToDraw, set_title
 from gpu_anneal.results.plots.request import Request
 from gpu_anneal.results.plots.scales import (
@@ -20,7 +20,6 @@ from gpu_anneal.results.plots.scales import (
     fit_variable_axis,
     largest_tolerance,
     plain_label,
-    sign_of,
     varies,
 )
 from gpu_anneal.results.records import Floats

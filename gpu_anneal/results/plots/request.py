@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from gpu_anneal.problem.checks import listed
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
@@ -43,8 +44,3 @@ def _index(item: Any, names: Sequence[str]) -> int:
     if isinstance(item, int | np.integer) and -len(names) <= item < len(names):
         return int(item) % len(names)
     raise ValueError(f"There is no variable {item!r}: give an index, or one of {listed(names)}")
-
-
-def listed(names: Sequence[str]) -> str:
-    """Return the first of some names, for an error message."""
-    return textwrap.shorten(", ".join(names), 200, placeholder=" ...")

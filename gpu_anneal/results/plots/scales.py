@@ -14,7 +14,7 @@ from matplotlib.ticker import LogLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from gpu_anneal.problem.space import SAME_PLACE
-from gpu_anneal.results.minima import result_box
+from gpu_anneal.results.minima import result_box, sign_of
 from gpu_anneal.results.records import Floats
 from gpu_anneal.results.text import printable
 
@@ -89,11 +89,6 @@ class ValueScale:
 
     def label(self, what: str = "value") -> str:
         return self.formula.format(what) + (f" (floor {self.floor:g})" if self.is_clipped else "")
-
-
-def sign_of(result: Result) -> float:
-    """Return the factor that turns a result's values into costs, of which lower is better."""
-    return -1.0 if result.maximize else 1.0
 
 
 def largest_tolerance(result: Result) -> float:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_anneal.results.minima import chain_costs
+from gpu_anneal.results.minima import chain_costs, sign_of
 from gpu_anneal.results.plots.charts import Chart
 from gpu_anneal.results.plots.panels import Cells
 from gpu_anneal.results.plots.quantities import Quantity, chart_of
@@ -18,7 +18,6 @@ from gpu_anneal.results.plots.scales import (
     largest_tolerance,
     plain_label,
     scale_name,
-    sign_of,
     spans_decades,
     varies,
 )
@@ -28,7 +27,7 @@ from gpu_anneal.results.plots.targets import (
     target_or_default,
     wording,
 )
-from gpu_anneal.results.records import Floats
+from gpu_anneal.results.records import Floats, is_fit
 from gpu_anneal.status import Status
 
 if TYPE_CHECKING:
@@ -126,7 +125,7 @@ def parameters(result: Result, request: Request) -> list[Chart]:
     for variable in chosen or np.flatnonzero(is_free).tolist() or [0]:
         name, values = plain_label(result.names[variable]), drawable(result.x[..., variable])
         band, scale = None, scale_name(values)
-        if "stderr" in result:
+        if is_fit(result):
             errors = drawable(result.stderr[..., variable])
             band = values - errors, values + errors
         quantity = Quantity(name, name, values, band, "standard error" if band else "", scale)

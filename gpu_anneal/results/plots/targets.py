@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_anneal.results.minima import chain_costs
+from gpu_anneal.results.minima import chain_costs, sign_of
 from gpu_anneal.results.plots.charts import NO_VALUE, NothingToDraw
-from gpu_anneal.results.plots.scales import is_round, largest_tolerance, sign_of
+from gpu_anneal.results.plots.scales import is_round, largest_tolerance
 from gpu_anneal.results.settings import swept_settings
 
 if TYPE_CHECKING:
