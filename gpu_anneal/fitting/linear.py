@@ -2,6 +2,9 @@
 
 The kernels solve normal equations, which square the condition number. That is too much for a
 polynomial of high degree, or in an x far from 0. Singular values lose half as many digits.
+
+Such a fit has just one minimum, so its solution is a success whatever the search concluded. This
+is the only status that changes after the engine has given it.
 """
 
 from collections.abc import Sequence
