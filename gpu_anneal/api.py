@@ -244,10 +244,9 @@ def _checked(maximize: bool, **given: Any) -> tuple[Problem, Method, Options]:
     )
     if earlier is not None:
         problem = replace(problem, starts=earlier_starts(earlier, problem.box, problem.sweep))
-    for name in ("chains", "maxfun"):
-        if (limit := getattr(options, name)) is not None and (
-            rows := problem.starts.shape[1]
-        ) > limit:
+    rows = problem.starts.shape[1]
+    for name, limit in {"chains": options.chains, "maxfun": options.maxfun}.items():
+        if limit is not None and rows > limit:
             raise ValueError(f"x0 has {rows} rows, but {name}={limit}: raise {name}")
     return problem, method, options
 

@@ -30,8 +30,9 @@ def fit_arguments(
     left, right = _sides(equation)
     declared = {_escaped(name): pair for name, pair in variables.items()}
     left_names, right_names = formula_names(left), formula_names(right)
-    for name in declared.keys() - right_names:
-        raise click.UsageError(f"--var {_unescaped(name)}: the right side has no such name")
+    for name in declared:
+        if name not in right_names:
+            raise click.UsageError(f"--var {_unescaped(name)}: the right side has no such name")
 
     columns = _columns_of(table, [n for n in left_names + right_names if n not in declared])
     measured = [name for name in left_names if name in columns or name not in CONSTANTS]
@@ -87,7 +88,7 @@ def _sides(equation: str) -> list[str]:
 def _escaped(text: str) -> str:
     """Return the text with an underscore after each of Python's keywords, such as `yield`."""
     normal = unicodedata.normalize("NFKC", text)  # as Python's parser does
-    return re.sub(r"\w+", lambda word: word[0] + "_" * keyword.iskeyword(word[0]), normal)
+    return re.sub(rf"\b({'|'.join(keyword.kwlist)})\b", r"\1_", normal)
 
 
 def _unescaped(name: str) -> str:
@@ -99,9 +100,13 @@ def _spelled(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", heading)))
 
 
+def _caseless(heading: str) -> str:
+    return _spelled(heading).casefold()
+
+
 def _position(table: TableFile, name: str) -> int | None:
     """Return the column of this name. Case and punctuation count only where columns need them."""
-    ways: tuple[Callable[[str], str], ...] = str, _spelled, lambda text: _spelled(text).casefold()
+    ways: tuple[Callable[[str], str], ...] = str, _spelled, _caseless
     for spelled in ways:
         found = [k for k, heading in enumerate(table.headings) if spelled(heading) == spelled(name)]
         if len(found) > 1:
@@ -119,9 +124,9 @@ def _columns_of(table: TableFile, names: Sequence[str]) -> dict[str, int]:
         is_constant = name in CONSTANTS and name not in table.headings
         if is_constant or (position := _position(table, name)) is None:
             continue
-        for other in (other for other in columns if columns[other] == position):
+        if others := [other for other in columns if columns[other] == position]:
             raise click.UsageError(
-                f"Both {other} and {name} could be the column {table.headings[position]}: "
+                f"Both {others[0]} and {name} could be the column {table.headings[position]}: "
                 "spell them alike, or mark the one that is a parameter with --var"
             )
         columns[name] = position
@@ -137,9 +142,7 @@ def _named_column(table: TableFile, option: str, name: str) -> int:
 def _refuse_misspelt(table: TableFile, parameters: Sequence[str], used: Collection[int]) -> None:
     for name in parameters:
         for position, heading in enumerate(table.headings):
-            if _resembles(
-                _spelled(name).casefold(), _spelled(heading).casefold(), position in used
-            ):
+            if _resembles(_caseless(name), _caseless(heading), position in used):
                 raise click.UsageError(
                     f"{_unescaped(name)} is no column of {table.path}. Did you mean "
                     f"{_spelled(heading)}? If it is a parameter, give --var {_unescaped(name)}"

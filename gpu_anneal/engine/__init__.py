@@ -9,6 +9,7 @@
 | Driver | `driver.py`, `local.py`, `parallel.py`, `executors.py` | What moves a batch's chains |
 | Pool | `pools.py` | What spreads the points of a black box |
 | Stopping | `stopping.py` | The rules that give each cell its status |
-| Checkpoint | `checkpoint.py` | What is kept of a run, in memory and in its file |
-| Report | `report.py`, `recording.py`, `messages.py` | The result |
+| Checkpoint | `checkpoint.py`, `identity.py` | What is kept of a run, and who may resume it |
+| Report | `report.py`, `messages.py`, `description.py` | The result |
+| Records | `recording.py`, `attainment.py` | The samples and paths that the result holds |
 """

@@ -28,6 +28,8 @@ from .state import Snapshot
 _LAST_STEP = 2**31 - 1
 # Until a launch has been timed, a step is taken to last this many times its estimate.
 _CAUTION = 20
+# No step counts as quicker than this, even if the clock has not moved.
+_SHORTEST_STEP_SECONDS = 1e-9
 # A view of more chains keeps no copies of their fields, to save memory.
 _MOST_REMEMBERED_CHAINS = 2**18
 
@@ -233,9 +235,8 @@ class Driver(ABC):
     def _evaluations_to_reach(self, values: np.ndarray, cells: np.ndarray) -> np.ndarray:
         for_all = np.full(len(self.cells), -np.inf)
         for_all[cells] = values
-        return recording.evaluations_to_reach(recording.one_table(self.by_cell.samples), for_all)[
-            cells
-        ]
+        samples = recording.one_table(self.by_cell.samples)
+        return recording.evaluations_to_reach(samples, for_all)[cells]
 
     def _steps_within(self, seconds: float, chains: int) -> int:
         """Estimate how many steps of the current phase `chains` chains can take in `seconds`."""
@@ -253,7 +254,7 @@ class Driver(ABC):
         return max(1, int(seconds / (seconds_per_step * max(1, chains / timed_chains))))
 
     def _note_timing(self, seconds: float, steps: int, chains: int) -> None:
-        self._timings[self._kind_of_phase] = max(seconds / steps, 1e-9), chains
+        self._timings[self._kind_of_phase] = max(seconds / steps, _SHORTEST_STEP_SECONDS), chains
 
     @property
     def _kind_of_phase(self) -> object:

@@ -1,4 +1,4 @@
-"""Checks that a file being resumed was written for the same problem and settings."""
+"""The identity of a call: what must be the same for it to resume the run in a file."""
 
 from __future__ import annotations
 

@@ -224,18 +224,13 @@ class LocalDriver(Driver):
         # A chain's `path` is an address, which only holds on this device.
         names = [each.name for each in self.plan.algorithm.state if each.name != Chain.path]
         fields = {name: self.read(name, every).copy() for name in names} if with_fields else {}
-        by_cell, strides, paths = (
-            self.by_cell.copy(),
-            state.strides.copy(),
-            on_host(state.paths).copy(),
-        )
         return Snapshot(
             self.cells,
             state.chains,
-            by_cell,
-            strides,
+            self.by_cell.copy(),
+            state.strides.copy(),
             fields,
-            paths,
+            on_host(state.paths).copy(),
             self.is_final,
             self.polishes_every_chain,
             step.known() if (step := self.open_step) and step.has_values else None,

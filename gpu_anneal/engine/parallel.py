@@ -1,4 +1,4 @@
-"""Chains that rest on the host, and go to workers for a few seconds at a time.
+"""The driver of chains that rest on the host, and go to workers for a few seconds at a time.
 
 A task takes a snapshot and returns a new one. It changes nothing else, so it may be abandoned, or
 run twice.
@@ -62,6 +62,10 @@ def advance_piece(
     return driver.snapshot(), samples, perf_counter() - began
 
 
+def _never() -> bool:
+    return False
+
+
 class ParallelDriver(Driver):
     """A driver that cuts the chains into pieces, and sends those to so many `workers`."""
 
@@ -98,7 +102,7 @@ class ParallelDriver(Driver):
             seconds = min(seconds, _LONGEST_TASK_SECONDS, _SHARE_OF_TIME_LEFT * (deadline - now))
             executor = self.plan.executor
             # An event cannot reach another process, whose tasks therefore run to their end.
-            is_abandoned = self._abandoned.is_set if executor.is_local else bool
+            is_abandoned = self._abandoned.is_set if executor.is_local else _never
             tasks = (partial(task, is_abandoned=is_abandoned) for task in self._next_tasks(seconds))
             self._tasks = [executor.submit(self.plan, task) for task in tasks]
         return bool(results)
@@ -163,9 +167,8 @@ class ParallelDriver(Driver):
 
     def best_points(self) -> np.ndarray:
         every = np.arange(len(self.cells))
-        return self.read(Chain.best_x, every)[
-            every, self.read(Chain.best_fun, every).argmin(axis=1)
-        ]
+        leaders = self.read(Chain.best_fun, every).argmin(axis=1)
+        return self.read(Chain.best_x, every)[every, leaders]
 
     def snapshot(self, with_fields: bool = True) -> Snapshot:
         return replace(

@@ -32,6 +32,7 @@ BATCH_BYTES_ON_CPU, BATCH_BYTES_ON_GPU = 2**26, 2**28
 _BATCHES_PER_WORKER = 4
 # In the result: a cell's message and samples, and a chain's numbers apart from its two points.
 _BYTES_PER_CELL, _NUMBERS_PER_CHAIN = 4000, 6
+_BYTES_PER_NUMBER = 8
 # The usual number of times that a run doubles in length.
 _DOUBLINGS = 8
 
@@ -256,12 +257,12 @@ def make_plan(
         objective,
         method,
         replace(options, chains=choices["chains"], seed=choices["seed"]),
-        choices["card"] and Card(*choices["card"]),
+        Card(*choices["card"]) if choices["card"] else None,
         choices["compiled"],
     )
     # On any card, the lanes are those of the first, as they decide the order of sums.
     tuned_for = algorithm.task.speed
-    speed = replace(tuned_for, card=card and (tuned_for.card or card), compiled=compiled)
+    speed = replace(tuned_for, card=(tuned_for.card or card) if gpu else None, compiled=compiled)
     backend = hardware.choose_backend(algorithm, speed, options)
     if gpu:
         device, capacity = hardware.describe_cards(backend, options, executor)
@@ -278,7 +279,7 @@ def make_plan(
         choices["seed"],
         device,
         capacity,
-        1,
+        cells_per_batch=1,
     )
     largest = plan.in_double or plan
     cells_per_batch = choices.get("cells_per_batch") or _cells_per_batch(largest)
@@ -302,7 +303,7 @@ def _require_memory(plan: Plan, cells_per_batch: int) -> None:
     paths = math.prod(plan.path_shape(1, range(chains)))
     ranked = _DOUBLINGS * plan.ranking.samples_per_doubling * len(plan.ranking.ranks)
     numbers = chains * (2 * size + _NUMBERS_PER_CHAIN) + paths + ranked
-    result = cells * (8 * numbers + _BYTES_PER_CELL)
+    result = cells * (_BYTES_PER_NUMBER * numbers + _BYTES_PER_CELL)
     # A batch that a limit has stopped keeps its state, if anything can continue it.
     keeps_all = options.maxtime is not None or (options.has_limit and options.out is not None)
     with_state = cells if keeps_all else min(cells, cells_per_batch * plan.executor.workers(plan))

@@ -34,6 +34,8 @@ from .options import Options
 
 # While it waits for workers, a pool lets the run attend to other things this often.
 _POLL_SECONDS = 0.05
+# No task counts as quicker than this, even if the clock has not moved.
+_SHORTEST_TASK_SECONDS = 1e-9
 # A point is taken to be the cause once so many workers have died on it.
 _MOST_DEATHS = 3
 _THREAD_LIMITS = tuple(
@@ -144,7 +146,8 @@ class _TaskPool(Pool, ABC):
         values, seconds = task.result()
         for k, value in zip(numbers, values, strict=False):
             sheet.values[k] = value
-        self._points_per_task = max(1, int(self.task_seconds * len(values) / max(seconds, 1e-9)))
+        points_per_second = len(values) / max(seconds, _SHORTEST_TASK_SECONDS)
+        self._points_per_task = max(1, int(self.task_seconds * points_per_second))
         return numbers[len(values) :]
 
 

@@ -1,4 +1,4 @@
-"""Lays out data sets for a kernel, which needs the same number of points in every cell.
+"""The layout of data sets for a kernel, which needs the same number of points in every cell.
 
 Data sets of like length form a *group*. The shorter ones are padded with copies of their last point
 that weigh nothing, so the model never sees an x that the user did not give.
@@ -16,8 +16,8 @@ from .residuals import Model
 # A group may hold this share of padding, and so many points more, which cost about as much time as
 # compiling the kernels of another group would.
 _SHARE_OF_PADDING, _FREE_PADDING = 0.3, 50_000
-_ROUNDING = 1e-9
-_TRIED_SETS = 3
+# Padding is harmless if, in so many data sets, it changes no value by this share of the largest.
+_TRIED_SETS, _ROUNDING = 3, 1e-9
 
 
 def length_groups(counts: np.ndarray, can_pad: bool) -> list[np.ndarray]:

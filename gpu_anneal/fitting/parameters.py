@@ -68,12 +68,14 @@ def start(p0: Any, bounds: Mapping[str, Any]) -> Any:
     if isinstance(p0, Result) or not isinstance(p0, Mapping):
         return p0
     _require_known("p0", p0, list(bounds))
-    return {name: p0[name] if name in p0 else _nearest_to_1(pair) for name, pair in bounds.items()}
+    return {
+        name: p0[name] if name in p0 else _nearest_to_one(pair) for name, pair in bounds.items()
+    }
 
 
 def plain_values(bounds: Mapping[str, Any]) -> np.ndarray:
     """Parameters at which to try the model: 1, or the nearest bound."""
-    return np.array([_nearest_to_1(pair) for pair in bounds.values()])
+    return np.array([_nearest_to_one(pair) for pair in bounds.values()])
 
 
 @contextmanager
@@ -154,7 +156,7 @@ def _pair_for_all(bounds: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _nearest_to_1(pair: Any) -> float:
+def _nearest_to_one(pair: Any) -> float:
     low, high = np.array(possible_values(pair), dtype=float).reshape(-1, 2).T  # None becomes NaN
     return float(np.fmin(np.fmax(1.0, low.max()), high.min()))
 

@@ -13,6 +13,7 @@ from .data_sets import DataSets
 from .parts import Part
 from .residuals import Misfit
 
+# A point is a pole if the model has no value there for so many random parameters.
 _TRIALS = 16
 
 

@@ -1,4 +1,4 @@
-"""Formula text -> a function of `x` made of NumPy ufuncs. The text is parsed and never run."""
+"""The parser of formulas, which makes a function of `x` from NumPy ufuncs and never runs text."""
 
 import ast
 import keyword
@@ -33,6 +33,9 @@ OPERATORS: dict[type[ast.AST], np.ufunc] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
+
+# An error quotes so many letters of a formula.
+_MOST_QUOTED = 60
 
 # A step applies a ufunc to earlier values: first the variables, then the numbers, then results.
 Step = tuple[np.ufunc, tuple[int, ...]]
@@ -153,4 +156,4 @@ def _variable_positions(names: Sequence[str]) -> dict[str, int]:
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= 60 else text[:57] + "..."
+    return text if len(text) <= _MOST_QUOTED else text[: _MOST_QUOTED - len("...")] + "..."

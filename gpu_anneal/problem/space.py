@@ -154,9 +154,8 @@ class Box:
 
     def is_near(self, points: np.ndarray, centres: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """As (cell, chain), whether each point lies in the same place as its centre."""
-        return (abs(self.places(points, cells) - self.places(centres, cells)) <= SAME_PLACE).all(
-            axis=2
-        )
+        distances = abs(self.places(points, cells) - self.places(centres, cells))
+        return (distances <= SAME_PLACE).all(axis=2)
 
     def on_bound(self, points: np.ndarray, cells: np.ndarray, real: np.dtype) -> np.ndarray:
         """As (cell, variable), which variables lie on a bound. Fixed ones do not count."""

@@ -79,7 +79,8 @@ def _draw_progress(result: Result, axes: Axes) -> None:
     step, levels = samples.step[unpadded], samples.levels
     temperature, acceptance = samples.temperature[unpadded], samples.acceptance[unpadded]
     acceptance = np.where(step > 0, acceptance, np.nan)  # a start is no proposal
-    parts = stack(axes, [3] + [1] * (varies(temperature) + varies(acceptance)))
+    lower_heights = [1 for values in (temperature, acceptance) if varies(values)]
+    parts = stack(axes, [3, *lower_heights])
     set_even_scale(axes, step)  # the default method's rounds double in length
 
     scale = ValueScale.for_values(result, _sampled_values(result))

@@ -10,13 +10,14 @@ from matplotlib.axes import Axes
 
 from gpu_anneal.results.plots.charts import Chart, NothingToDraw, legend_above
 from gpu_anneal.results.plots.request import Request
-from gpu_anneal.results.plots.scales import DECADES, ValueScale, largest_tolerance, varies
+from gpu_anneal.results.plots.scales import ValueScale, largest_tolerance, varies
 
 if TYPE_CHECKING:
     from gpu_anneal.results.result import Result
 
 HISTOGRAM_BINS = 50
 NARROWEST_HISTOGRAM = 1e-9
+MOST_CHAINS_ON_LINEAR_AXIS = 100
 
 
 def distribution(result: Result, request: Request) -> list[Chart]:
@@ -44,7 +45,7 @@ def _draw(result: Result, axes: Axes) -> None:
     for (label, values), filled in zip(samples.items(), (True, False), strict=True):
         counts, _ = np.histogram(scale(values[np.isfinite(values)]), edges)
         axes.stairs(counts, edges, fill=filled, linewidth=1.5, label=label)
-    if len(result.chains.fun) > DECADES:
+    if len(result.chains.fun) > MOST_CHAINS_ON_LINEAR_AXIS:
         axes.set(yscale="log", ylim=(0.5, None))
     else:
         axes.locator_params("y", integer=True)

@@ -34,7 +34,8 @@ MOST_CURVES = 8
 MOST_JOINED_POINTS = 100
 # The bars of a curve are drawn as so many paths at most.
 MOST_PATHS = 1000
-BAND_ALPHA = 0.28
+# The opacity of one band, and the power of their number by which several fade.
+BAND_ALPHA, FADING = 0.28, 0.6
 # The end of the colour map is too pale for a line.
 PALEST = 0.85
 
@@ -114,7 +115,8 @@ class Panels:
         if len(shown) == 1 and outer:
             notes += titles
         if len(shown) < count:
-            notes.append(f"{len(shown)} of {count:,} panels" + " have data" * is_complete)
+            reason = " have data" if is_complete else ""
+            notes.append(f"{len(shown)} of {count:,} panels{reason}")
         columns = _columns(len(shown), shape[-1] if shape and len(shown) == count else 1)
         axes = tuple(cells.axes[k] for k in inner)
         return cls(axes, titles, numbers[shown], columns, notes, is_complete)
@@ -179,7 +181,8 @@ def draw_interval(axes: Axes, line: Line2D, band: Sequence[Floats], curves: int)
     has_interval = np.isfinite(low + high)
     in_band = np.pad(has_interval & is_joined, 1)
     if in_band.any():
-        axes.fill_between(x, low, high, color=colour, alpha=BAND_ALPHA / curves**0.6, linewidth=0)
+        alpha = BAND_ALPHA / curves**FADING
+        axes.fill_between(x, low, high, color=colour, alpha=alpha, linewidth=0)
     is_alone = has_interval & ~(in_band[:-2] | in_band[2:])
     if is_alone.any():
         if len(x) > MOST_JOINED_POINTS:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # The area of a minimum's dot, in square points: the least, and what the most chains add.
 LEAST_AREA, AREA_OF_CHAINS = 12, 200
+# A minimum needs at least so many chains to get all of that.
+FULL_COUNT = 10
 MOST_INTERVALS = 6
 
 
@@ -37,8 +39,8 @@ def minima(result: Result, request: Request) -> list[Chart]:
     found = result.minima()
     if not len(found):
         raise NothingToDraw(NO_VALUE)
-    noun = "maximum" if result.maximize else "minimum"
-    title = f"The {len(found)} best {noun[:-2]}a" if len(found) > 1 else f"The one {noun}"
+    noun, plural = ("maximum", "maxima") if result.maximize else ("minimum", "minima")
+    title = f"The {len(found)} best {plural}" if len(found) > 1 else f"The one {noun}"
     if space_from(result.settings):
         refuse_slice(request)
         return [Chart(partial(draw_columns, found.x, f"{noun}, best first", title), len(found) > 1)]
@@ -52,7 +54,7 @@ def _draw_minima(
     result: Result, found: Minima, variables: list[int], title: str, axes: Axes
 ) -> None:
     scale = ValueScale.for_values(result, found.fun)
-    sizes = LEAST_AREA + AREA_OF_CHAINS * found.count / found.count.max(initial=10)
+    sizes = LEAST_AREA + AREA_OF_CHAINS * found.count / found.count.max(initial=FULL_COUNT)
     draw_dots(axes, result, variables, found.x, found.fun, scale, sizes)
     best = [*drawable(found.x[0, variables]), scale(found.fun[0])][:2]
     axes.plot(*best, "+", color="red", markersize=20)

@@ -1,4 +1,4 @@
-"""Helpers for all panels: the scales of values and of variables, and safe labels."""
+"""The scales of values and of variables, and safe labels, for all panels."""
 
 from __future__ import annotations
 
@@ -28,6 +28,8 @@ LOST_IN_AXIS = 1000
 MOST_LOG_TICKS = 7
 # Values span decades if the largest is so many times as large as this share of them.
 DECADES, FLATTENED = 100, 0.25
+# Counts get a logarithmic axis from this ratio on.
+WIDE_COUNTS = 10
 # Values that differ by less than this share of their size are alike.
 ROUNDING = 1e-14
 # Settings are uneven if one lies this share of the axis from where even spacing would put it.
@@ -201,7 +203,7 @@ def scale_name(values: Floats, flattened: float = FLATTENED) -> str:
 def count_scale(counts: Floats) -> str:
     """Return the scale for numbers of steps or evaluations, of which the ratios matter."""
     counts = counts[np.isfinite(counts) & (counts > 0)]
-    return "log" if counts.size and counts.max() >= 10 * counts.min() else "linear"
+    return "log" if counts.size and counts.max() >= WIDE_COUNTS * counts.min() else "linear"
 
 
 def is_round(number: float) -> bool:

@@ -42,10 +42,15 @@ def target_or_default(result: Result, given: Any) -> Any:
     usual = np.quantile(costs, CLASSIC_SHARE, axis=-1, method="lower")
     reached = np.where(np.isfinite(usual), np.maximum(usual, reached), reached)
     cost = float(np.nanquantile(reached, GOOD_CELLS, method="lower"))
-    if (distance := cost - best[np.isfinite(best)].min()) > 2 * largest_tolerance(result):
+    if (distance := cost - best[np.isfinite(best)].min()) > _nearness(result):
         unit = 10 ** (np.floor(np.log10(distance)) - 1)
         cost = float(np.ceil(cost / unit) * unit)  # a round number is easier to quote
     return sign_of(result) * cost
+
+
+def _nearness(result: Result) -> float:
+    """The distance up to which a target counts as the best value, as a default one does."""
+    return 2 * largest_tolerance(result)
 
 
 def out_of_reach(result: Result, target: Any) -> NothingToDraw:
@@ -63,7 +68,7 @@ def wording(result: Result, target: Any) -> str:
     bests = np.fmin.reduce(chain_costs(result), axis=-1)
     best = bests if np.ndim(target) else np.fmin.reduce(bests, axis=None)
     distances = abs(sign_of(result) * np.asarray(target) - best)
-    is_near_best = not (distances > 2 * largest_tolerance(result)).any()
+    is_near_best = not (distances > _nearness(result)).any()
     if np.ndim(target):
         return "each cell's best" if is_near_best else "each cell's own target"
     return (
