@@ -115,8 +115,10 @@ class Attempt:
     # Reads the local variables of its function.
     variables: Callable[[], list[Any]]
     pending: dict[Errors, Node] = field(default_factory=dict)
-    # What has changed since the first of those errors: variables by number, and objects by id.
+    # By number: the variables that have changed since the first of those errors.
     changed_variables: set[int] = field(default_factory=set)
+    # By id: the objects that have changed anywhere in the body. In `rows.append(value())`, the
+    # change is recorded before any error that `value` raises.
     changed_objects: dict[int, Callable[[], Any]] = field(default_factory=dict)
     _first_values: list[Any] | None = None
 
@@ -153,9 +155,10 @@ class Recording:
         self.open_loops = [LoopRecord(inner=context.loops)]
         self.conditional_jumps = 0
         self.attempts: list[Attempt] = []
-        # The attempts with pending errors, those around a callback included.
-        self.running_on: list[Attempt] = []
-        # By id: the objects that a `try` has changed after its error, and its site. None is any.
+        # The same, with those around a callback.
+        self.all_attempts: list[Attempt] = []
+        # By id: each object that a `try` may have changed after its error (or None for any
+        # object), and the site of that `try`.
         self.stale: dict[int, tuple[Callable[[], Any], Site]] = {}
         # By id: the containers in which nothing has been found stale.
         self.fresh: dict[int, Any] = {}
@@ -186,7 +189,7 @@ class Recording:
         inner.is_nested, inner.open_loops = True, [loops]
         inner.shadows, inner.traced_frames = self.shadows, self.traced_frames
         inner.alias_groups, inner.journals = self.alias_groups, self.journals
-        inner.running_on, inner.stale = self.running_on.copy(), self.stale.copy()
+        inner.all_attempts, inner.stale = self.all_attempts.copy(), self.stale.copy()
         inner.may_have_other_orders = self.may_have_other_orders
         return inner
 
@@ -206,7 +209,7 @@ class Recording:
 
     def note_change(self, target: Any) -> None:
         """Record that an object is about to change in place, or any object if `target` is None."""
-        for attempt in self.running_on:
+        for attempt in self.all_attempts:
             attempt.changed_objects[id(target)] = reference_to(target)
 
     def note_stale(self, attempt: Attempt, site: Site) -> None:
@@ -330,8 +333,6 @@ class Recording:
             for earlier, was_raised in other.pending.items():
                 if other is not attempt or other.catches(earlier[0]) != other.catches(errors[0]):
                     is_raised &= ~was_raised
-        if not attempt.pending:
-            self.running_on.append(attempt)
         attempt.pending[errors] = attempt.pending.get(errors, NEVER) | is_raised
         attempt.watch_variables()
 

@@ -2,8 +2,8 @@
 
 To fork at each of them would take too many paths. So the body runs on to its end, and one fork
 there raises whichever error was due. Python would have stopped earlier, so on that path all that
-the body has changed since its first possible error is *stale*. To read any of that restarts the
-trace, with a fork at each error of this `try`.
+the body may have changed after its first possible error is *stale*. To read any of that restarts
+the trace, with a fork at each error of this `try`.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ def try_body(function: FunctionRegion | None, site: Site, *kinds: Any) -> Iterat
     may_run_on = function is not None and not recording.forks_at(site)
     attempt = Attempt(kinds, may_run_on, len(recording.exits), lambda: list(map(read_cell, cells)))
     recording.attempts.append(attempt)
+    recording.all_attempts.append(attempt)
 
     def raise_pending() -> None:
         for errors, condition in attempt.pending.items():
@@ -58,5 +59,4 @@ def try_body(function: FunctionRegion | None, site: Site, *kinds: Any) -> Iterat
         raise_pending()
     finally:
         recording.attempts.pop()
-        if attempt.pending:
-            recording.running_on.remove(attempt)
+        recording.all_attempts.pop()

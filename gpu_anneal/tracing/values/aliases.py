@@ -7,9 +7,12 @@ form an *alias group*, and a change to a member forks the branch that made the c
 
 from __future__ import annotations
 
+import gc
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, MappingView, Sequence
 from contextlib import contextmanager
+from types import BuiltinMethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,9 @@ from gpu_anneal.tracing.recording import Unmergeable, current
 
 from .memory import owner_of
 from .stand_in import Array
+
+# Through these, library code can read other objects that the tracer does not see it read.
+_HOLDERS = (list, tuple, dict, deque, MappingView, BuiltinMethodType)
 
 
 class Alias(NamedTuple):
@@ -73,7 +79,7 @@ def before_change(target: Any) -> None:
     If it is in an alias group with another live object, the trace restarts with the branch that
     made the copy forked. Pass None if it is unknown which object will change.
     """
-    if (recording := current()).running_on:
+    if (recording := current()).all_attempts:
         recording.note_change(_storage(target))
     if not (alias_groups := recording.alias_groups):
         return
@@ -93,9 +99,9 @@ def before_reading(value: Any) -> None:
     if value is np or value is math or value is float or id(value) in recording.fresh:
         return
     recording.require_fresh(_storage(value))
-    if isinstance(value, list | tuple | dict):
+    if isinstance(value, _HOLDERS):
         recording.fresh[id(value)] = value
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in gc.get_referents(value):
             before_reading(item)
 
 

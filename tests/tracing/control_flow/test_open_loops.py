@@ -332,7 +332,39 @@ def goes_on_after_any_error(x):
     return total * x[1]
 
 
+def appends_a_result_or_a_penalty(x):
+    roots = []
+    for level in (0.7, 1.3):
+        try:
+            roots.append(math.sqrt(x[0] - level))
+        except ValueError:
+            roots.append(9.0)
+    return roots[-1] * len(roots)
+
+
+def extends_by_a_result(x):
+    roots = [1.0]
+    try:
+        roots += [math.sqrt(x[0] - 1)]
+    except ValueError:
+        return len(roots)
+    return roots[-1]
+
+
+def reads_through_a_view(x):
+    found = {"first": 1.0}
+    values, get = found.values(), found.get
+    try:
+        found["second"] = math.sqrt(x[0] - 1)
+    except ValueError:
+        return len(values) + get("second", 3.0)
+    return x[1]
+
+
 @each(
+    appends_a_result_or_a_penalty,
+    extends_by_a_result,
+    reads_through_a_view,
     penalises_any_error,
     keeps_what_it_had,
     reads_an_alias,
