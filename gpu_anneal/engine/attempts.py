@@ -71,7 +71,7 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
         began = perf_counter()
         is_resumed = path is not None and options.resume and path.exists()
         saved = SavedRun.read(path) if path and is_resumed else SavedRun()
-        objective = _make_objective(problem, options, pool, saved.base)
+        objective = _make_objective(problem, options, pool, saved)
         plan = make_plan(objective, method, options, executor, saved.choices)
         if objective.has_solver and not plan.backend.compiled:
             objective = _black_box_after(uncompiled_solver(), problem, options, pool)
@@ -106,7 +106,7 @@ def _unchanged(saved: SavedRun, path: Path) -> Result:
 
 
 def _make_objective(
-    problem: Problem, options: Options, pool: Pool, earlier: Result | None = None
+    problem: Problem, options: Options, pool: Pool, saved: SavedRun | None = None
 ) -> Objective:
     if options.vectorized:
         return VectorizedBlackBox(problem, "Not traced, as vectorized=True.")
@@ -117,8 +117,15 @@ def _make_objective(
         traced = TracedObjective.of(problem, warn_user, limit.count_call if limit else None)
     except Untraceable as refusal:
         return _black_box_after(refusal, problem, options, pool)
-    if earlier is not None and not earlier.traced:
+    # A search for a target may never end by itself, which is when a fit's limits would rise.
+    if options.target is not None:
+        traced = traced.with_limits_for_all_samples()
+    if saved is None or saved.base is None:
+        return traced
+    if not saved.base.traced:
         return BlackBox(problem, "Not traced when the run began.", pool)
+    for _ in range(saved.choices.get("limit_raises", 0)):
+        traced = traced.with_higher_limits()
     return traced
 
 

@@ -44,9 +44,9 @@ _ENDINGS = {
     Status.FAILED: "The search ended with an error; {agreeing}.",
 }
 _NOT_ALL_SEARCHED = "The search could not cover the whole box; {agreeing}."
-_LEFT_OUT = (
-    "At {:.3g}% of sample points, a solver or a loop needs more steps than the search can afford, "
-    "so a better point may lie there. Narrow the bounds to exclude them."
+_LEFT_OUT = "At {:.3g}% of sample points, a solver or a loop needs more steps than its limit."
+_MAY_HIDE_BETTER = (
+    "A better point may lie beyond the limit of a loop. Narrow the bounds to where loops are short."
 )
 TOO_STIFF = (
     "The ODE is too stiff at x for your explicit method, so fun comes from a Rosenbrock method at "
@@ -74,9 +74,14 @@ def messages(
     # Most cells of a large sweep share their message with others.
     @cache
     def worded(
-        ending: int, count: int, left_out: float, is_from_kernel: bool, *flags: bytes
+        ending: int,
+        count: int,
+        left_out: float,
+        is_partial: bool,
+        is_from_kernel: bool,
+        *flags: bytes,
     ) -> str:
-        sentences = [_ending(plan, Status(ending), count, left_out > 0)]
+        sentences = [_ending(plan, Status(ending), count, is_partial)]
         for remark, applies in zip(remarks, flags, strict=True):
             if (
                 named := list(itertools.compress(names, applies))
@@ -85,11 +90,14 @@ def messages(
                     f"{_listed(named)} {remark.singular if len(named) == 1 else remark.plural}."
                 )
         sentences += [_LEFT_OUT.format(round(100 * left_out, 1))] if left_out else []
+        sentences += [_MAY_HIDE_BETTER] if is_partial else []
         sentences += [TOO_STIFF] if is_from_kernel else []
         return " ".join([*sentences, plan.objective.note]).strip()
 
     flags_by_cell = (map(bytes, np.ascontiguousarray(flags)) for flags in remarks.values())
-    of_limits = (best.left_out, best.is_from_kernel) if best else (0.0, False)
+    of_limits = (
+        (best.left_out, best.is_partial, best.is_from_kernel) if best else (0.0, False, False)
+    )
     columns = (each.tolist() for each in np.broadcast_arrays(status, hits, *of_limits))
     return np.array(list(map(worded, *columns, *flags_by_cell)))
 

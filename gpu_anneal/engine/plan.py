@@ -169,6 +169,7 @@ class Plan:
             "card": task.speed.card,
             "compiled": task.compiled,
             "cells_per_batch": self.cells_per_batch,
+            "limit_raises": self.objective.limit_raises,
         }
 
     def settings(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_anneal.methods.base import ChainView, Remark, agreeing
 from gpu_anneal.methods.state import Chain
-from gpu_anneal.objective import Best, Candidates
+from gpu_anneal.objective import Best, Candidates, NearLimit
 from gpu_anneal.results.parts import part_axis
 from gpu_anneal.results.records import Axis, Chains, Record
 from gpu_anneal.results.result import Result
@@ -23,7 +23,7 @@ from .recording import SAMPLED_FIELDS, SAMPLED_REALS, Sample
 
 
 def report(batch: Batch) -> tuple[Result, Exception | None]:
-    """Build a batch's `Result`, with an error if the user's function contradicts the kernel.
+    """Build a batch's `Result`, with an error if the search must be repeated in another way.
 
     It is the whole result if the batch has all cells, or else a part. The user's function is only
     called once the batch has stopped.
@@ -58,6 +58,8 @@ def report(batch: Batch) -> tuple[Result, Exception | None]:
     )
     if not driver.is_running and not result.axes and has_begun.all():
         result["surface"] = plan.objective.surface(x[0])
+    if stopping.needs_higher_limits(batch.status, best):
+        return result, NearLimit()
     return result, best.error
 
 

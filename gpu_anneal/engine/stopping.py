@@ -26,6 +26,7 @@ Rules = list[tuple[Status, Any]]
 _STOPPED_FROM_OUTSIDE = (Status.RUNNING, Status.INTERRUPTED, Status.FAILED)
 _IS_UNFINISHED = np.isin(list(Status), UNFINISHED)
 _LIMITS = (Status.MAXTIME, Status.MAXFUN)
+_CUT_OFF = (*_STOPPED_FROM_OUTSIDE, *_LIMITS, Status.CALLBACK)
 # The ends of a final polish that leave the search's own verdict standing.
 _POLISH_ENDED = (Status.STEPS_DONE, *_LIMITS)
 # The search leaves evaluations for so many steps of a final polish, and so many more for each
@@ -127,7 +128,7 @@ def reported(
     has_no_point = (best.value == np.inf) & ~np.isin(status, _STOPPED_FROM_OUTSIDE)
     is_infeasible = best.violation is not None and best.violation > 0
     # A target is reached whatever the rest of the box holds.
-    is_partial = is_success(plan.options, status) & (best.left_out > 0) & (target is None)
+    is_partial = is_success(plan.options, status) & best.is_partial & (target is None)
     rules: Rules = [
         (Status.FAILED, best.refuted),
         (Status.INFEASIBLE, has_no_point & is_infeasible),
@@ -138,6 +139,12 @@ def reported(
         (Status.UNCONFIRMED, is_partial),
     ]
     return _first_that_applies(rules, status)
+
+
+def needs_higher_limits(status: np.ndarray, best: Best) -> bool:
+    """Whether a search that has ended by itself must be repeated, with more steps for its loops."""
+    has_missed = best.needs_higher_limits & (status != Status.TARGET_REACHED)
+    return bool(has_missed.any()) and not np.isin(status, _CUT_OFF).any()
 
 
 def is_success(options: Options, status: np.ndarray) -> np.ndarray:

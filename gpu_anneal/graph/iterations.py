@@ -19,16 +19,16 @@ _ZERO, _ONE = constant(0.0), constant(1.0)
 class Counts(NamedTuple):
     """How often a conditional loop begins in one evaluation, and its iterations.
 
-    `strain` is the greatest share of its cap that it takes.
+    `share_of_cap` is the greatest share of its cap that it takes.
     """
 
     entries: Node = _ZERO
     iterations: Node = _ZERO
-    strain: Node = _ZERO
+    share_of_cap: Node = _ZERO
 
     def joined(self, other: Counts) -> Counts:
-        strain = apply(Op.LARGER, self.strain, other.strain)
-        return Counts(self.entries + other.entries, self.iterations + other.iterations, strain)
+        share = apply(Op.LARGER, self.share_of_cap, other.share_of_cap)
+        return Counts(self.entries + other.entries, self.iterations + other.iterations, share)
 
 
 def has_limit(roots: Sequence[Node]) -> bool:

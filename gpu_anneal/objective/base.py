@@ -34,8 +34,11 @@ class Best(NamedTuple):
 
     `value` is infinite where no chain has a usable point. `refuted` marks the cells in which the
     user's function contradicts what the chains found, and `error` then says how. A value that
-    `is_from_kernel` is at a point where that function would take too long. `left_out` is the share
-    of each cell's box in which a solver or a loop passes its limit, and so gives no value.
+    `is_from_kernel` is at a point where that function would take too long.
+
+    `left_out` is the share of each cell's box in which a solver or a loop passes its limit, and so
+    gives no value. The search of a cell `is_partial` if a better point may lie there, and it
+    `needs_higher_limits` if those would reach it.
     """
 
     x: np.ndarray
@@ -45,6 +48,8 @@ class Best(NamedTuple):
     error: Exception | None = None
     is_from_kernel: Any = False
     left_out: Any = 0.0
+    is_partial: Any = False
+    needs_higher_limits: Any = False
 
 
 class Candidates(NamedTuple):
@@ -142,6 +147,8 @@ class Objective(ABC):
     solver_error = 0.0
     # Whether they have a solver, or another loop whose length is open.
     has_solver = False
+    # How often a search has raised the limits of those loops.
+    limit_raises = 0
 
     def __init__(self, problem: Problem, note: str = ""):
         self.problem = problem

@@ -37,17 +37,15 @@ from .digest import graph_digests
 from .limits import Limits
 from .referee import Referee
 
-# The most work that the surface may take.
-_MOST_GRID_WORK = 2e7
-# A compiled graph does so many times the interpreter's work in the same time.
-_GAIN_IF_COMPILED = 25
+# The most work that the surface may take: in the interpreter, and compiled, in about the same time.
+_MOST_INTERPRETED_WORK, _MOST_COMPILED_WORK = 2e7, 5e8
 # Normal equations pay for up to so many variables, with more than so many residuals for each. With
 # fewer, the squares are more likely a test function's or a penalty's than a fit's.
 _MOST_FITTED_VARIABLES, _RESIDUALS_PER_VARIABLE = 16, 2
 
 
 class NearLimit(RuntimeError):
-    """Raised when the best point comes near the limit of a loop, which may hide better ones."""
+    """The signal to search again with higher limits, as those of a loop may hide better points."""
 
 
 class TracedObjective(Objective):
@@ -71,6 +69,7 @@ class TracedObjective(Objective):
         self._is_loose = IS_LOOSE
         self.roots = [value] if constraints is None else [value, constraints]
         self.has_solver = solver_error > 0 or has_limit(self.roots)
+        self.limit_raises = self.limits.raises
         self._referee = Referee(self)
 
     @classmethod
@@ -94,7 +93,10 @@ class TracedObjective(Objective):
         parts = [trace_in_box(each.func, args=each.args, scalar=False) for each in functions]
         for note in traced.notes:
             warn(note)
-        return cls._within(Limits.covering(problem, [traced, *parts]), problem)
+        objective = cls._within(Limits.lowest(problem, [traced, *parts]), problem)
+        # Higher limits slow a search, and a fit may show at its end that it does not need them.
+        is_fit = objective.has_solver and objective.equations is not None
+        return objective if is_fit else objective.with_limits_for_all_samples()
 
     @classmethod
     def _within(cls, limits: Limits, problem: Problem) -> TracedObjective:
@@ -108,6 +110,11 @@ class TracedObjective(Objective):
     def with_higher_limits(self) -> TracedObjective:
         """The same objective, whose loops may run longer."""
         return self._within(self.limits.raised(), self.problem)
+
+    def with_limits_for_all_samples(self) -> TracedObjective:
+        """The same objective, whose loops may run as long as the sample points need."""
+        limits = self.limits.for_all_samples
+        return self if limits is self.limits else self._within(limits, self.problem)
 
     @property
     def gauge(self) -> Gauge:
@@ -131,15 +138,17 @@ class TracedObjective(Objective):
         size = self.point.size
         if self.constraints is not None or size > _MOST_FITTED_VARIABLES or self.problem.discrete:
             return None
-        if not (self.has_solver or compiles_quickly(self.roots, cuda=True)):
+        fun = self.problem.sign * self.value
+        if self.has_solver:
+            # Each evaluation that they save counts, and a gradient would take as much code.
+            found = normal_equations(fun, self.point, is_expensive=True)
+            return found if found and found.residuals >= size else None
+        if not compiles_quickly(self.roots, cuda=True):
             return None
-        found = normal_equations(self.problem.sign * self.value, self.point, self.has_solver)
-        needed = size - 1 if self.has_solver else _RESIDUALS_PER_VARIABLE * size
-        if found is None or found.residuals <= needed:
+        found = normal_equations(fun, self.point)
+        if found is None or found.residuals <= _RESIDUALS_PER_VARIABLE * size:
             return None
-        # A solver's gradient takes as much code as these.
-        is_small = self.has_solver or compiles_quickly([found.gradient, found.hessian], cuda=False)
-        return found if is_small else None
+        return found if compiles_quickly([found.gradient, found.hessian], cuda=False) else None
 
     @cached_property
     def is_fit(self) -> bool:
@@ -219,15 +228,33 @@ class TracedObjective(Objective):
 
     def confirmed(self, candidates: Candidates, true_values: TrueValues) -> Best:
         best = self._referee.confirmed(candidates)
-        best = best._replace(left_out=self.limits.left_out(candidates.cells))
-        if best.error is not None:
+        if best.error is not None or not self.has_solver:
             return best
+        limits, cells = self.limits, candidates.cells
+        left_out = limits.left_out(cells)
+        may_hide_better = left_out > 0
+        if may_hide_better.any():
+            may_hide_better &= ~self._leaves_only_noise(best, cells)
         # With no feasible point, it is the least violating one that a limit may hold back.
         has_point = (best.value if best.violation is None else best.violation) < np.inf
-        if (refuted := has_point & self.limits.are_near(best.x, candidates.cells)).any():
-            error = NearLimit("a solver or a loop needs more steps than its limit allows")
-            return best._replace(refuted=refuted, error=error)
-        return best
+        is_near = has_point & limits.are_near(best.x, cells)
+        needs_higher = is_near & limits.can_rise
+        if may_hide_better.any():
+            needs_higher |= may_hide_better & (limits.for_all_samples.left_out(cells) < left_out)
+        return best._replace(
+            left_out=left_out,
+            is_partial=may_hide_better | is_near,
+            needs_higher_limits=needs_higher,
+        )
+
+    def _leaves_only_noise(self, best: Best, cells: np.ndarray) -> np.ndarray:
+        """For each cell, whether its fit is so close that no other point has anything to gain.
+
+        Residuals that look like noise are not enough, as a fast signal does so too.
+        """
+        if (explains_data := self.explains_data) is None or self.problem.sign < 0:
+            return np.zeros(len(cells), bool)
+        return self.limits.are_far_below_samples(best.value, cells) & explains_data(best.x, cells)
 
     def fingerprint(self) -> dict[str, str]:
         operations, arrays = graph_digests(self.roots)
@@ -235,7 +262,8 @@ class TracedObjective(Objective):
         return super().fingerprint() | {what: operations, f"the data of {what}": arrays}
 
     def surface(self, best: np.ndarray) -> Surface | None:
-        most_work = _MOST_GRID_WORK * (_GAIN_IF_COMPILED if self.gauge.evaluator.is_compiled else 1)
+        is_compiled = self.gauge.evaluator.is_compiled
+        most_work = _MOST_COMPILED_WORK if is_compiled else _MOST_INTERPRETED_WORK
         affordable = int(most_work / (work([self.value]) + len(best)))
         variables = free_variables(self.problem.box)
         if self.problem.discrete or not variables or affordable < FEWEST_POINTS:

@@ -39,13 +39,10 @@ from .survey import Gauge, Survey
 from .values.complex_powers import require_no_complex_power_made_real
 from .values.conversion import result_node
 from .values.stand_in import INT, StandIn, wrap
-from .verification import Verifier
+from .verification import FIRST_CALLS, Verifier
 
 # A traced function's objects hold stand-ins for a while, which no other trace may meet.
 _TRACE_LOCK = threading.RLock()
-# In wide bounds, the samples with odd numbers are of moderate size. There a solver is least likely
-# to take hours.
-_FIRST_CALLS = (1, 3)
 
 
 class Traced(NamedTuple):
@@ -79,12 +76,16 @@ class Traced(NamedTuple):
     def gauge(self) -> Gauge:
         return self.survey.gauge
 
+    def survey_at(self, points: np.ndarray, cells: np.ndarray) -> Survey:
+        """The survey of other points at the lowest limits, with a handover if that helps."""
+        survey = Survey(self.gauge.lowest, points, cells, self.solver_error)
+        if survey.is_within_limits or (gauge := self.with_handover()) is None:
+            return survey
+        return min(survey, replace(survey, gauge=gauge), key=attrgetter("past_and_near"))
+
     def covering(self, points: np.ndarray, cells: np.ndarray) -> Survey:
         """The survey of other points, by the form of the graph that leaves the fewest out."""
-        survey = Survey(self.gauge.lowest, points, cells, self.solver_error)
-        if not survey.has_room and (gauge := self.with_handover()) is not None:
-            survey = min(survey, replace(survey, gauge=gauge), key=attrgetter("strained"))
-        return survey.with_room()
+        return self.survey_at(points, cells).with_limits_for_all
 
 
 class _Integers(NamedTuple):
@@ -185,7 +186,7 @@ def trace(
 
     with _tracing(func, verifier):
         try:
-            traced = surveyed(_FIRST_CALLS)
+            traced = surveyed(FIRST_CALLS)
         except (ValueError, IndexError, RuntimeError) as error:
             if error is not verifier.function_error:
                 raise

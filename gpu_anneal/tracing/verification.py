@@ -20,6 +20,11 @@ from gpu_anneal.graph.operations import Op
 from .errors import Untraceable, uncompiled_solver
 from .survey import Gauge, Survey
 
+# The numbers of the points at which the function is called before anything is known about it.
+FIRST_CALLS = (1, 3)
+# At a random point, a solver may take hours. So at those points, a variable whose bounds include
+# this range and reach beyond this value lies within the range.
+_ORDINARY_RANGE, _LARGEST_ORDINARY_BOUND = (0.5, 1.5), 100
 _POINTS = 6
 # Drawn as well if the function is not finite at any of those, or has a single value.
 _FURTHER_POINTS = 24
@@ -70,6 +75,14 @@ class Verifier:
         # By the number of the point.
         self.values: dict[int, np.ndarray] = {}
         self._latest = 0
+        self._make_first_points_ordinary()
+
+    def _make_first_points_ordinary(self) -> None:
+        """Move the variables with wide bounds to about 1 in the points of the `FIRST_CALLS`."""
+        is_wide = (self.low <= _ORDINARY_RANGE[0]) & (self.high > _LARGEST_ORDINARY_BOUND)
+        is_moved = is_wide & np.logical_not(self.integer)
+        for k in FIRST_CALLS:
+            self.points[k, is_moved] = self._rng.uniform(*_ORDINARY_RANGE, is_moved.sum())
 
     def _inside(self, points: np.ndarray) -> np.ndarray:
         return np.clip(np.where(self.integer, np.rint(points), points), self.low, self.high)
@@ -104,9 +117,8 @@ class Verifier:
         gauge = Gauge(point, value, conditions)
         if solver_error and gauge.has_limit and not gauge.evaluator.is_compiled:
             raise uncompiled_solver()
-        return Survey(gauge, self.points[:count], self.cells[:count], solver_error).unhindered(
-            self.sign
-        )
+        survey = Survey(gauge, self.points[:count], self.cells[:count], solver_error)
+        return survey.with_limits_for_best(self.sign)
 
     def avoiding_failure(self, make_survey: Callable[[], Survey]) -> Sequence[int]:
         """The numbers of two points with a value, if a solver's failure caused `function_error`.
@@ -117,7 +129,7 @@ class Verifier:
         assert error is not None
         with suppress(Exception):
             survey = make_survey()
-            if survey.solver_error and survey.is_void[failed] and len(survey.valued) > 1:
+            if survey.solver_error and survey.has_no_value[failed] and len(survey.valued) > 1:
                 return [k for k in survey.valued if k not in self.values][:2]
         raise error
 
@@ -133,7 +145,7 @@ class Verifier:
         outcomes = [each[..., valued] for each in (np.isnan(traced), *outcomes)]
         self.sample(valued[list(_with_new_outcomes(outcomes, np.isin(valued, list(self.values))))])
 
-        checked = [k for k in self.values if not survey.is_void[k]] or list(self.values)
+        checked = [k for k in self.values if not survey.has_no_value[k]] or list(self.values)
         wrong = [k for k in checked if not self._agrees(k, traced[:, k], solver_error)]
         # A solver of SciPy's may fail in silence, and chaos magnifies the errors of any.
         if len(wrong) > (len(checked) // 2 if solver_error else 0):

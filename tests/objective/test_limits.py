@@ -1,10 +1,15 @@
 """Searches in which a solver or a loop passes its limit in part of the box."""
 
+import itertools
+from functools import partial
+from unittest import mock
+
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
+from scipy.integrate import RK45, solve_ivp
 
 import gpu_anneal as ga
+from gpu_anneal.objective.limits import Limits
 from gpu_anneal.status import Status
 from gpu_anneal.tracing import trace
 from gpu_anneal.tracing.control_flow import open_loops
@@ -98,3 +103,73 @@ def test_only_stiff_problems_are_handed_over(method):
     assert reading.values[0, 0] == pytest.approx(swing(mild), rel=1e-10)
     assert reading.values[0, 1] == pytest.approx(np.exp(-1), rel=1e-3)
     assert reading.is_past_limit.tolist() == [False, False, True]
+
+
+def wave(t, frequency):
+    """A model that takes more iterations than the lowest limit for a frequency above 10."""
+    return np.sin(frequency * t) + counted(10 * frequency)
+
+
+def noisy(model, t, *parameters):
+    return model(t, *parameters) + np.random.default_rng(0).normal(0, 0.02, len(t))
+
+
+def test_a_fit_that_leaves_only_noise_needs_no_higher_limits(low_limit, monkeypatch):
+    def decay(t, rate, size):
+        return size * np.exp(-rate * t) + counted(rate**4)
+
+    monkeypatch.delattr("gpu_anneal.tracing.Gauge.with_higher_limits")
+    t = np.linspace(0, 3, 30)
+    result = ga.fit(decay, t, noisy(decay, t, 1.0, 2.0), bounds=(0, 50), rng=0)
+    assert result.traced
+    assert result.success
+    assert result.x == pytest.approx([1, 2], rel=0.05)
+    assert "more steps" in result.message
+
+
+@pytest.mark.parametrize("options", [{}, {"target": 0.02, "maxfun": 10**6}])
+def test_a_fit_goes_beyond_a_limit_for_a_signal_that_looks_like_noise(options, low_limit):
+    t = np.sort(np.random.default_rng(1).uniform(0, 3, 20))
+    result = ga.fit(wave, t, noisy(wave, t, 70.0), bounds=(0, 80), rng=0, **options)
+    assert result.traced
+    assert result.success
+    assert result.x == pytest.approx([70], rel=1e-3)
+
+
+def test_a_fit_is_resumed_before_and_after_its_limits_rise(low_limit, tmp_path):
+    t = np.linspace(0, 3, 200)
+    fit = partial(ga.fit, wave, t, noisy(wave, t, 70.0), bounds=(0, 80), rng=0)
+    resumed = partial(fit, out=tmp_path / "fit.h5", resume=True)
+    interrupt = mock.patch.object(Limits, "raised", side_effect=KeyboardInterrupt)
+    with interrupt, pytest.raises(KeyboardInterrupt):
+        resumed()
+    assert resumed(callback=lambda result: result.fun < 1).status == Status.CALLBACK
+    result, uninterrupted = resumed(), fit()
+    assert result.success
+    assert result.x == pytest.approx([70], rel=1e-3)
+    assert result.nfev == uninterrupted.nfev
+
+
+def test_limits_do_not_follow_the_best_point_without_end(monkeypatch):
+    monkeypatch.setattr(open_loops, "MOST_ITERATIONS", 2)
+    result = ga.minimize(lambda x: counted(x[0]) - x[0], [(0, 2e4)], rng=0)
+    assert result.traced
+    assert result.status == Status.UNCONFIRMED
+    assert "Narrow the bounds" in result.message
+
+
+def test_in_wide_bounds_the_function_is_first_called_at_ordinary_values():
+    def prey(p):
+        def rates(_, z):
+            return [p[0] * z[0] - p[1] * z[0] * z[1], p[3] * z[0] * z[1] - p[2] * z[1]]
+
+        return solve_ivp(rates, (0, 15), [10, 5]).y[0, -1]
+
+    def counted_step(*arguments, **options):
+        """A step of SciPy's solver, which gives up where it would otherwise run for hours."""
+        assert next(steps) < 50_000
+        return take_step(*arguments, **options)
+
+    steps, take_step = itertools.count(), RK45.step
+    with mock.patch.object(RK45, "step", counted_step):
+        trace(prey, np.full(4, -1e4), np.full(4, 1e6))

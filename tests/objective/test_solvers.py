@@ -112,5 +112,5 @@ def test_a_loose_solver_takes_far_fewer_steps():
         Gauge(traced.point, *substitute([traced.value], {IS_LOOSE: constant(k)})) for k in (0, 1)
     )
     exact, loose = (gauge.read(np.ones((1, 2))) for gauge in gauges)
-    assert loose.strain < exact.strain / 5
+    assert loose.share_of_limit < exact.share_of_limit / 5
     assert loose.values == pytest.approx(exact.values, rel=0.01)
