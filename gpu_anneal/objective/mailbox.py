@@ -199,14 +199,14 @@ class MailboxStepper(Stepper):
         deadline: float,
     ) -> Iterator[int]:
         pause, number = min(perf_counter() + PAUSE_SECONDS, deadline), launch.first
-        room = self._slots[phase.stage]
+        slot_count = self._slots[phase.stage]
         while number < launch.last:
             if (step := self.open_step) is None:
                 elapsed = number - phase.start
-                count = min(phase.stage.independent_steps(self.task.size, elapsed), room)
+                count = min(phase.stage.independent_steps(self.task.size, elapsed), slot_count)
                 last = min(number + count, launch.last)
                 together = Launch(launch.blocks, number, last, launch.parameters)
-                slots = range(first := elapsed % room, first + last - number)
+                slots = range(first := elapsed % slot_count, first + last - number)
                 requests = self._requests(phase.stage, population, together, chains, slots)
                 if not requests:
                     if phase.may_idle:
