@@ -25,19 +25,21 @@ _TITLES = {
     "no-bounds": "Everyday fits, with no bounds at all",
     "sweeps": "Everyday fits, as one sweep for each model and style of bounds",
 }
-_COLUMNS = ("Model", "Fits", "Solved", "False successes", "Solved, with success", "Median s")
+_COUNTS = ("Fits", "Solved", "False successes", "Solved, with success")
+_COLUMNS = ("Model", *_COUNTS, "Median s", "Median evaluations")
 _QUICK_FITS = 2
 _QUICK_SECONDS = 0.3
 _MOST_NAMED = 20
 
 
 class Outcome(NamedTuple):
-    """How one fit ended. `seconds` is the search time of its call, or None if that raised."""
+    """How one fit ended. `seconds` is the search time of its call; None if that raised."""
 
     name: str
     solved: bool
     success: bool
-    seconds: float | None
+    seconds: float | None = None
+    evaluations: int | None = None
 
 
 def run(options: Options) -> None:
@@ -98,13 +100,13 @@ def _fit(cases: list[Case], mode: str, options: Options, table: Table) -> list[O
     seed = int(first.name.rpartition("-")[2])
     result = table.attempt(first.name, options.minimize, first.fun, rng=seed, **keywords)
     if result is None:
-        return [Outcome(case.name, False, False, None) for case in cases]
+        return [Outcome(case.name, False, False) for case in cases]
     if mode != "black-box" and not result.traced:
         table.note_gap(f"{first.name.rsplit('-', 2)[0]} ran as a black box.")
     return [
-        Outcome(case.name, bool(fun <= case.target), bool(success), result.seconds)
-        for case, fun, success in zip(
-            cases, np.ravel(result.fun), np.ravel(result.success), strict=True
+        Outcome(case.name, bool(fun <= case.target), bool(success), result.seconds, int(nfev))
+        for case, fun, success, nfev in zip(
+            cases, *map(np.ravel, (result.fun, result.success, result.nfev)), strict=True
         )
     ]
 
@@ -114,19 +116,21 @@ def _swept(values: Sequence[Any]) -> Any:
     return values[0] if callable(values[0]) else ga.Each(values, "case")
 
 
-def _tally(outcomes: list[Outcome]) -> tuple[int, int, int, int, float | None]:
+def _tally(outcomes: list[Outcome]) -> tuple[int, int, int, int, float | None, int | None]:
     seconds = [fit.seconds for fit in outcomes if fit.seconds is not None]
+    evaluations = [fit.evaluations for fit in outcomes if fit.evaluations is not None]
     return (
         len(outcomes),
         sum(fit.solved for fit in outcomes),
         sum(fit.success and not fit.solved for fit in outcomes),
         sum(fit.success and fit.solved for fit in outcomes),
         statistics.median(seconds) if seconds else None,
+        statistics.median_high(evaluations) if evaluations else None,
     )
 
 
 def _sum_up(table: Table, outcomes: list[Outcome]) -> None:
-    fits, solved, false, confirmed, _ = _tally(outcomes)
+    fits, solved, false, confirmed, *_ = _tally(outcomes)
     table.note(f"Solved: {solved / fits:.2%}. False successes: {false:,}.")
     if solved:
         table.note(f"Right answers called a success: {confirmed / solved:.2%}.")
