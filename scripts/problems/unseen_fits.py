@@ -1,6 +1,6 @@
 """Ten more curve fits with careless bounds, drawn as those of `everyday.py` are.
 
-This is a holdout, with one exception: a false success on `fano` led to a stricter verdict for black
+This is a holdout, with one exception: false successes on `fano` led to a stricter verdict for black
 boxes. Nothing in the search may be tuned on the other nine.
 """
 

@@ -85,6 +85,18 @@ def test_four_chains_in_a_broad_false_minimum_of_wide_bounds_are_not_enough():
     assert result.fun <= case.target
 
 
+def test_all_chains_in_a_shallow_minimum_of_wide_bounds_search_on():
+    *_, case = unseen_fits.generate(unseen_fits.MODELS, 87, seed=7)
+    result = minimize(case.fun, case.bounds, case.args, trace=False, rng=86)
+    assert result.fun <= case.target
+
+
+def test_an_offset_does_not_prolong_an_easy_black_box_in_wide_bounds():
+    result = minimize(lambda x: ((x - 3) ** 2).sum() + 1, [(-1e6, 1e6)] * 3, trace=False)
+    assert result.success
+    assert result.nfev < 20_000
+
+
 def test_a_noisy_black_box_succeeds_within_its_noise():
     rng = np.random.default_rng(0)
     result = minimize(lambda p: misfit(p) + 1e-5 * rng.normal(), [(0, 5)] * 3, trace=False)

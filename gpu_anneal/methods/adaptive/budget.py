@@ -39,8 +39,13 @@ _BLACK_BOX_LEAST_SHARE, _BLACK_BOX_LEAST_IF_UNCLEAR, _BLACK_BOX_MOST_IF_UNCLEAR 
 # A function that is called point by point has few chains, and so few starts in each round. It makes
 # up for that with more rounds, which grow slowly and do not linger over the polish of a poor start.
 _FEW_CHAINS_GROWTH, _FEW_CHAINS_FIRST_POLISH = 2 ** (1 / 3), 0.1
-# Few chains also meet at a false minimum more easily, so that takes this share of the budget.
-_FEW_CHAINS_LEAST_IF_DUBIOUS = 4
+# In wide bounds, most starts are lost in a poor window however long they last, so it needs more.
+_FEW_CHAINS_GROWTH_IF_WIDE = 2 ** (1 / 8)
+# Few chains also meet at a false minimum more easily. As multiples of the budget, the least where
+# the evidence is dubious, and where the minimum is shallow.
+_FEW_CHAINS_LEAST_IF_DUBIOUS, _FEW_CHAINS_LEAST_IF_SHALLOW = 4, 10
+# A problem is easy if its chains agree within this share of the budget: as soon as they may.
+_FEW_CHAINS_MOST_IF_EASY = 3 / 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,9 @@ class Budget:
     gain_if_rough: float = 1.0
     # The least evaluations where `Evidence.is_dubious`, if that takes more than the others.
     least_if_dubious: float = 0.0
+    # The same where `Evidence.is_shallow`, unless the chains agree within `most_if_easy`.
+    least_if_shallow: float = 0.0
+    most_if_easy: float = 0.0
     # The share of the least evaluations that is enough where `Evidence.is_unanimous`.
     share_if_unanimous: float = 1.0
     # The most that evolution may take of a round; 0 if it has no part in the search.
@@ -146,8 +154,10 @@ def black_box_budget(task: Task, chains: int | None, maxfun: int | None) -> Budg
     return replace(
         budget,
         least_if_dubious=_FEW_CHAINS_LEAST_IF_DUBIOUS * usual,
+        least_if_shallow=_FEW_CHAINS_LEAST_IF_SHALLOW * usual,
+        most_if_easy=_FEW_CHAINS_MOST_IF_EASY * usual,
         scouts=_scouts(task, chains, maxfun),
-        growth=_FEW_CHAINS_GROWTH,
+        growth=_FEW_CHAINS_GROWTH_IF_WIDE if task.problem.box.is_wide.any() else _FEW_CHAINS_GROWTH,
         # A polish with constraints is a series of descents, and only the last is feasible.
         first_polish=1.0 if task.problem.constraints else _FEW_CHAINS_FIRST_POLISH,
     )

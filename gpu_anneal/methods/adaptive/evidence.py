@@ -43,6 +43,8 @@ _GROWTH_FOR_ONE_PLACE, _GROWTH_FOR_MANY_PLACES, _GROWTH_FOR_ANY_PLACES = 4, 8, 3
 _WITNESS_FACTOR, _MOST_WITNESSES = 4, 0.75
 # A clear best point is unanimous with this share of the chains, and any needs at least so many.
 _MAJORITY, _FEWEST_UNANIMOUS = 0.5, 8
+# As multiples of a minimum's size: how far above it a descent has missed it, and has missed by far.
+_MISS, _FAR_MISS = 0.01, 9
 # A variable is not determined if this share of the witnesses all differ in it, within limits.
 _DISTINCT_SHARE, _FEWEST_DISTINCT, _MOST_DISTINCT = 0.7, 4, 16
 
@@ -177,6 +179,20 @@ class Evidence:
         is_undetermined = self.is_undetermined.any(axis=1)
         has_dissent = self.has_wide_bounds & ~self.has_best_value.all(axis=1)
         return has_dissent | ((self.has_wide_bounds | self.is_small) & is_undetermined)
+
+    @cached_property
+    def is_shallow(self) -> np.ndarray:
+        """Whether, within wide bounds, the first descents that missed the best value came close.
+
+        A broad false minimum of a misfit explains only a part of the data, and can draw every chain
+        while the narrow true one draws none. A noisy fit looks the same, which only costs time.
+        """
+        depths = self.chains.read(Polishing.first_energy) - self.best[:, None]
+        size = abs(self.best)[:, None]
+        has_missed = (depths > _MISS * size + self.tolerance[:, None]) & (depths < np.inf)
+        is_close = has_missed & (depths < _FAR_MISS * size)
+        is_typical = 2 * is_close.sum(axis=1) >= has_missed.sum(axis=1)
+        return self.has_wide_bounds & is_close.any(axis=1) & is_typical
 
     @cached_property
     def is_unclear(self) -> np.ndarray:

@@ -33,6 +33,8 @@ class Polishing(Component):
     # The best energy after that polish, and the steepest slope that was left.
     energy = Field(initial=math.nan)
     slope = Field()
+    # The best energy after the first round in which the chain had one. The host sets it.
+    first_energy = Field(initial=math.inf)
     # 1 if the best energy was computed in a lower precision, so that it must be replaced.
     is_outdated = Field()
     # With constraints, the descents that this polish has made.
@@ -85,6 +87,12 @@ class Polishing(Component):
 
     def _finish(self) -> None:
         self.energy, self.slope = self.chain.best_energy, abs(self.descent.gradient).max()
+
+
+def note_first_energies(chains: ChainView) -> dict[str, np.ndarray]:
+    """State changes after a round, that give a first energy to the chains that had none."""
+    first, best = chains.read(Polishing.first_energy), chains.read(Chain.best_energy)
+    return {Polishing.first_energy: np.where(first < math.inf, first, best)}
 
 
 def every_chain_again(chains: ChainView) -> dict[str, np.ndarray]:

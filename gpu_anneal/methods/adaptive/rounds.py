@@ -247,6 +247,8 @@ class Rounds(Algorithm):
         evidence, agree = Evidence(self, chains), self.agree[chains.cells]
         repeats = self.repeat_a_start(chains, evidence.values < np.inf)
         fields = windows.for_round(evidence, self.budget, first.start, agree, repeats)
+        if self.budget.least_if_shallow:
+            fields |= polish.note_first_energies(chains)
         if first.stage is Evolution:
             fields |= Effort(evidence).before_evolution(first, agree)
         if self.is_rough:

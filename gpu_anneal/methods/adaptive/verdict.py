@@ -36,6 +36,9 @@ def verdict(
     if (is_early := spent < budget.least_if_dubious).any():
         is_ripe &= ~(is_early & evidence.is_dubious)
     credit = budget.crowding * np.where(may_hurry, _CREDIT_IF_UNANIMOUS, 1)
+    is_convinced = is_ripe & evidence.is_convincing(agree, credit)
+    if (is_hard := (spent > budget.most_if_easy) & (spent < budget.least_if_shallow)).any():
+        is_convinced &= ~(is_hard & evidence.is_shallow)
 
     is_constant = ~evidence.has_varied & (spent >= _PATIENCE_FOR_CONSTANT * budget.least_if_unclear)
     patience = _PATIENCE_FOR_FEASIBLE if algorithm.task.problem.constraints else 1
@@ -43,7 +46,7 @@ def verdict(
     most = budget.most(evidence.is_unclear | evidence.has_wide_bounds)
     most_if_promising = budget.most_if_unclear * np.where(evidence.witnesses >= agree, _OVERRUN, 1)
     return Assessment(
-        convinced=is_ripe & evidence.is_convincing(agree, credit),
+        convinced=is_convinced,
         unbounded=is_ripe & evidence.is_at_infinity.any(axis=1),
         cannot_confirm=(is_ripe & (algorithm.groups < agree)) | is_constant,
         nothing_found=(evidence.best == np.inf) & (spent >= patience * budget.least_if_unclear),
