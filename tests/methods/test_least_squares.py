@@ -151,6 +151,17 @@ def test_unanimous_fits_of_a_large_sweep_end_early():
     assert 2 * np.median(result.nfev[::2]) < search(args=(ga.Each(levels[:64:2]),)).nfev.min()
 
 
+def test_a_unanimous_fit_to_many_points_ends_early_without_bounds():
+    times = np.linspace(0, 4, 10_000)
+    levels = np.random.default_rng(0).normal(3 * np.exp(-2 * times), 0.1)
+    result = search(
+        lambda p: np.sum((p[0] * np.exp(-p[1] * times) - levels) ** 2), [(None, None)] * 2, args=()
+    )
+    assert result.success
+    assert result.x == pytest.approx([3, 2], rel=0.02)
+    assert result.nfev < 40_000
+
+
 @pytest.mark.parametrize("extra", [0.03 * np.sin(5 * TIMES), 0.2 * (TIMES[20] == TIMES)])
 def test_a_fit_that_leaves_a_trend_or_a_spike_does_not_hurry(extra):
     levels = noisy(200)

@@ -189,7 +189,7 @@ class Rounds(Algorithm):
         return [*phases, challenge, polishing]
 
     def _hopping(self, phase: Phase, number: int) -> list[Phase]:
-        """The phases of a round's hopping. Where steps are dear, the first are made cheaper."""
+        """The phases of a round's hopping. Where steps are slow, the first are made cheaper."""
         phases = [phase]
         if self.task.can_loosen:
             loose, exact = with_exact_end(phase)
@@ -324,7 +324,7 @@ class Rounds(Algorithm):
 
 
 def _made_incremental(annealing: Phase, cost: int) -> Phase:
-    """The phase that follows its first step instead, in steps that are `cost` times as dear."""
+    """The phase that follows its first step instead, in steps of `cost` evaluations each."""
     start, length = annealing.start + 1, annealing.end - annealing.start
     steps = math.ceil(_SHARE_IF_INCREMENTAL * length / cost)
     sample_every = math.ceil(annealing.sample_every / cost)

@@ -67,8 +67,10 @@ _FIRST_POLISH_OF_FITS = 1 / 100
 _FIRST_HOPPING_OF_FITS = 2 / 3
 
 # Descents find a fit's minimum early. So the fits of a sweep whose chains are unanimous share the
-# least work of so many, but each does at least this share of it. A dear fit counts as several.
+# least work of so many, but each does at least this share of it.
 _THOROUGH_FITS, _LEAST_SHARE_IF_UNANIMOUS = 32, 1 / 24
+# A unanimous fit to many points likewise cuts its least work down to this.
+_MOST_WORK_IF_UNANIMOUS = 4 * _LEAST_WORK
 
 # Samples lie so many seconds apart, and more for each cell, so that they take little of the time.
 _SAMPLE_SECONDS_ON_CPU, _SAMPLE_SECONDS_ON_GPU, _SAMPLE_SECONDS_PER_CELL = 2e-4, 1e-3, 1e-5
@@ -114,10 +116,17 @@ class _Sizing:
         if not self.task.is_least_squares:
             return 1.0
         least = self.least_evaluations(self.chains_on_cpu)
-        usual_fits = max(
-            self.cells, least * self.task.speed.work_per_step(self.exact) / _LEAST_WORK
-        )
-        return min(max(_THOROUGH_FITS / usual_fits, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
+        if self.task.problem.box.is_wide.any():
+            least = max(least, self.least_if_unclear)
+        work = least * self.task.speed.work_per_step(self.exact)
+        share = min(_THOROUGH_FITS / self.cells, _MOST_WORK_IF_UNANIMOUS / work)
+        return min(max(share, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
+
+    @property
+    def least_if_unclear(self) -> int:
+        """The evaluations of each cell before a verdict on an unclear best point."""
+        task = self.task
+        return _LEAST_IF_UNCLEAR * min(task.size, _MOST_UNCLEAR_VARIABLES) if task.compiled else 0
 
     def usual_chains(self) -> int:
         """The chains of each cell: as many as the device runs without delaying an easy verdict."""
@@ -191,15 +200,14 @@ class _Sizing:
     def budget(self, chains: int) -> Budget:
         task, cost = self.task, self.step_cost(chains)
         least, most = self.least_evaluations(chains), self.most_evaluations(chains, self.exact)
-        unclear_variables = min(task.size, _MOST_UNCLEAR_VARIABLES) if task.compiled else 0
-        if_unclear = _LEAST_IF_UNCLEAR * unclear_variables
+        if_unclear = self.least_if_unclear
         between_samples = _SAMPLE_SECONDS_ON_GPU if task.gpu else _SAMPLE_SECONDS_ON_CPU
         between_samples += _SAMPLE_SECONDS_PER_CELL * (self.cells - 1)
         sample_every = int(between_samples / self._seconds(cost, chains))
         within_patience = int(_MOST_STRETCH * between_samples / self._seconds(cost, chains))
         is_many_fits = task.is_least_squares and self.cells > _THOROUGH_FITS
-        is_dear = within_patience < _LEAST_STEPS_BETWEEN_SAMPLES or task.has_solver
-        has_vanguard = is_dear and task.compiled and not task.gpu and self.cells == 1
+        is_slow = within_patience < _LEAST_STEPS_BETWEEN_SAMPLES or task.has_solver
+        has_vanguard = is_slow and task.compiled and not task.gpu and self.cells == 1
         return Budget(
             chains,
             annealing_steps=_ANNEALING_STEPS_PER_VARIABLE * task.size,
