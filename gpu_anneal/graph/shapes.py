@@ -10,37 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .node import (
-    Node,
-    Shape,
-    as_ramp,
-    broadcast,
-    constant,
-    gather,
-    make,
-    ramp,
-    rearrange,
-    reshape,
-    rows,
-    table,
-)
+from .node import Node, Shape, broadcast, constant, make, rearrange, reshape
 from .operations import Kind, Op
-
-__all__ = [
-    "as_ramp",
-    "broadcast",
-    "concatenate",
-    "full",
-    "gather",
-    "moved",
-    "ramp",
-    "rearrange",
-    "reshape",
-    "rows",
-    "scatter",
-    "stack",
-    "table",
-]
 
 
 def full(shape: Shape, value: Any, kind: Kind = Kind.REAL) -> Node:

@@ -9,7 +9,6 @@ regression using iteratively reweighted least-squares" (1977).
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -31,11 +30,6 @@ _MONOTONE = (Op.MULTIPLY, Op.DIVIDE, Op.LOG, Op.LOG1P, Op.ARCTAN, Op.SQRT, Op.MA
 _KINKED = (Op.ABSOLUTE, Op.MAXIMUM, Op.MINIMUM, Op.LARGER, Op.SMALLER, Op.WHERE, Op.COPYSIGN)
 # A weight has a pole if it grows by this factor when its square falls from 1 to nearly 0.
 _NEARLY_ZERO, _POLE = 1e-30, 1e12
-# Normal noise exceeds each of these about once in a thousand data sets: the correlation of
-# neighbours in standard errors, and the largest square in variances beyond its usual size.
-_TREND_SIGMAS, _SPIKE_MARGIN = 3.0, 9.0
-# This bounds the memory of the residuals that are judged at once.
-_MOST_ELEMENTS = 2**17
 
 
 class NormalEquations(NamedTuple):
@@ -89,22 +83,6 @@ def normal_equations(
     count = sum(residual.size for residual in residuals)
     hessian, longest = stack(list(curvatures.values())), max(residuals, key=lambda each: each.size)
     return NormalEquations(2.0 * stack(slopes), 2.0 * hessian, count, longest)
-
-
-def look_like_noise(
-    residuals: Callable[..., list[np.ndarray]], points: np.ndarray, cells: np.ndarray
-) -> np.ndarray:
-    """For a point in each cell, whether its residuals have neither a trend nor a spike."""
-    verdicts, at_once = [], 1
-    while len(points):
-        values = residuals(points[:at_once], cells[:at_once])[0].reshape(-1, len(points[:at_once]))
-        count = len(values)
-        total, with_next = (values**2).sum(axis=0), (values[1:] * values[:-1]).sum(axis=0)
-        has_no_trend = with_next <= _TREND_SIGMAS * total / math.sqrt(count)
-        largest_expected = (2 * math.log(count) + _SPIKE_MARGIN) * total / count
-        verdicts.append(has_no_trend & ((values**2).max(axis=0) <= largest_expected))
-        points, cells, at_once = points[at_once:], cells[at_once:], max(1, _MOST_ELEMENTS // count)
-    return np.concatenate(verdicts)
 
 
 def _without_penalties(value: Node, point: Node) -> Node:

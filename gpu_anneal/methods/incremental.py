@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, constant, data, equal, gather, ramp, substitute, where
+from gpu_anneal.graph.node import Node, constant, data, equal, gather, ramp, rows, substitute, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Program, Variable
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.graph.sums import Sums
 from gpu_anneal.graph.terms import Terms
 

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, Shape, apply, data, make
+from gpu_anneal.graph.node import Node, Shape, apply, broadcast, data, make, ramp
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import CELL, CHAIN, STEP
-from gpu_anneal.graph.shapes import broadcast, concatenate, ramp
+from gpu_anneal.graph.shapes import concatenate
 
 ROUNDS = 7
 _MULTIPLIERS = 0xD2511F53, 0xCD9E8D57

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gpu_anneal.graph.loops import scan
-from gpu_anneal.graph.node import Node, data, where
+from gpu_anneal.graph.node import Node, data, gather, table, where
 from gpu_anneal.graph.operations import Kind
-from gpu_anneal.graph.shapes import concatenate, full, gather, table
+from gpu_anneal.graph.shapes import concatenate, full
 
 
 def sparse_solver(entries: Mapping[tuple[int, int], Node]) -> Callable[[list[Node]], list[Node]]:

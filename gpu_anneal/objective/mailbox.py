@@ -19,10 +19,9 @@ import numpy as np
 from gpu_anneal.backends import Backend, Launch, Population, on_host
 from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import Array
-from gpu_anneal.graph.node import Node, constant, equal, where
+from gpu_anneal.graph.node import Node, constant, equal, rows, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import STEP, Program, Variable
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 from gpu_anneal.methods.state import PHASE_START

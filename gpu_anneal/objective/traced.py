@@ -20,7 +20,7 @@ from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import Program
 from gpu_anneal.graph.rounding import rounding_error
 from gpu_anneal.graph.shapes import concatenate
-from gpu_anneal.graph.squares import NormalEquations, look_like_noise, normal_equations
+from gpu_anneal.graph.squares import NormalEquations, normal_equations
 from gpu_anneal.methods.base import Algorithm, Phase, Stage
 from gpu_anneal.methods.random import Random, keys_from_seed
 from gpu_anneal.methods.structure import Structure
@@ -35,6 +35,7 @@ from gpu_anneal.tracing import Gauge, trace
 from .base import Best, Candidates, Objective, Stepper, TrueValues, energy_of, tell
 from .digest import graph_digests
 from .limits import Limits
+from .noise import look_like_noise
 from .referee import Referee
 
 # The most work that the surface may take: in the interpreter, and compiled, in about the same time.

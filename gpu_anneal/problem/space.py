@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, clamp, data, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, broadcast, clamp, data, equal, exp, rows, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import broadcast, full, rows
+from gpu_anneal.graph.shapes import full
 
 MOST_VARIABLES = 100_000
 # Points this close, by `Box.places` or in widths of a window, lie in one minimum.

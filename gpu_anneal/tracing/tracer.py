@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_anneal.calling import OnIntegers
-from gpu_anneal.graph.node import Node, apply, symbol
+from gpu_anneal.graph.node import Node, apply, reshape, symbol
 from gpu_anneal.graph.operations import Kind, Op
-from gpu_anneal.graph.shapes import reshape
 
 from . import rules  # noqa: F401 (importing the rules registers them)
 from .context import TraceContext

@@ -8,9 +8,19 @@ from gpu_anneal.graph.gradient import gradient
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.jacobian import dense_jacobians, sparse_jacobians
 from gpu_anneal.graph.loops import scan, subroutine, while_loop, with_subroutines_inlined
-from gpu_anneal.graph.node import apply, constant, data, differentiated_as, frozen, reduce, symbol
+from gpu_anneal.graph.node import (
+    apply,
+    constant,
+    data,
+    differentiated_as,
+    frozen,
+    rearrange,
+    reduce,
+    reshape,
+    symbol,
+)
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import concatenate, rearrange, reshape, stack
+from gpu_anneal.graph.shapes import concatenate, stack
 from tests.support import BACKENDS, evaluate_on
 
 SIZE = 21  # divides by no lane count

@@ -5,9 +5,8 @@ from collections.abc import Hashable, Sequence
 
 from gpu_anneal.backends.layout import Layout, long_axes
 from gpu_anneal.graph.affine import row_major
-from gpu_anneal.graph.node import Node
+from gpu_anneal.graph.node import Node, as_ramp
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
-from gpu_anneal.graph.shapes import as_ramp
 
 # Memory for each chain is scarce on a GPU, so large arrays are computed a few times instead.
 _SMALL_ON_CPU = 4096

@@ -10,10 +10,9 @@ from __future__ import annotations
 
 import math
 
-from gpu_anneal.graph.node import Node, apply, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, equal, exp, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.metropolis import accepts
 from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_LENGTH, PHASE_START, Chain, Evaluation

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, clamp, constant, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, clamp, constant, equal, exp, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Component, Evaluation, Field
 

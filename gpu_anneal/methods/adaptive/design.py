@@ -10,10 +10,9 @@ import math
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, equal, where
+from gpu_anneal.graph.node import Node, apply, equal, ramp, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import ramp, rows
 from gpu_anneal.methods.base import ChainView
 from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Component, Evaluation, Field

@@ -12,10 +12,9 @@ import math
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, equal, exp, ramp, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import ramp, rows
 from gpu_anneal.methods.penalty import PenalisedStage
 from gpu_anneal.methods.state import PHASE_START, Chain, Evaluation, Field
 from gpu_anneal.methods.task import brood_size

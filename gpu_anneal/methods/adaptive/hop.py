@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import math
 
-from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, where
+from gpu_anneal.graph.node import Node, apply, clamp, equal, exp, ramp, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import ramp
 from gpu_anneal.methods.local.descent import Descent
 from gpu_anneal.methods.metropolis import accepts
 from gpu_anneal.methods.penalty import Penalty

@@ -9,10 +9,9 @@ from __future__ import annotations
 import copy
 import math
 
-from gpu_anneal.graph.node import Node, apply, constant, equal, in_order
+from gpu_anneal.graph.node import Node, apply, constant, equal, in_order, rows
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Variable
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.incremental import Change, Incremental
 from gpu_anneal.methods.metropolis import accepts, nan_as_infinity
 from gpu_anneal.methods.state import Evaluation

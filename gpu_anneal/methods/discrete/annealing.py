@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, apply, equal, where
+from gpu_anneal.graph.node import Node, apply, equal, ramp, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import concatenate, ramp, rows
+from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.graph.sums import work_of_look_ups
 from gpu_anneal.methods.base import Stage
 from gpu_anneal.methods.metropolis import passes

@@ -10,9 +10,8 @@ from __future__ import annotations
 import numpy as np
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, apply
+from gpu_anneal.graph.node import Node, apply, gather, ramp, reshape, rows
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import gather, ramp, reshape, rows
 from gpu_anneal.methods.forms import are_close
 from gpu_anneal.methods.incremental import by_cell
 from gpu_anneal.methods.random import Random

@@ -10,10 +10,9 @@ import math
 import numpy as np
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, constant, data, equal, reduce, where
+from gpu_anneal.graph.node import Node, constant, data, equal, reduce, rows, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.graph.sums import Sums
 from gpu_anneal.methods.incremental import Change, Incremental
 from gpu_anneal.methods.metropolis import nan_as_infinity, passes

@@ -10,10 +10,9 @@ from __future__ import annotations
 import numpy as np
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, data, where
+from gpu_anneal.graph.node import Node, data, rows, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.incremental import by_cell, entries_of_row
 from gpu_anneal.methods.random import Random
 from gpu_anneal.methods.structure import Structure

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gpu_anneal.graph.node import Node, apply, equal, reduce, where
+from gpu_anneal.graph.node import Node, apply, equal, gather, ramp, reduce, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import Variable
-from gpu_anneal.graph.shapes import full, gather, ramp, rows, scatter
+from gpu_anneal.graph.shapes import full, scatter
 from gpu_anneal.methods.random import Random, index_below
 from gpu_anneal.methods.state import Chain
 from gpu_anneal.problem.discrete import DiscreteSpace, Permutation, Subset

@@ -14,10 +14,9 @@ from contextlib import contextmanager
 from typing import ClassVar
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, apply, constant, where
+from gpu_anneal.graph.node import Node, apply, constant, rows, where
 from gpu_anneal.graph.operations import Op
 from gpu_anneal.graph.program import STEP, Variable
-from gpu_anneal.graph.shapes import rows
 from gpu_anneal.methods.random import Random
 from gpu_anneal.methods.state import PHASE_START, PHASE_VARIANT, Evaluation, Field
 from gpu_anneal.methods.structure import Structure

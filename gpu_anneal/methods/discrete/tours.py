@@ -12,10 +12,10 @@ import math
 import numpy as np
 
 from gpu_anneal.backends import StepCost
-from gpu_anneal.graph.node import Node, apply, constant, equal, where
+from gpu_anneal.graph.node import Node, apply, constant, equal, gather, ramp, rows, where
 from gpu_anneal.graph.operations import Kind, Op
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import concatenate, gather, ramp, rows
+from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.methods.incremental import by_cell
 from gpu_anneal.methods.random import Random, index_below
 from gpu_anneal.methods.structure import Structure

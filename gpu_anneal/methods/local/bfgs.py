@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from gpu_anneal.graph.node import Node, clamp, equal, where
+from gpu_anneal.graph.node import Node, clamp, equal, ramp, rows, where
 from gpu_anneal.graph.program import STEP
-from gpu_anneal.graph.shapes import full, ramp, rows
+from gpu_anneal.graph.shapes import full
 from gpu_anneal.methods.state import Chain, Component, Field
 
 # Up to this many variables the whole matrix is cheap, and far better at kinks than a few pairs.

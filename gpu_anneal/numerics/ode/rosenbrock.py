@@ -12,9 +12,19 @@ from collections.abc import Callable
 import numpy as np
 
 from gpu_anneal.graph.jacobian import dense_jacobians, derivative, sparse_jacobians
-from gpu_anneal.graph.node import Node, apply, constant, data, substitute, symbol, where
+from gpu_anneal.graph.node import (
+    Node,
+    apply,
+    constant,
+    data,
+    gather,
+    substitute,
+    symbol,
+    table,
+    where,
+)
 from gpu_anneal.graph.operations import Kind, Op
-from gpu_anneal.graph.shapes import full, gather, table
+from gpu_anneal.graph.shapes import full
 from gpu_anneal.graph.sparsity import sparsity
 from gpu_anneal.numerics.sparse_systems import banded_solver, narrowest_order, sparse_solver
 

@@ -10,12 +10,24 @@ from operator import or_
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, apply, data, in_order, reduce, where
+from gpu_anneal.graph.node import (
+    Node,
+    apply,
+    as_ramp,
+    broadcast,
+    data,
+    in_order,
+    ramp,
+    reduce,
+    reshape,
+    rows,
+    where,
+)
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
-from gpu_anneal.graph.shapes import as_ramp, broadcast, concatenate, ramp, reshape, rows, stack
+from gpu_anneal.graph.shapes import concatenate, stack
 from gpu_anneal.tracing.errors import Untraceable
 from gpu_anneal.tracing.recording import NAN, EarlyExit
-from gpu_anneal.tracing.values.memory import Layout
+from gpu_anneal.tracing.values.memory import Placement
 
 # These can give a number for an operand that is NaN.
 _MAY_HIDE_NAN = frozenset({Op.WHERE, Op.POWER, Op.HYPOT, Op.COPYSIGN})
@@ -89,7 +101,7 @@ def _sources_of_nan(node: Node, elements: int) -> Iterator[tuple[Node, int]]:
         if node.sources[1] is ramp(node.shape):
             yield node.sources[0], elements
         elif node.size <= _LARGEST_FOLLOWED_GATHER:
-            positions = enumerate(Layout(node.shape, *regular).positions().ravel().tolist())
+            positions = enumerate(Placement(node.shape, *regular).positions().ravel().tolist())
             yield node.sources[0], sum({1 << at for k, at in positions if elements >> k & 1})
 
 

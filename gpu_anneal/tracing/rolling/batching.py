@@ -15,10 +15,20 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.affine import view_positions
-from gpu_anneal.graph.node import Node, apply, data, in_order, reduce
+from gpu_anneal.graph.node import (
+    Node,
+    apply,
+    broadcast,
+    data,
+    gather,
+    in_order,
+    reduce,
+    reshape,
+    table,
+)
 from gpu_anneal.graph.operations import OPERATIONS, Kind, Op
 from gpu_anneal.graph.rewriting import rewrite
-from gpu_anneal.graph.shapes import broadcast, concatenate, gather, reshape, table
+from gpu_anneal.graph.shapes import concatenate
 
 # The backends write out shorter arrays element by element anyway.
 _SMALLEST_BATCH = 5

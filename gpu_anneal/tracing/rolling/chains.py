@@ -6,10 +6,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from gpu_anneal.graph.node import Node, apply, as_extreme, in_order, reduce, where
+from gpu_anneal.graph.node import Node, apply, as_extreme, broadcast, in_order, reduce, where
 from gpu_anneal.graph.operations import IDENTITIES, Kind, Op
 from gpu_anneal.graph.rewriting import rewrite
-from gpu_anneal.graph.shapes import broadcast, concatenate, stack
+from gpu_anneal.graph.shapes import concatenate, stack
 from gpu_anneal.tracing.recording import CreationTimes
 
 # Shorter chains of scalars, and of arrays, stay as they are.

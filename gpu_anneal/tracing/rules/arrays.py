@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.shapes import broadcast, concatenate, full, gather, table
+from gpu_anneal.graph.node import broadcast, gather, table
+from gpu_anneal.graph.shapes import concatenate, full
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.complex_powers import note_cast_to_real

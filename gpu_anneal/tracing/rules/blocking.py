@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from gpu_anneal.graph.affine import view_position
 from gpu_anneal.graph.loops import scan
-from gpu_anneal.graph.node import Node, Shape, apply, in_order, reduce
+from gpu_anneal.graph.node import Node, Shape, apply, gather, in_order, ramp, reduce, reshape
 from gpu_anneal.graph.operations import OPERATIONS, Op
-from gpu_anneal.graph.shapes import concatenate, gather, moved, ramp, reshape
+from gpu_anneal.graph.shapes import concatenate, moved
 
 # An array is split only if it has more elements than this, and this many times as many as the
 # operands and the result together. Compiled code is fastest on the plain reduction.

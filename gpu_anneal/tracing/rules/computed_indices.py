@@ -11,9 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node, Shape, apply, clamp, in_order, reduce, where
+from gpu_anneal.graph.node import (
+    Node,
+    Shape,
+    apply,
+    as_ramp,
+    broadcast,
+    clamp,
+    gather,
+    in_order,
+    ramp,
+    reduce,
+    reshape,
+    table,
+    where,
+)
 from gpu_anneal.graph.operations import Kind, Op
-from gpu_anneal.graph.shapes import as_ramp, broadcast, gather, ramp, reshape, table
 from gpu_anneal.tracing.recording import current
 from gpu_anneal.tracing.values.conversion import is_symbolic, lift, refuse_variable_length
 from gpu_anneal.tracing.values.narrow_types import range_of

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import apply
+from gpu_anneal.graph.node import apply, table
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import full, scatter, table
+from gpu_anneal.graph.shapes import full, scatter
 from gpu_anneal.tracing.ranges import Interval
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import is_symbolic

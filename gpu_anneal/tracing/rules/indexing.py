@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from gpu_anneal.graph.affine import row_major
-from gpu_anneal.graph.node import Node, apply, equal, where
+from gpu_anneal.graph.node import Node, apply, broadcast, equal, ramp, reshape, rows, table, where
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import broadcast, full, ramp, reshape, rows, scatter, table
+from gpu_anneal.graph.shapes import full, scatter
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 from gpu_anneal.tracing.values.aliases import before_change, link_aliases
@@ -24,7 +24,7 @@ from gpu_anneal.tracing.values.conversion import (
     refuse_variable_length,
     writable,
 )
-from gpu_anneal.tracing.values.memory import Layout, is_vector
+from gpu_anneal.tracing.values.memory import Placement, is_vector
 from gpu_anneal.tracing.values.narrow_types import require_storable
 from gpu_anneal.tracing.values.selection import Positions, Selection
 from gpu_anneal.tracing.values.stand_in import (
@@ -50,16 +50,16 @@ def rearranged(array: Any, move: Callable[[np.ndarray], Any]) -> Any:
     return _at(source, _place(source, move))
 
 
-def _place(array: Array, move: Callable[[np.ndarray], Any]) -> Layout | np.ndarray:
+def _place(array: Array, move: Callable[[np.ndarray], Any]) -> Placement | np.ndarray:
     """Where the result of `move` lies in the array's buffers: a layout, or flat positions."""
     buffers, layout = array.memory()
     return layout.rearranged(move, buffers[0].size) or np.asarray(move(layout.positions()))
 
 
-def _at(array: Array, place: Layout | np.ndarray) -> Any:
+def _at(array: Array, place: Placement | np.ndarray) -> Any:
     """The elements at a place in the array's buffers: a view for a layout, and otherwise a copy."""
     buffers, _ = array.memory()
-    if isinstance(place, Layout) and place.shape:
+    if isinstance(place, Placement) and place.shape:
         return Array.viewing(buffers, place, array.dtype, array.narrow_type)
     if not is_vector(place.shape):
         # NumPy's advanced indexing chooses an order of its own.
@@ -69,7 +69,7 @@ def _at(array: Array, place: Layout | np.ndarray) -> Any:
     return picked
 
 
-def _indexed(array: Array, key: Any) -> Layout | np.ndarray:
+def _indexed(array: Array, key: Any) -> Placement | np.ndarray:
     """Locate the elements of `array[key]` in the array's buffers, as a layout or positions.
 
     `key` must not depend on the variables.

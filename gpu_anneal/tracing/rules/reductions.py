@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.graph.node import Node
+from gpu_anneal.graph.node import Node, reshape
 from gpu_anneal.graph.operations import IDENTITIES, Op
-from gpu_anneal.graph.shapes import full, reshape
+from gpu_anneal.graph.shapes import full
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.ranges import reduced
 from gpu_anneal.tracing.recording import current, refuse

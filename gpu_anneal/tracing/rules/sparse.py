@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpu_anneal.graph.node import table
 from gpu_anneal.graph.operations import Op
-from gpu_anneal.graph.shapes import full, scatter, table
+from gpu_anneal.graph.shapes import full, scatter
 from gpu_anneal.tracing.ranges import reduced
 from gpu_anneal.tracing.recording import current, refuse
 from gpu_anneal.tracing.values.conversion import lift

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gpu_anneal.graph.node import Node, where
-from gpu_anneal.graph.shapes import broadcast
+from gpu_anneal.graph.node import Node, broadcast, where
 from gpu_anneal.numerics.complex_numbers import ZERO, Complex
 from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.recording import current, refuse

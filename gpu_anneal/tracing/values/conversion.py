@@ -15,7 +15,7 @@ from gpu_anneal.tracing.errors import USE_ARRAYS
 from gpu_anneal.tracing.external_float import ExternalFloat
 from gpu_anneal.tracing.recording import ALWAYS, Shadow, current, refuse
 
-from .memory import Buffer, Layout, owner_of
+from .memory import Buffer, Placement, owner_of
 from .narrow_types import promoted_type, without_negative_zero
 from .stand_in import (
     BOOL,
@@ -205,7 +205,7 @@ def shadowed(value: Any) -> Any:
         return value
     if value.dtype != owner.dtype:
         refuse("a view of an array as another type", "index the array itself")
-    layout, dtype = Layout.within(value, owner), stand_in_dtype(owner.dtype)
+    layout, dtype = Placement.within(value, owner), stand_in_dtype(owner.dtype)
     return Array.viewing(shadow.buffers, layout, dtype, narrow_or_none(owner.dtype))
 
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpu_anneal.graph.affine import row_major, view_positions
-from gpu_anneal.graph.node import Node, Shape
-from gpu_anneal.graph.shapes import broadcast, concatenate, gather, ramp, reshape, table
+from gpu_anneal.graph.node import Node, Shape, broadcast, gather, ramp, reshape, table
+from gpu_anneal.graph.shapes import concatenate
 from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.recording import Slot, current
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     """The positions of a view's elements in a buffer. Offset and strides count elements."""
 
     shape: Shape
@@ -23,12 +23,12 @@ class Layout(NamedTuple):
     strides: Shape
 
     @classmethod
-    def whole(cls, shape: Shape) -> Layout:
+    def whole(cls, shape: Shape) -> Placement:
         """The layout of a contiguous array in row-major order."""
         return cls(shape, 0, row_major(shape))
 
     @classmethod
-    def within(cls, view: np.ndarray, owner: np.ndarray) -> Layout:
+    def within(cls, view: np.ndarray, owner: np.ndarray) -> Placement:
         """The layout of a real view in the real array that owns its memory."""
         offset = view.__array_interface__["data"][0] - owner.__array_interface__["data"][0]
         unit = owner.itemsize
@@ -42,15 +42,15 @@ class Layout(NamedTuple):
         steps = [abs(step) for step, extent in pairs if step and extent > 1]
         return steps != sorted(steps, reverse=True)
 
-    def row(self, number: int) -> Layout:
+    def row(self, number: int) -> Placement:
         """The layout of `view[number]`."""
-        return Layout(self.shape[1:], self.offset + number * self.strides[0], self.strides[1:])
+        return Placement(self.shape[1:], self.offset + number * self.strides[0], self.strides[1:])
 
     def positions(self) -> np.ndarray:
         """The flat position in the buffer of each element."""
         return view_positions(*self)
 
-    def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Layout | None:
+    def rearranged(self, move: Callable[[np.ndarray], Any], size: int) -> Placement | None:
         """Return the layout of the view that `move` makes, or None if it makes a copy.
 
         `move` is a NumPy function such as a reshape or a transpose. It is tried on a dummy array
@@ -62,7 +62,7 @@ class Layout(NamedTuple):
             return None
         view = move(np.ndarray(self.shape, np.int8, memory, self.offset, self.strides))
         shared = isinstance(view, np.ndarray) and owner_of(view) is memory and view.size
-        return Layout.within(view, memory) if shared else None
+        return Placement.within(view, memory) if shared else None
 
 
 class Buffer:
@@ -87,28 +87,28 @@ class Buffer:
         # For each element, its node in `_written` and its flat position there.
         self._origins: np.ndarray | None = None
         self._whole: Node | None = contents
-        self._reads: dict[Layout, Node] = {}
+        self._reads: dict[Placement, Node] = {}
 
-    def read(self, where: Layout | np.ndarray) -> Node:
+    def read(self, where: Placement | np.ndarray) -> Node:
         """The node of the elements in a layout, or at an array of flat positions."""
         if (recording := current()).stale:
             recording.require_fresh(self)
         self.read_since_write = True
         if self._origins is None:
-            if not isinstance(where, Layout):
+            if not isinstance(where, Placement):
                 return gather(self._written[0], table(where))
             # A long loop reads the same parameters in every iteration.
             if where not in self._reads:
                 self._reads[where] = gather(self._written[0], ramp(*where))
             return self._reads[where]
-        if isinstance(where, Layout) and not where.shape:
+        if isinstance(where, Placement) and not where.shape:
             number, position = self._origins[:, where.offset].tolist()
             return gather(self._written[number], ramp((), position))
         if self._is_all(where):
             if self._whole is None:
                 self._whole = self._collect(np.arange(self.size).reshape(self.shape))
             return reshape(self._whole, where.shape)
-        return self._collect(where.positions() if isinstance(where, Layout) else where)
+        return self._collect(where.positions() if isinstance(where, Placement) else where)
 
     def _collect(self, positions: np.ndarray) -> Node:
         """The node of elements that may come from several writes."""
@@ -130,14 +130,14 @@ class Buffer:
         ]
         return gather(concatenate(taken), table(np.argsort(order).reshape(positions.shape)))
 
-    def write(self, where: Layout | np.ndarray, values: Node) -> None:
+    def write(self, where: Placement | np.ndarray, values: Node) -> None:
         """Overwrite the elements in a layout, or at an array of flat positions."""
         if (recording := current()).journals:
-            whole = Layout.whole(self.shape)
+            whole = Placement.whole(self.shape)
             recording.note_write(self, Slot(partial(self.read, whole), partial(self._write, whole)))
         self._write(where, values)
 
-    def _write(self, where: Layout | np.ndarray, values: Node) -> None:
+    def _write(self, where: Placement | np.ndarray, values: Node) -> None:
         self.read_since_write = False
         self._reads.clear()
         if self._is_all(where):
@@ -146,7 +146,7 @@ class Buffer:
             return
         if self._origins is None:
             self._origins = np.stack([np.zeros(self.size, int), np.arange(self.size)])
-        positions = where.positions() if isinstance(where, Layout) else where
+        positions = where.positions() if isinstance(where, Placement) else where
         self._origins[0, positions] = len(self._written)
         self._origins[1, positions] = np.arange(values.size).reshape(values.shape)
         self._written.append(values)
@@ -158,11 +158,13 @@ class Buffer:
             return np.arange(self.size)
         return np.flatnonzero(self._origins[0])
 
-    def _is_all(self, where: Layout | np.ndarray) -> bool:
+    def _is_all(self, where: Placement | np.ndarray) -> bool:
         """Whether `where` covers the whole buffer in order."""
-        if not isinstance(where, Layout) or not where.shape:
+        if not isinstance(where, Placement) or not where.shape:
             return False
-        return where == Layout.whole(where.shape) and where.strides[0] * where.shape[0] == self.size
+        return (
+            where == Placement.whole(where.shape) and where.strides[0] * where.shape[0] == self.size
+        )
 
 
 def owner_of(array: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.errors import USE_CALLBACK
 from gpu_anneal.tracing.recording import ALWAYS, current, refuse
 
-from .memory import Buffer, Layout, is_vector
+from .memory import Buffer, Placement, is_vector
 
 BOOL, INT = np.dtype(bool), np.dtype(np.int64)
 FLOAT, COMPLEX = np.dtype(np.float64), np.dtype(np.complex128)
@@ -304,7 +304,7 @@ class Array(StandIn, Mutable):
     def viewing(
         cls,
         buffers: tuple[Buffer, ...],
-        layout: Layout,
+        layout: Placement,
         dtype: np.dtype,
         narrow_type: np.dtype | None = None,
     ) -> Array:
@@ -323,14 +323,14 @@ class Array(StandIn, Mutable):
             current().may_have_other_orders = True
         return view
 
-    def memory(self) -> tuple[tuple[Buffer, ...], Layout]:
+    def memory(self) -> tuple[tuple[Buffer, ...], Placement]:
         """The buffers, one for each of `parts`, and where this array's elements lie in them."""
         if not self._buffers:
             self._buffers = tuple(
                 Buffer(part, self._guard, self.int_site, self._order_is_known)
                 for part in self._parts
             )
-            self.layout = Layout.whole(self.shape)
+            self.layout = Placement.whole(self.shape)
         return self._buffers, self.layout
 
     @property
