@@ -143,13 +143,15 @@ def test_everyday_poses_each_mode_and_counts_each_verdict(monkeypatch):
         calls.append(SimpleNamespace(bounds=bounds, args=args, **keywords))
         turn = np.arange(3) if isinstance(bounds, ga.Each) else len(calls) % 3
         fun = np.where(turn == 2, np.inf, 0)
-        return SimpleNamespace(fun=fun, success=turn != 1, seconds=2.0, traced=True)
+        return SimpleNamespace(
+            fun=fun, success=turn != 1, nfev=0 * turn + 9, seconds=2.0, traced=True
+        )
 
     monkeypatch.setattr(ga, "minimize", minimize)
     options = Options(only=("lognormal",), count=3, cells=3)
     everyday.run(options)
     totals = [table.rows[-1] for table in options.tables]
-    assert totals == [("All", 3, 2, 1, 1, 2.0)] * 3 + [("All", 12, 8, 4, 4, 2.0)]
+    assert totals == [("All", 3, 2, 1, 1, 2.0, 9)] * 3 + [("All", 12, 8, 4, 4, 2.0, 9)]
 
     traced, black_box, no_bounds, sweep = calls[:12:3]
     assert (hasattr(traced, "trace"), black_box.trace) == (False, False)

@@ -67,10 +67,10 @@ _FIRST_POLISH_OF_FITS = 1 / 100
 _FIRST_HOPPING_OF_FITS = 2 / 3
 
 # Descents find a fit's minimum early. So the fits of a sweep whose chains are unanimous share the
-# least work of so many, but each does at least this share of it.
+# least work of so many, but each does at least this share of it. A slow fit counts as several.
 _THOROUGH_FITS, _LEAST_SHARE_IF_UNANIMOUS = 32, 1 / 24
-# A unanimous fit to many points likewise cuts its least work down to this.
-_MOST_WORK_IF_UNANIMOUS = 4 * _LEAST_WORK
+# Wide bounds ask for evaluations whatever they cost. A unanimous fit cuts those down to this work.
+_MOST_WORK_IF_WIDE = 4 * _LEAST_WORK
 
 # Samples lie so many seconds apart, and more for each cell, so that they take little of the time.
 _SAMPLE_SECONDS_ON_CPU, _SAMPLE_SECONDS_ON_GPU, _SAMPLE_SECONDS_PER_CELL = 2e-4, 1e-3, 1e-5
@@ -116,10 +116,11 @@ class _Sizing:
         if not self.task.is_least_squares:
             return 1.0
         least = self.least_evaluations(self.chains_on_cpu)
+        work_per_step = self.task.speed.work_per_step(self.exact)
+        share = _THOROUGH_FITS / max(self.cells, least * work_per_step / _LEAST_WORK)
         if self.task.problem.box.is_wide.any():
-            least = max(least, self.least_if_unclear)
-        work = least * self.task.speed.work_per_step(self.exact)
-        share = min(_THOROUGH_FITS / self.cells, _MOST_WORK_IF_UNANIMOUS / work)
+            work = max(least, self.least_if_unclear) * work_per_step
+            share = min(share, _MOST_WORK_IF_WIDE / work)
         return min(max(share, _LEAST_SHARE_IF_UNANIMOUS), 1.0)
 
     @property
