@@ -59,11 +59,21 @@ def target_description(command: tuple[str, ...]) -> str:
     return _compile(command, "", "-E", "-dM")
 
 
+def _optimization(command: tuple[str, ...], source: str) -> list[str]:
+    """The flags that say how hard the compiler works on a source."""
+    if source.count("\n") < _FEWEST_LINES_FOR_LEVEL_ONE:
+        return ["-O2"]
+    if "__clang__" in target_description(command):
+        return ["-O1"]
+    # To allocate registers loop by loop takes gcc a quarter of its time, and gains nothing here.
+    return ["-O1", "-fira-region=one"]
+
+
 @lru_cache(maxsize=256)
 def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
     """The shared library for a source, from the cache or newly compiled."""
-    level = "-O2" if source.count("\n") < _FEWEST_LINES_FOR_LEVEL_ONE else "-O1"
-    key = _digest("\n".join([target_description(command), level, *_FLAGS, source]).encode())
+    flags = _optimization(command, source)
+    key = _digest("\n".join([target_description(command), *flags, *_FLAGS, source]).encode())
     folder = _cache_folder() / key
     # A file is named after its contents, since loading a damaged one can crash the process.
     for path in folder.glob("*.so") if os.access(folder, os.R_OK | os.X_OK) else ():
@@ -74,7 +84,7 @@ def load_library(command: tuple[str, ...], source: str) -> ctypes.CDLL:
             continue
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         built = Path(temporary, f"{key}.so")
-        _compile(command, source, level, "-o", str(built), "-lm")
+        _compile(command, source, *flags, "-o", str(built), "-lm")
         _save_in_cache(built.read_bytes(), folder)
         try:
             return ctypes.CDLL(str(built))
