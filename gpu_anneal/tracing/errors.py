@@ -66,13 +66,13 @@ def uncompiled_solver() -> Untraceable:
 
 def current_line() -> SourceLine | None:
     """The innermost line of the user's code on the call stack, within the traced function."""
-    return _users_line(_lines(_traced_frames()))
+    return _users_line(_lines(traced_frames()))
 
 
 def line_of_definition(code: CodeType, its_globals: Mapping[str, Any]) -> SourceLine | None:
     """The line that defines a function if it is the user's, or else the user's that calls it."""
     own = _file_of(code, its_globals), code.co_firstlineno
-    return _users_line([own, *_lines(_traced_frames())])
+    return _users_line([own, *_lines(traced_frames())])
 
 
 def from_error(error: BaseException) -> Untraceable:
@@ -98,7 +98,8 @@ def _users_line(lines: Iterable[tuple[str, int]]) -> SourceLine | None:
     return SourceLine(package=package) if package else None
 
 
-def _traced_frames() -> list[tuple[FrameType, int]]:
+def traced_frames() -> list[tuple[FrameType, int]]:
+    """The running frames of the traced function and its helpers, innermost first, with lines."""
     frames = traceback.walk_stack(sys._getframe())
     return list(takewhile(lambda each: each[0].f_code.co_filename != _ENTRY, frames))
 

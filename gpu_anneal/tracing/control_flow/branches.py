@@ -201,6 +201,8 @@ class LoopRegion(Region):
     def __init__(self, function: FunctionRegion):
         super().__init__(function.locals)
         self.loop = LoopRecord()
+        # What a `for` loop takes its items from.
+        self.iterable: Any = None
         # Called with the type of the exception that ends the loop, if any.
         self.on_exit: Callable[[type[BaseException] | None], None] = lambda _: None
 

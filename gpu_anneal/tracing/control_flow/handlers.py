@@ -17,7 +17,8 @@ from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.errors import Untraceable, from_error
 from gpu_anneal.tracing.recording import Attempt, Unmerged, current
 
-from .branches import FunctionRegion, Jump, bookmark, read_cell, write_cell
+from .branches import FunctionRegion, Jump, LoopRegion, bookmark, read_cell, write_cell
+from .stale import before_reading, check_callers
 
 # A stand-in cannot be what caused these.
 _GENUINE_ERRORS = (ArithmeticError, ImportError, KeyError, StopIteration, Untraceable)
@@ -45,6 +46,8 @@ def try_body(function: FunctionRegion | None, site: Site, *kinds: Any) -> Iterat
                 for number in attempt.changed_variables:
                     write_cell(cells[number], Unmerged(site))
                 recording.note_stale(attempt, site)
+                if recording.stale:
+                    _check_earlier_reads()
                 recording.simulate(errors)
 
     try:
@@ -60,3 +63,11 @@ def try_body(function: FunctionRegion | None, site: Site, *kinds: Any) -> Iterat
     finally:
         recording.attempts.pop()
         recording.all_attempts.pop()
+
+
+def _check_earlier_reads() -> None:
+    """Check the objects that were read before the `try`, and are used after it with no new read."""
+    check_callers()
+    for region in current().regions:
+        if isinstance(region, LoopRegion):
+            before_reading(region.iterable)

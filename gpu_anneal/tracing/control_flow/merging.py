@@ -11,9 +11,11 @@ from gpu_anneal.graph.operations import Op
 from gpu_anneal.tracing.context import Site
 from gpu_anneal.tracing.external_float import PYTHON_NUMBERS
 from gpu_anneal.tracing.recording import ALWAYS, NEVER, Unmergeable, Unmerged, current, refuse
-from gpu_anneal.tracing.values.aliases import before_reading, link_aliases
+from gpu_anneal.tracing.values.aliases import link_aliases
 from gpu_anneal.tracing.values.conversion import common_dtype, lift, parts_as, shadowed
 from gpu_anneal.tracing.values.stand_in import BOOL, FLOAT, Array, StandIn, wrap
+
+from .stale import before_reading
 
 # How many additions back `choose` looks for a total that both arms share.
 _MAX_TERMS = 8

@@ -289,6 +289,7 @@ class OpenRange(Symbolic):
 def loop_items(iterable: Any, region: LoopRegion, site: Site, has_else: bool) -> Iterable[Any]:
     """What a `for` loop iterates over."""
     if not isinstance(iterable, OpenRange):
+        region.iterable = iterable
         return current_items(iterable)
     return _counted(iterable, region, site, has_else)
 

@@ -7,12 +7,8 @@ form an *alias group*, and a change to a member forks the branch that made the c
 
 from __future__ import annotations
 
-import gc
-import math
-from collections import deque
-from collections.abc import Callable, Iterator, MappingView, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import BuiltinMethodType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +18,6 @@ from gpu_anneal.tracing.recording import Unmergeable, current
 
 from .memory import owner_of
 from .stand_in import Array
-
-# Through these, library code can read other objects that the tracer does not see it read.
-_HOLDERS = (list, tuple, dict, deque, MappingView, BuiltinMethodType)
 
 
 class Alias(NamedTuple):
@@ -41,9 +34,9 @@ def link_aliases(copy: Any, originals: Sequence[Any], site: Site) -> None:
     if recording.deferred_aliases is not None:
         recording.deferred_aliases.append((copy, originals, site))
         return
-    group = {id(merged := _storage(copy)): Alias(reference_to(merged), site)}
+    group = {id(merged := storage_of(copy)): Alias(reference_to(merged), site)}
     recording.alias_groups[id(merged)] = group
-    for original in map(_storage, originals):
+    for original in map(storage_of, originals):
         other = _group_of(original) or {id(original): Alias(reference_to(original), None)}
         recording.alias_groups[id(original)] = other
         if other is not group:
@@ -80,10 +73,10 @@ def before_change(target: Any) -> None:
     made the copy forked. Pass None if it is unknown which object will change.
     """
     if (recording := current()).all_attempts:
-        recording.note_change(_storage(target))
+        recording.note_change(storage_of(target))
     if not (alias_groups := recording.alias_groups):
         return
-    groups = alias_groups.values() if target is None else [_group_of(_storage(target))]
+    groups = alias_groups.values() if target is None else [_group_of(storage_of(target))]
     for group in {id(group): group for group in groups}.values():
         for key in [key for key, alias in group.items() if alias.reference() is None]:
             del group[key]
@@ -92,20 +85,7 @@ def before_change(target: Any) -> None:
             recording.interrupt(Unmergeable(sites[-1]))
 
 
-def before_reading(value: Any) -> None:
-    """Check that no `try` has changed `value`, or an item of it, after an error that it caught."""
-    recording = current()
-    # These are all that a handler reads to return `np.inf` or `float("inf")`.
-    if value is np or value is math or value is float or id(value) in recording.fresh:
-        return
-    recording.require_fresh(_storage(value))
-    if isinstance(value, _HOLDERS):
-        recording.fresh[id(value)] = value
-        for item in gc.get_referents(value):
-            before_reading(item)
-
-
-def _storage(value: Any) -> Any:
+def storage_of(value: Any) -> Any:
     """The object that holds a value's contents, and which its views share."""
     if isinstance(value, Array):
         return value.memory()[0][0]

@@ -1,5 +1,6 @@
 """Loops whose length depends on the variables, and errors that a `try` catches many times."""
 
+import copy
 import math
 from types import SimpleNamespace
 
@@ -361,7 +362,110 @@ def reads_through_a_view(x):
     return x[1]
 
 
+class Roots:
+    def __init__(self):
+        self.found = [1.0]
+
+    def __len__(self):
+        return len(self.found)
+
+
+def copies_an_object(x):
+    roots = Roots()
+    try:
+        roots.found.append(math.sqrt(x[0] - 1))
+    except ValueError:
+        return len(copy.deepcopy(roots).found)
+    return x[1]
+
+
+def takes_the_length_of_an_object(x):
+    roots = Roots()
+    try:
+        roots.found.append(math.sqrt(x[0] - 1))
+    except ValueError:
+        return len(roots)
+    return x[1]
+
+
+def root_or_penalty(value, weights):
+    try:
+        root = math.sqrt(value - 1)
+        weights[0] = 5.0
+    except ValueError:
+        return 3.0
+    return root
+
+
+def has_read_an_operand(x):
+    weights = np.ones(2)
+    return np.sum(weights * root_or_penalty(x[0], weights))
+
+
+def has_read_an_argument(x):
+    return (lambda weights: np.dot(weights, [root_or_penalty(x[0], weights)]))([1.0])
+
+
+def changes_later_items(x):
+    levels, total = [1.0, 0.7], 0.0
+
+    def attempt(level):
+        try:
+            root = math.sqrt(x[0] - level)
+            levels[1] = 0.1
+        except ValueError:
+            return 3.0
+        return root
+
+    for level in levels:
+        total += level
+        if level == 1.0:
+            total += attempt(level)
+    return total
+
+
+def changes_later_items_itself(x):
+    levels, total = [1.0, 0.7], 0.0
+    for level in levels:
+        total += level
+        if level == 1.0:
+            try:
+                math.sqrt(x[0] - level)
+                levels[1] = 0.1
+            except ValueError:
+                pass
+    return total
+
+
+class Model:
+    """More possible errors than there may be paths, with an object that does not change."""
+
+    def __init__(self):
+        self.levels, self.penalties = np.linspace(0.6, 0.9, 100), [1e3]
+
+    def total(self, x):
+        roots = []
+        try:
+            for level in self.levels:
+                roots.append(math.sqrt(x[0] - level))
+        except ValueError:
+            return self.penalties[0]
+        return sum(roots)
+
+
+def calls_a_method(x):
+    model, weights = Model(), [2.0, 3.0]
+    return sum(weight * model.total(x) for weight in weights)
+
+
 @each(
+    calls_a_method,
+    copies_an_object,
+    takes_the_length_of_an_object,
+    has_read_an_operand,
+    has_read_an_argument,
+    changes_later_items,
+    changes_later_items_itself,
     appends_a_result_or_a_penalty,
     extends_by_a_result,
     reads_through_a_view,
