@@ -141,7 +141,7 @@ def working_card(options: Options, executor: Executor) -> Card | None:
 def _may_use_gpu(objective: Objective, options: Options) -> bool:
     """Whether a GPU could help: the objective runs for many chains at once, and compiles for it."""
     roots = objective.roots
-    only_for_cpu = compiles_quickly(roots, cuda=False) and not compiles_quickly(roots, cuda=True)
+    only_for_cpu = not compiles_quickly(roots, cuda=True) and compiles_quickly(roots, cuda=False)
     return objective.is_parallel and not (options.fuse is None and only_for_cpu)
 
 

@@ -44,11 +44,11 @@ class Run:
         self.signals = DeferredSignals()
         self.progress = ProgressReporter(plan, saved.result(plan) if saved.parts else saved.base)
         self.active: list[Batch] = []
-        self.began = perf_counter() - saved.seconds
-        self.deadline = self.began + (self.options.maxtime or math.inf)
         self._evaluations_before_moving = devices.evaluations_before_moving(
             plan.objective, plan.algorithm, plan.options
         )
+        self.began = perf_counter() - saved.seconds
+        self.deadline = self.began + (self.options.maxtime or math.inf)
         self._callback_due = self.began + saved.seconds + _CALLBACK_SECONDS
         # The GPU that the search stopped to move to, if it did.
         self.next_card: Card | None = None
