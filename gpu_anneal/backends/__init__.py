@@ -5,7 +5,7 @@ The rest of the package imports the names below, and nothing from the modules in
 
 from .backend import Backend
 from .codegen.rendering import render
-from .codegen.size import compiles_quickly
+from .codegen.size import code_size, compiles_quickly
 from .evaluator import Evaluator
 from .layout import SCALAR_BYTES, WIDE_VECTOR_BYTES, Layout
 from .probe import Finding, compiler_status, gpu_status, has_wide_vectors, read_card
@@ -28,6 +28,7 @@ __all__ = [
     "Population",
     "Speed",
     "StepCost",
+    "code_size",
     "compiler_command",
     "compiler_status",
     "compiles_quickly",

@@ -11,6 +11,7 @@ import numpy as np
 from gpu_anneal.graph.cost import walk
 from gpu_anneal.graph.interpreter import evaluate
 from gpu_anneal.graph.iterations import has_limit
+from gpu_anneal.graph.loops import without_repeated_loops
 from gpu_anneal.graph.node import Node, substitute, where
 from gpu_anneal.graph.operations import Kind
 from gpu_anneal.graph.program import Program, Variable
@@ -41,7 +42,7 @@ class Evaluator:
     def is_compiled(self) -> bool:
         is_open_ended = has_limit(self.roots)
         is_slow = is_open_ended or sum(times for _, times in walk(self.roots)) > _MOST_INTERPRETED
-        if not (is_slow and compiles_quickly(self.roots, cuda=False)):
+        if not (is_slow and compiles_quickly(without_repeated_loops(self.roots), cuda=False)):
             return False
         return compiler_status().works or (is_open_ended and gpu_status().works)
 

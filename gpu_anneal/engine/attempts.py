@@ -23,7 +23,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Card, render
+from gpu_anneal.backends import Card, compiles_quickly, render
 from gpu_anneal.methods.base import Method
 from gpu_anneal.objective import (
     BlackBox,
@@ -74,7 +74,8 @@ def solve(problem: Problem, method: Method, options: Options) -> Result:
         objective = _make_objective(problem, options, pool, saved)
         plan = make_plan(objective, method, options, executor, saved.choices)
         if objective.has_solver and not plan.backend.compiled:
-            objective = _black_box_after(uncompiled_solver(), problem, options, pool)
+            is_too_large = options.fuse is None and not compiles_quickly(objective.roots, cuda=True)
+            objective = _black_box_after(uncompiled_solver(is_too_large), problem, options, pool)
             plan = make_plan(objective, method, options, executor, saved.choices)
         if path and saved.base is not None:
             saved.require_same_run(plan, path)

@@ -46,6 +46,9 @@ class TraceContext:
     # Whether explicit methods hand stiff ODEs over to the Rosenbrock method, and if there are any.
     hands_over: bool = False
     has_explicit_method: bool = False
+    # Whether ODEs take the form with the least code, and if there are any.
+    is_compact: bool = False
+    has_ode: bool = False
     forking_sites: set[Site] = field(default_factory=set)
     # Every node that a stand-in was made for, in order.
     created: list[Node] = field(default_factory=list)

@@ -59,9 +59,12 @@ class Untraceable(Exception):
         return f"{start} {self.what}." + (f" Instead, {self.remedy}." if self.remedy else "")
 
 
-def uncompiled_solver() -> Untraceable:
+def uncompiled_solver(is_too_large: bool) -> Untraceable:
     """The error for a solver on arrays, where all chains would wait for the slowest."""
-    return Untraceable("a solver that is too large to compile, or where kernels are not compiled")
+    if is_too_large:
+        remedy = "compute with whole arrays, and not term by term"
+        return Untraceable("a function with a solver that is too large to compile", remedy)
+    return Untraceable("a solver without compiled kernels, as with fuse=False or no C compiler")
 
 
 def current_line() -> SourceLine | None:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpu_anneal.backends import code_size, compiles_quickly
 from gpu_anneal.calling import OnIntegers
 from gpu_anneal.graph.node import Node, apply, reshape, symbol
 from gpu_anneal.graph.operations import Kind, Op
@@ -42,6 +43,8 @@ from .verification import FIRST_CALLS, Verifier
 
 # A traced function's objects hold stand-ins for a while, which no other trace may meet.
 _TRACE_LOCK = threading.RLock()
+# Compact code compiles enough sooner to repay its slower steps if it has this share of the size.
+_COMPACT_SHARE = 0.75
 
 
 class Traced(NamedTuple):
@@ -157,6 +160,9 @@ def trace(
             if variables is point or (code := _code_of(func)) is None or rewritten_code(code):
                 raise
             value, context = graph_of(lifts_arrays=True)
+        if context.has_ode and not compiles_quickly([value], cuda=True):
+            compact, _ = graph_of(lifts_arrays=context.lifts_arrays, is_compact=True)
+            value = compact if _is_worth_its_slowness(compact, value) else value
         value = reshape(value, () if scalar and value.size == 1 else (value.size,))
         require_no_convention(value, partial(verifier.graph_values, point))
         return with_salt(value), context
@@ -193,6 +199,12 @@ def trace(
             traced = surveyed(verifier.avoiding_failure(lambda: surveyed(()).survey))
         verifier.verify(traced.survey)
     return traced
+
+
+def _is_worth_its_slowness(compact: Node, written_out: Node) -> bool:
+    """Whether to take the compact form of ODEs, which gains little if most code is elsewhere."""
+    is_much_smaller = code_size([compact]) <= _COMPACT_SHARE * code_size([written_out])
+    return is_much_smaller or not compiles_quickly([written_out], cuda=False)
 
 
 def trace_call(func: Callable[..., Any], *operands: Any) -> Node:
@@ -251,6 +263,7 @@ def _graph_of(
     convert_object: Callable[[Any], Any] = lambda operand: operand,
     lifts_arrays: bool = False,
     hands_over: bool = False,
+    is_compact: bool = False,
 ) -> tuple[Node, TraceContext]:
     """The graph of `func(*operands)`, joined and rolled, and what its runs have found."""
     context = TraceContext(
@@ -258,6 +271,7 @@ def _graph_of(
         ranges,
         lifts_arrays,
         hands_over,
+        is_compact=is_compact,
         external_floats=monitor.snapshot.external_floats,
         outer_iterators=monitor.snapshot.iterators,
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpu_anneal.backends import Evaluator
+from gpu_anneal.backends import Evaluator, compiles_quickly
 from gpu_anneal.calling import call_objective, call_vector
 from gpu_anneal.graph.cost import walk, work
 from gpu_anneal.graph.iterations import has_limit
@@ -116,7 +116,7 @@ class Verifier:
             count = max(len(self.values), min(_MAX_CANDIDATES, affordable), 1)
         gauge = Gauge(point, value, conditions)
         if solver_error and gauge.has_limit and not gauge.evaluator.is_compiled:
-            raise uncompiled_solver()
+            raise uncompiled_solver(is_too_large=not compiles_quickly([value], cuda=False))
         survey = Survey(gauge, self.points[:count], self.cells[:count], solver_error)
         return survey.with_limits_for_best(self.sign)
 

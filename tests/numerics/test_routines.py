@@ -19,15 +19,21 @@ from . import linear_algebra, solvers, special_functions
 
 TABLES = [linear_algebra, solvers, special_functions]
 ROUTINES = {name: row for table in TABLES for name, row in table.ROUTINES.items()}
+# These are also checked in the form that ODEs with much code take.
+COMPACT = ["DOP853", "BDF", "terminal_event"]
+CHECKS = [(name, "plain") for name in ROUTINES] + [(name, "compact") for name in COMPACT]
 POINTS, STEP = 3, 1e-5
 
 
 @cache
-def graphs_and_truth(name):
+def graphs_and_truth(name, form):
     """A routine's value, and the gradient of a weighted sum by both modes of differentiation."""
     row = ROUTINES[name]
     low, high = np.full(row.size, row.low), np.full(row.size, row.high)
-    traced = trace(row.function, low, high, scalar=False)
+    with pytest.MonkeyPatch.context() as patch:
+        if form == "compact":
+            patch.setattr("gpu_anneal.tracing.tracer.compiles_quickly", lambda *_, cuda: False)
+        traced = trace(row.function, low, high, scalar=False)
     weights = np.linspace(1, 2, traced.value.size)
     total = (traced.value * weights).sum()
     roots = [traced.value, gradient(total, traced.point), stack(jacobian(total, traced.point))]
@@ -44,9 +50,9 @@ def graphs_and_truth(name):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("name", ROUTINES)
-def test_values_and_derivatives_are_those_of_scipy(name, backend):
-    row, (roots, inputs, values, slopes) = ROUTINES[name], graphs_and_truth(name)
+@pytest.mark.parametrize(("name", "form"), CHECKS)
+def test_values_and_derivatives_are_those_of_scipy(name, form, backend):
+    row, (roots, inputs, values, slopes) = ROUTINES[name], graphs_and_truth(name, form)
     # One mode is enough to check a compiler, and takes half the time.
     found, *derivatives = evaluate_on(backend, roots if backend == "numpy" else roots[:2], inputs)
     for k in range(POINTS):

@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import odeint, solve_ivp
 
 import gpu_anneal as ga
-from gpu_anneal.backends import Finding
+from gpu_anneal.backends import Finding, code_size, compiles_quickly
 from gpu_anneal.graph.node import constant, substitute
 from gpu_anneal.numerics.tolerances import IS_LOOSE
 from gpu_anneal.tracing import Gauge, trace
@@ -48,11 +48,56 @@ def test_a_sweep_of_fits_finds_each_lag():
     np.testing.assert_allclose(result.params["lag"], lags, 1e-5)
 
 
-def test_a_solver_that_cannot_be_compiled_is_a_black_box(monkeypatch):
-    monkeypatch.setattr("gpu_anneal.engine.hardware.compiles_quickly", lambda *_: False)
-    with pytest.warns(UserWarning, match="too large to compile"):
-        result = ga.minimize(lambda rates: path(rates).sum(), [(0, 2)] * 2, maxfun=50)
+def test_a_solver_that_is_not_compiled_is_a_black_box():
+    with pytest.warns(UserWarning, match="without compiled kernels"):
+        result = ga.minimize(lambda rates: path(rates).sum(), [(0, 2)] * 2, maxfun=50, fuse=False)
     assert not result.traced
+
+
+def reactions(x, species):
+    """A stiff network, written term by term."""
+    rng = np.random.default_rng(0)
+    triples = [rng.choice(species, 3, replace=False) for _ in range(species)]
+
+    def rates(t, y):
+        change = [0] * species
+        for first, second, product in triples:
+            flow = x[0] * y[first] * y[second] / (1 + y[product]) - x[1] * y[product]
+            change[first] -= flow
+            change[second] -= flow
+            change[product] += flow
+        return change
+
+    return solve_ivp(rates, (0, 1), np.linspace(0.5, 1, species), "LSODA", rtol=1e-6).y[0, -1]
+
+
+def graph_of(function):
+    return [trace(function, np.full(2, 0.5), np.full(2, 2.0)).value]
+
+
+def test_a_network_of_twenty_species_is_small_enough_for_a_gpu():
+    assert compiles_quickly(graph_of(lambda x: reactions(x, 20)), cuda=True)
+
+
+def test_a_solver_that_is_too_large_is_a_black_box():
+    with pytest.warns(UserWarning, match="too large to compile"):
+        result = ga.minimize(reactions, [(0.5, 2)] * 2, args=(90,), maxfun=20)
+    assert not result.traced
+
+
+def test_a_small_ode_keeps_its_faster_form_beside_much_other_code():
+    def ode(x):
+        return path(x).sum()
+
+    def rest(x):
+        matrix = x[0] * np.arange(16).reshape(4, 4)
+        for function in np.random.default_rng(0).choice([np.sin, np.tanh, np.arctan], 60):
+            matrix = function(matrix) + x[1]
+        return matrix.sum()
+
+    both = graph_of(lambda x: ode(x) + rest(x))
+    assert not compiles_quickly(both, cuda=True)
+    assert code_size(both) == pytest.approx(code_size(graph_of(ode) + graph_of(rest)), abs=5)
 
 
 def test_a_best_point_that_scipy_contradicts_makes_a_black_box():

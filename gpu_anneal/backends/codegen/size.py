@@ -32,8 +32,12 @@ def compiles_quickly(roots: Sequence[Node], cuda: bool) -> bool:
     cuda
         Whether the kernel is for a GPU. A CPU kernel may be larger.
     """
-    size = sum(_size(node) for node, _ in walk(roots))
-    return size <= (_LARGEST_FOR_CUDA if cuda else _LARGEST_FOR_C)
+    return code_size(roots) <= (_LARGEST_FOR_CUDA if cuda else _LARGEST_FOR_C)
+
+
+def code_size(roots: Sequence[Node]) -> int:
+    """The size of the code for some graphs, in statements."""
+    return sum(_size(node) for node, _ in walk(roots))
 
 
 def needs_compact_code(nodes: Sequence[Node]) -> bool:

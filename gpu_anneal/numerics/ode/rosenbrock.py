@@ -8,6 +8,7 @@ and Wanner, "Solving Ordinary Differential Equations II" (1996), equation IV.7.2
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,7 @@ from gpu_anneal.graph.shapes import full
 from gpu_anneal.graph.sparsity import sparsity
 from gpu_anneal.numerics.sparse_systems import banded_solver, narrowest_order, sparse_solver
 
+from .stages import Weighted, with_stages
 from .system import Method, Step, System, Vector, combination
 
 _GAMMA = 0.21193756319429014
@@ -80,18 +82,25 @@ class Rodas5P(Method):
     """An L-stable method of order 5, with the exact Jacobian of the system's graph."""
 
     error_order, degree, takes_scipys_steps = 4, 4, False
+    # Scalars let it use the sparsity of the Jacobian in full.
+    most_scalars = 10
 
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
         inverse = 1.0 / size
         solve = _linear_solver(system, time, state, inverse * (1 / _GAMMA))
         drift = system.at([derivative(rate, system.t) for rate in system.rates], time, state)
         drift = [part if part is constant(0.0) else part * size for part in drift]
-        stages = [solve(combination([1, _GAMMA], [rates, drift]))]
-        for in_state, in_side, share, of_drift in zip(_A, _C, _TIMES, _DRIFTS, strict=True):
-            reached = combination([1, *in_state], [state, *stages])
-            terms = [system(time + size * share, reached), combination(in_side, stages), drift]
-            stages.append(solve(combination([1, inverse, of_drift], terms)))
 
+        def stage(
+            weighted: Weighted, in_state: Any, in_side: Any, share: Any, of_drift: Any
+        ) -> Vector:
+            reached = combination([1, 1], [state, weighted(in_state)])
+            terms = [system(time + size * share, reached), weighted(in_side), drift]
+            return solve(combination([1, inverse, of_drift], terms))
+
+        first = solve(combination([1, _GAMMA], [rates, drift]))
+        stages = with_stages(system, [first], stage, _A, _C, _TIMES, _DRIFTS)
+        reached = combination([1, 1], [state, combination(_A[-1], stages)])
         new_state = combination([1, 1], [reached, stages[-1]])
         change = combination([1, -1], [new_state, state])
         coefficients = [change, *(combination(row, stages) for row in _DENSE_OUTPUT)]

@@ -12,6 +12,7 @@ from typing import Any
 from gpu_anneal.graph.node import Node, apply, where
 from gpu_anneal.graph.operations import Op
 
+from .stages import Weighted, with_stages
 from .system import Method, Step, System, Vector, combination
 
 # The weight of the squared estimate of order 3 beside that of order 5, in DOP853.
@@ -32,23 +33,22 @@ def explicit_method(tableau: Any) -> Method:
 class _EmbeddedPair(Method):
     """A pair whose last stage is the first of the next step."""
 
-    takes_scipys_steps = True
+    takes_scipys_steps, most_scalars = True, 5
 
     def __init__(self, tableau: Any, degree: int):
         self.tableau, self.degree, self.error_order = tableau, degree, tableau.error_estimator_order
 
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:
-        tableau, slopes = self.tableau, [rates]
+        tableau = self.tableau
 
-        def add_stage(weights: Any, share: float) -> Vector:
-            reached = combination([1, size], [state, combination(weights, slopes)])
-            slopes.append(system(time + size * share, reached))
-            return reached
+        def slope(weighted: Weighted, weights: Any, share: Any) -> Vector:
+            return system(time + size * share, combination([1, size], [state, weighted(weights)]))
 
-        for row in zip(tableau.A[1:], tableau.C[1:], strict=True):
-            add_stage(*row)
-        new_state = system.after_call(time + size, add_stage(tableau.B, 1.0))
-        new_rates = slopes[-1]
+        slopes = with_stages(
+            system, [rates], slope, [*tableau.A[1:], tableau.B], [*tableau.C[1:], 1.0]
+        )
+        reached = combination([1, size], [state, combination(tableau.B, slopes)])
+        new_state, new_rates = system.after_call(time + size, reached), slopes[-1]
         weights = system.weights(state, new_state)
         error = self._squared_error(system, slopes, weights)
 
@@ -59,8 +59,8 @@ class _EmbeddedPair(Method):
         longest = _NEARLY_UNSTABLE * _LONGEST_STABLE[tableau.n_stages]
         is_stiff = response > longest**2 * system.mean_square(shift, weights)
 
-        for row in self._stages_for_dense_output():
-            add_stage(*row)
+        if columns := self._stages_for_dense_output():
+            slopes = with_stages(system, slopes, slope, *columns)
         coefficients = [combination([size], [each]) for each in self._coefficients(slopes)]
         return Step(new_state, new_rates, size * size * error, coefficients, is_stiff)
 
@@ -70,7 +70,8 @@ class _EmbeddedPair(Method):
     def _squared_error(self, system: System, slopes: list[Vector], weights: Vector) -> Node:
         return system.mean_square(self._error_of_slope(slopes), weights)
 
-    def _stages_for_dense_output(self) -> list[tuple[Any, float]]:
+    def _stages_for_dense_output(self) -> list[Any]:
+        """The weights and the times of any further stages."""
         return []
 
     def _coefficients(self, slopes: list[Vector]) -> list[Vector]:
@@ -94,8 +95,8 @@ class _DormandPrince853(_EmbeddedPair):
         both = fifth + _WEIGHT_OF_ORDER_THREE * third
         return where(apply(Op.EQUAL, both, 0.0), 0.0, fifth * fifth / both)
 
-    def _stages_for_dense_output(self) -> list[tuple[Any, float]]:
-        return list(zip(self.tableau.A_EXTRA, self.tableau.C_EXTRA, strict=True))
+    def _stages_for_dense_output(self) -> list[Any]:
+        return [self.tableau.A_EXTRA, self.tableau.C_EXTRA]
 
     def _coefficients(self, slopes: list[Vector]) -> list[Vector]:
         ends = [combination(self.tableau.B, slopes), slopes[0], slopes[self.tableau.n_stages]]

@@ -15,8 +15,8 @@ from gpu_anneal.graph.unrolling import elements, unrolled
 # A state or its rates: a scalar for each component, or for a large system, one array of them all.
 Vector = list[Node]
 
-# Up to these sizes, scalars run faster than arrays, and compile in a few seconds.
-_MOST_SCALARS, _MOST_SCALAR_OPERATIONS = 32, 400
+# Rates of more operations take too long to compile as scalars.
+_MOST_SCALAR_OPERATIONS = 400
 
 
 def combination(weights: Sequence[Any], vectors: Sequence[Vector]) -> Vector:
@@ -45,6 +45,8 @@ class System:
 
     Computing the rates may change the state in place, as by clipping it, to `overwritten`.
     If it `is_complex`, the second half of `y` holds the imaginary parts of the first.
+    Its states are scalars if there are at most `most_scalars`, unless it `is_compact`: then it has
+    the least code, at some cost in speed.
     """
 
     def __init__(
@@ -54,11 +56,14 @@ class System:
         rates: Node,
         overwritten: Node,
         tolerances: Tolerances,
+        *,
         is_complex: bool,
+        most_scalars: int,
+        is_compact: bool,
     ):
-        self.t, self.y, self.is_complex = t, y, is_complex
-        graphs = [rates, overwritten]
-        scalars = unrolled(graphs, y, _MOST_SCALAR_OPERATIONS) if y.size <= _MOST_SCALARS else None
+        self.t, self.y, self.is_complex, self.is_compact = t, y, is_complex, is_compact
+        is_short = y.size <= most_scalars and not is_compact
+        scalars = unrolled([rates, overwritten], y, _MOST_SCALAR_OPERATIONS) if is_short else None
         self.is_unrolled = scalars is not None
         self.rates, self._overwritten = scalars or ([rates], [overwritten])
         self._relative, self._absolute = (
@@ -137,6 +142,8 @@ class Method(ABC):
     degree: int
     # Whether its steps are those of SciPy's method, even where they miss something.
     takes_scipys_steps: bool
+    # With more components, an array compiles sooner by more than scalars would gain.
+    most_scalars: int
 
     @abstractmethod
     def step(self, system: System, time: Node, state: Vector, rates: Vector, size: Node) -> Step:

@@ -63,12 +63,23 @@ class InitialValueProblem:
             self._by_component(relative), self._by_component(settings.atol), slack(self.tolerance)
         )
         t, y = traced.inputs
-        system = ode.System(t, y, traced.value, overwritten, tolerances, self.dtype is COMPLEX)
         context, is_explicit = current().context, method in _EXPLICIT
+        context.has_ode = True
         context.has_explicit_method |= is_explicit
+        chosen = ode.explicit_method(_scipy_class(method)) if is_explicit else ode.Rodas5P()
+        system = ode.System(
+            t,
+            y,
+            traced.value,
+            overwritten,
+            tolerances,
+            is_complex=self.dtype is COMPLEX,
+            most_scalars=chosen.most_scalars,
+            is_compact=context.is_compact,
+        )
         self.integration = ode.Integration(
             system,
-            ode.explicit_method(_scipy_class(method)) if is_explicit else ode.Rodas5P(),
+            chosen,
             number(start),
             number(end),
             self.initial,
