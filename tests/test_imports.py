@@ -1,8 +1,10 @@
 """No modules of the package import each other in a circle at run time."""
 
-import grimp
 import numpy as np
+import pytest
 from scipy.sparse.csgraph import connected_components
+
+grimp = pytest.importorskip("grimp")
 
 
 def import_circles(package):
