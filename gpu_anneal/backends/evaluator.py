@@ -30,10 +30,13 @@ _DOUBLE = np.dtype(np.float64)
 
 
 class Evaluator:
-    """Evaluates `roots`, which are graphs over the vector `point`, in double precision."""
+    """Evaluates `roots`, which are graphs over the vector `point`, in double precision.
 
-    def __init__(self, roots: Sequence[Node], point: Node):
-        self.roots, self.point = list(roots), point
+    Graphs that would be slow to compile are interpreted, unless they compile `at_any_size`.
+    """
+
+    def __init__(self, roots: Sequence[Node], point: Node, at_any_size: bool = False):
+        self.roots, self.point, self._at_any_size = list(roots), point, at_any_size
         self._variable = Variable("point", point.shape)
         self._results = [Variable(f"result{k}", root.shape) for k, root in enumerate(roots)]
         self._state = [self._variable, *self._results]
@@ -42,7 +45,9 @@ class Evaluator:
     def is_compiled(self) -> bool:
         is_open_ended = has_limit(self.roots)
         is_slow = is_open_ended or sum(times for _, times in walk(self.roots)) > _MOST_INTERPRETED
-        if not (is_slow and compiles_quickly(without_repeated_loops(self.roots), cuda=False)):
+        if not is_slow:
+            return False
+        if not (self._at_any_size or compiles_quickly(without_repeated_loops(self.roots), False)):
             return False
         return compiler_status().works or (is_open_ended and gpu_status().works)
 

@@ -10,10 +10,10 @@ import numpy as np
 from gpu_anneal import backends
 from gpu_anneal.graph.activity import is_affine
 from gpu_anneal.graph.cost import walk
-from gpu_anneal.graph.jacobian import jacobian
+from gpu_anneal.graph.jacobian import dense_jacobians, jacobian
 from gpu_anneal.problem.problem import Problem
 from gpu_anneal.problem.sweep import Each
-from gpu_anneal.tracing import Traced, Untraceable, call_vector, trace
+from gpu_anneal.tracing import Gauge, Traced, Untraceable, call_vector, trace
 
 # These bound the memory: of the largest array in a graph, and of a black box's Jacobians.
 _ELEMENTS_AT_ONCE, _BLACK_BOX_CELLS_AT_ONCE = 2**17, 64
@@ -39,8 +39,7 @@ class VectorFunction:
     def __init__(self, func: Callable[..., Any], problem: Problem, may_trace: bool):
         self.func, self.problem = func, problem
         self._traced: Traced | None = None
-        # From a form of the graph, to the columns of its Jacobian.
-        self._columns = cache(lambda g: backends.Evaluator(jacobian(g.value, g.point), g.point))
+        self._columns = cache(_columns_of_jacobian)
         if may_trace:
             box, sweep = problem.box, problem.sweep
             args = [sweep.node(item) if isinstance(item, Each) else item for item in problem.args]
@@ -132,3 +131,13 @@ class VectorFunction:
         )
         rise = self.values(ahead, cells) - self.values(behind, cells)
         return rise / (ahead - behind)[:, [variable]]
+
+
+def _columns_of_jacobian(gauge: Gauge) -> backends.Evaluator:
+    value, point = gauge.value, gauge.point
+    columns = backends.Evaluator(jacobian(value, point), point)
+    if columns.is_compiled or not (gauge.has_limit and gauge.evaluator.is_compiled):
+        return columns
+    # Interpreting a solver could outlast the search. This code does not grow with the variables.
+    (dense,) = dense_jacobians([value], point)
+    return backends.Evaluator([dense[..., k] for k in range(point.size)], point, at_any_size=True)

@@ -6,7 +6,9 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import LinearConstraint
 
 import gpu_anneal as ga
+from gpu_anneal.backends import code_size
 from gpu_anneal.fitting.losses import LOSSES, Loss
+from gpu_anneal.tracing import trace as trace_function
 from tests.fitting.decays import TIMES, TRUTH, assert_as_curve_fit, decay, noisy
 
 SIGMA = np.linspace(0.02, 0.2, len(TIMES))
@@ -74,6 +76,22 @@ def test_a_model_may_call_a_solver(trace):
     exact = ga.fit(decay, TIMES, noisy(), {"a": (3, 3), "c": (1, 1)}, rng=1)
     assert fit.stderr[0] == pytest.approx(exact.stderr[1], rel=1e-3)
     np.testing.assert_allclose(fit.curve.y, exact.curve.y, rtol=1e-3)
+
+
+def test_the_jacobian_of_a_large_solver_is_exact_and_not_interpreted(monkeypatch):
+    def solved(t, a, k):
+        return 1 + solve_ivp(lambda _, y: -k * y, (0, t[-1]), [a], t_eval=t, rtol=1e-8).y[0]
+
+    exact = ga.fit(decay, TIMES, noisy(), {"c": (1, 1)}, rng=1)
+    # The limit on the size of code leaves room for the model, but not for its derivatives.
+    size = code_size(
+        [trace_function(lambda p: solved(TIMES, *p), [1, 0.1], [5, 2], scalar=False).value]
+    )
+    monkeypatch.setattr("gpu_anneal.backends.codegen.size._LARGEST_FOR_C", 1.3 * size)
+    monkeypatch.delattr("gpu_anneal.backends.evaluator.evaluate")
+    fit = ga.fit(solved, TIMES, noisy(), [(1, 5), (0.1, 2)], rng=1)
+    assert fit.traced
+    np.testing.assert_allclose(fit.stderr, exact.stderr[:2], rtol=1e-4)
 
 
 def test_a_vectorized_model_gets_a_column_of_values_for_each_parameter():
