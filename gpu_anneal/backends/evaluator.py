@@ -47,7 +47,9 @@ class Evaluator:
         is_slow = is_open_ended or sum(times for _, times in walk(self.roots)) > _MOST_INTERPRETED
         if not is_slow:
             return False
-        if not (self._at_any_size or compiles_quickly(without_repeated_loops(self.roots), False)):
+        if not (
+            self._at_any_size or compiles_quickly(without_repeated_loops(self.roots), cuda=False)
+        ):
             return False
         return compiler_status().works or (is_open_ended and gpu_status().works)
 
