@@ -1,10 +1,14 @@
 """Settings for the whole test suite."""
 
+import gc
 import shutil
 
 import pytest
 
 from gpu_anneal.backends import gpu_status
+
+# A worker holds the graphs of many tests, which the collector would scan again and again.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture

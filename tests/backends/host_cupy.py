@@ -10,10 +10,12 @@ Within `tests.support.using`, a test can break a card, or see whether one was us
     assert not host_cupy.cards[1].used
 """
 
+import atexit
 import ctypes
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -27,7 +29,9 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 __version__ = "host"
 _HEADER = Path(__file__).with_name("host_cuda.h")
+_FLAGS = ["-O1", "-march=native", "-ffp-contract=off", "-fno-strict-aliasing", "-fPIC"]
 _MOST_THREADS = 1024
+_SEQUENCES = (list, tuple)
 
 _NOT_IN_CUPY = {"block", "errstate", "geomspace", "insert", "nanquantile", "seterr", "spacing"}
 _NOT_IN_CUPY |= {"ctypes", "frompyfunc", "longdouble", "matvec", "ndenumerate", "unstack", "vecdot"}
@@ -140,7 +144,7 @@ class ndarray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *operands, **options):
         if method == "reduce" and ufunc not in (np.add, np.multiply):
             raise NotImplementedError(f"`cupy_{ufunc.__name__}.reduce` is not supported yet")
-        if any(isinstance(operand, list | tuple) for operand in operands) and method == "__call__":
+        if any(isinstance(operand, _SEQUENCES) for operand in operands) and method == "__call__":
             raise TypeError("Unsupported type <class 'list'>")
         return _call(getattr(ufunc, method), method, *operands, **options)
 
@@ -183,25 +187,30 @@ class ndarray(NDArrayOperatorsMixin):
         return float(self.get())
 
 
-def _leaves(value):
-    if isinstance(value, list | tuple):
-        return [leaf for item in value for leaf in _leaves(item)]
-    return [value]
+def _leaves(values):
+    found = []
+    for value in values:
+        if isinstance(value, _SEQUENCES):
+            found += _leaves(value)
+        else:
+            found.append(value)
+    return found
 
 
 def _unwrapped(value):
-    if isinstance(value, list | tuple):
-        return type(value)(_unwrapped(item) for item in value)
-    return value.array if isinstance(value, ndarray) else value
+    if isinstance(value, ndarray):
+        return value.array
+    return type(value)(map(_unwrapped, value)) if isinstance(value, _SEQUENCES) else value
 
 
 def _require_current(values):
-    _working_card(_current())
+    current = _current()
+    _working_card(current)
     for value in _leaves(values):
-        if isinstance(value, ndarray) and value.device.id != _current():
+        if isinstance(value, ndarray) and value.device.id != current:
             raise ValueError(
                 f"The device where the array resides ({value.device.id}) is different from the "
-                f"current device ({_current()})"
+                f"current device ({current})"
             )
 
 
@@ -299,27 +308,31 @@ def nvrtc_report(source, options=(), architecture="sm_75"):
     return {unit: max(map(int, numbers), default=0) for unit, numbers in found.items()}
 
 
+def _compile(*options, source=None):
+    compiler = shlex.split(os.environ.get("CXX", "g++"))
+    subprocess.run([*compiler, *_FLAGS, *options], input=source, text=True, check=True)
+
+
+@cache
+def _precompiled_header():
+    """A precompiled copy of `host_cuda.h`, which takes longer to compile than most kernels."""
+    folder = tempfile.TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    copy = shutil.copy(_HEADER, folder.name)
+    _compile("-o", f"{copy}.gch", "-x", "c++-header", copy)
+    return copy
+
+
 @cache
 def _built(source, name):
     entry = f"""
         extern "C" int launch(int grid, int threads, void** given, const int* sizes, int count) {{
           return launch_kernel({name}, grid, threads, given, sizes, count);
         }}"""
-    flags = "-O1 -march=native -ffp-contract=off -fno-strict-aliasing"
     with tempfile.TemporaryDirectory() as folder:
         library = f"{folder}/kernel.so"
-        compiler = shlex.split(os.environ.get("CXX", "g++"))
-        command = [
-            *compiler,
-            *flags.split(),
-            "-shared",
-            "-fPIC",
-            "-include",
-            _HEADER,
-            "-o",
-            library,
-        ]
-        subprocess.run([*command, "-x", "c++", "-"], input=source + entry, text=True, check=True)
+        options = ["-shared", "-include", _precompiled_header(), "-o", library]
+        _compile(*options, "-x", "c++", "-", source=source + entry)
         return ctypes.CDLL(library)
 
 
